@@ -1,0 +1,58 @@
+"""The `waitkit` command: choose a subcommand, run it, and turn its errors into an exit status."""
+
+import argparse
+import gc
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from waitkit.errors import WaitkitError
+
+# Each is a module of this package with `configure(parser)` and `run(args) -> int`. Only the chosen one is imported.
+COMMANDS = {
+    "insert": "run the wait insertion pass and print the code",
+    "explain": "say why each wait is there",
+    "check": "prove that the waits are enough",
+    "cycles": "model the cycles, and where they go",
+    "compare": "compare policies over a program or a corpus",
+    "diff": "compare two builds, or the tests that a patch changes",
+    "cfg": "draw a control-flow graph with its waits",
+    "policies": "list presets, options and patches",
+    "lab": "open the notebooks in JupyterLab",
+}
+
+
+def _parse(argv: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="waitkit", description="Run, explain, check and cost AMDGPU wait counts.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    chosen = argv[0] if argv and argv[0] in COMMANDS else None
+    for name in [chosen] if chosen else COMMANDS:
+        command = commands.add_parser(name, help=COMMANDS[name], description=COMMANDS[name])
+        if chosen:
+            module = import_module(f"waitkit.cli.{name}")
+            module.configure(command)
+            command.set_defaults(run=module.run)
+    return parser.parse_args(argv)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Exit status: 0 fine, 1 `check` found an error, 2 unusable input or arguments."""
+    if argv is None:
+        argv = sys.argv[1:]
+        # A program is millions of small objects with hardly a cycle; sweeping them often costs a third of a run.
+        gc.set_threshold(1_000_000)
+    try:
+        args = _parse(argv)
+        status: int = args.run(args)
+        sys.stdout.flush()
+    except WaitkitError as error:
+        print(f"waitkit: error: {error}", file=sys.stderr)
+        return 2
+    except BrokenPipeError:
+        # The reader has all it wants. Python would complain once more when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except KeyboardInterrupt:
+        return 130
+    return status

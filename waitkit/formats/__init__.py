@@ -1,0 +1,1 @@
+"""Readers and writers. Every format gives the same Program."""

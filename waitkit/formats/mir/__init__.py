@@ -1,0 +1,1 @@
+"""LLVM's machine IR, as llc writes it and as lit tests are typed."""

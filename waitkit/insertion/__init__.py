@@ -1,0 +1,1 @@
+"""The wait insertion pass: one engine, steered by a policy."""

@@ -1,0 +1,1 @@
+"""Hardware facts: processors, counters, registers, opcodes and wait encodings."""

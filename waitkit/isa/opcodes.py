@@ -1,0 +1,102 @@
+"""What each opcode does, under the name that LLVM's machine IR gives it.
+
+Assembly is read into the same opcodes, so the engines know one vocabulary.
+"""
+
+import os
+import re
+from functools import cache
+from typing import Literal, NamedTuple, cast
+
+from waitkit.errors import unknown
+
+# The unit that executes an instruction. `generic` is LLVM's own: COPY, BUNDLE, INLINEASM and the like.
+Family = Literal[
+    "salu",
+    "valu",
+    "smem",
+    "ds",
+    "ldsdir",
+    "flat",
+    "global",
+    "scratch",
+    "buffer",
+    "image",
+    "export",
+    "tensor",
+    "generic",
+]
+
+Trait = Literal[
+    "load",  # may read memory
+    "store",  # may write memory
+    "atomic-return",
+    "atomic-no-return",
+    "vm",  # LLVM 22 flags it for the vector memory counters
+    "lgkm",  # LLVM 22 flags it for lgkmcnt; wrongly so on LDS DMA
+    "async",  # counts on asynccnt
+    "tensor",  # counts on tensorcnt
+    "lds-dma",  # moves data between memory and LDS with no register in between, in either direction
+    "writes-lds",  # an LDS DMA towards LDS
+    "always-gds",
+    "cache",  # invalidates or writes back a vector cache
+    "scalar-store",
+    "tied-unread",  # a D16 load, whose last source is the half that it leaves alone
+    "sampler",  # an image read that returns through the sampler
+    "bvh",
+    "point-sample",  # a sample that point sample acceleration may turn into a plain load
+    "matrix",  # MFMA, SMFMAC, WMMA or SWMMAC
+    "dot",
+    "trans",
+    "dp",  # runs on the double-precision unit, which returns out of order with the others
+    "vinterp",
+    "meta",  # emits no code
+    "call",
+    "return",  # S_ENDPGM and tail calls too
+    "branch",
+    "terminator",
+    "no-fallthrough",
+]
+
+# A modifier that bears on waits: the `gds` bit, an export's `target`, the `waitexp` of an interpolation,
+# and whether an LDS DMA is `async`.
+Field = Literal["gds", "target", "waitexp", "async"]
+
+
+class Opcode(NamedTuple):
+    name: str
+    family: Family
+    traits: frozenset[Trait]
+    fields: dict[Field, int]  # where in MIR each field stands among the explicit operands, results included
+
+
+VECTOR_MEMORY: frozenset[Family] = frozenset({"flat", "global", "scratch", "buffer", "image"})
+
+# Operand widths and encodings multiply the image opcodes thirtyfold, and change none of their facts.
+_IMAGE_VARIANT = re.compile(r"_V\d+(?=_|$)|_nsa")
+
+
+def table_name(name: str) -> str:
+    return _IMAGE_VARIANT.sub("", name) if name.startswith("IMAGE_") else name
+
+
+@cache
+def _table() -> dict[str, str]:
+    with open(os.path.join(os.path.dirname(__file__), "opcodes.txt"), encoding="ascii") as file:
+        rows = [line.split("\t") for line in file if not line.startswith("#")]
+    table: dict[str, str] = {}
+    for facts, names in rows:
+        table.update(dict.fromkeys(names.split(), facts))
+    return table
+
+
+@cache
+def opcode(name: str) -> Opcode:
+    """The facts of an opcode. One that the table lacks is an error, since it might touch memory."""
+    facts = _table().get(table_name(name))
+    if facts is None:
+        raise unknown("opcode", name, (known for known in _table() if known[:4] == name[:4].upper()))
+    family, *words = facts.split()
+    traits = frozenset(word for word in words if "=" not in word)
+    fields = {field: int(index) for field, _, index in (word.partition("=") for word in words) if index}
+    return Opcode(name, cast(Family, family), cast(frozenset[Trait], traits), cast(dict[Field, int], fields))

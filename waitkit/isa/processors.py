@@ -1,0 +1,161 @@
+"""What each processor can do. Engines ask a Target for a capability, never for its name."""
+
+import re
+from functools import cache
+from typing import Literal, NamedTuple
+
+from waitkit.errors import unknown
+from waitkit.isa import counters
+from waitkit.isa.counters import ASYNC, BVH, DS, EXP, KM, LOAD, SAMPLE, STORE, TENSOR, VA_VDST, VM_VSRC, Counter, X
+
+Capability = Literal[
+    "async-counters",  # asynccnt and tensorcnt exist
+    "auto-waitcnt-before-barrier",  # s_barrier drains the counters by itself
+    "back-off-barrier",  # a wave can leave s_barrier to take an exception, so nothing need drain before it
+    "cumode",  # a workgroup stays on one compute unit, and so behind one first-level cache
+    "d16-write-vgpr32",  # a load to half a VGPR may rewrite all of it
+    "dealloc-needs-nop",  # the message that releases VGPRs needs an s_nop before it
+    "dealloc-vgprs",  # a message can release VGPRs while stores are still in flight
+    "entry-prologue",  # a kernel must open with a vector memory instruction outside any clause
+    "expert-mode",  # software can take over the checks behind va_vdst and vm_vsrc
+    "flat-counts-in-order",  # a flat access leaves both of its counters in order
+    "gs-done-message",
+    "images",  # image instructions and exports exist
+    "large-vgpr-file",  # one and a half times the usual VGPRs
+    "lds-dma-m0-wait-state",  # an LDS DMA reads m0 too early for a write just before it
+    "point-sample-accel",  # a point sample may take the load path and overtake other samples
+    "precise-memory",  # a memory fault must be reported at the instruction that caused it
+    "scalar-stores",
+    "smem-corrupts-vccz",
+    "split-counters",  # one counter, and one wait instruction, for each kind of operation
+    "stale-vccz",  # a write to half of vcc leaves vccz as it was
+    "store-data-lock",  # a store reads its data after issue, which expcnt tracks
+    "tgsplit",  # a workgroup may span compute units, and then has no LDS
+    "vmem-write-vgpr-in-order",  # loads of one type write their results in issue order
+    "vscnt",  # stores have their own counter
+    "wavefrontsize32",
+    "xcnt",  # a memory instruction may replay, and read its sources again, until xcnt drops
+    "xnack",
+]
+
+
+class Family(NamedTuple):
+    """Processors that count and wait alike."""
+
+    generation: int
+    limits: dict[Counter, int]  # the largest value of each counter's field, which waits for nothing
+    capabilities: frozenset[Capability]
+
+    def plus(self, *capabilities: Capability) -> "Family":
+        return self._replace(capabilities=self.capabilities.union(capabilities))
+
+
+def _family(generation: int, limits: dict[Counter, int], *capabilities: Capability) -> Family:
+    return Family(generation, limits, frozenset(capabilities))
+
+
+_NARROW = {LOAD: 15, DS: 15, EXP: 7}
+_WIDE = {LOAD: 63, DS: 63, EXP: 7, STORE: 63}
+_SPLIT = _WIDE | {SAMPLE: 63, BVH: 7, KM: 31, VA_VDST: 15, VM_VSRC: 7}
+
+_UP_TO_GFX10: tuple[Capability, ...] = ("vmem-write-vgpr-in-order", "gs-done-message")
+_FROM_GFX10: tuple[Capability, ...] = ("vscnt", "flat-counts-in-order", "back-off-barrier", "wavefrontsize32")
+_FROM_GFX11: tuple[Capability, ...] = (*_FROM_GFX10, "d16-write-vgpr32", "dealloc-vgprs")
+_FROM_GFX12: tuple[Capability, ...] = (*_FROM_GFX11, "split-counters", "expert-mode")
+
+_GFX6 = _family(6, _NARROW, *_UP_TO_GFX10, "images", "stale-vccz", "smem-corrupts-vccz", "store-data-lock")
+_GFX7 = _family(7, _NARROW, *_UP_TO_GFX10, "images", "stale-vccz", "smem-corrupts-vccz")
+_GFX8 = _family(8, _NARROW, *_UP_TO_GFX10, "images", "stale-vccz", "scalar-stores")
+_VEGA = _family(9, _NARROW | {LOAD: 63}, *_UP_TO_GFX10, "stale-vccz", "scalar-stores", "lds-dma-m0-wait-state")
+_GFX10 = _family(10, _WIDE, *_UP_TO_GFX10, *_FROM_GFX10, "images")
+_GFX11 = _family(11, _WIDE, *_FROM_GFX11, "images", "vmem-write-vgpr-in-order", "dealloc-needs-nop")
+_GFX12 = _family(12, _SPLIT, *_FROM_GFX12, "images", "dealloc-needs-nop", "large-vgpr-file")
+_GFX125 = _family(12, _SPLIT | {X: 63, ASYNC: 63, TENSOR: 63}, *_FROM_GFX12, "xcnt", "async-counters", "cumode")
+
+_FAMILIES = {
+    "gfx600 gfx601 gfx602": _GFX6,
+    "gfx700 gfx701 gfx702 gfx703 gfx704 gfx705": _GFX7,
+    "gfx801 gfx802 gfx803 gfx805 gfx810": _GFX8,
+    "gfx900 gfx902 gfx904 gfx906 gfx908 gfx909 gfx90c gfx9-generic": _VEGA.plus("images"),
+    "gfx90a": _VEGA.plus("images", "back-off-barrier"),
+    "gfx940 gfx941 gfx942 gfx950 gfx9-4-generic": _VEGA.plus("back-off-barrier"),
+    "gfx1010 gfx1011 gfx1012 gfx1013 gfx10-1-generic": _GFX10.plus("scalar-stores"),
+    "gfx1030 gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036 gfx10-3-generic": _GFX10,
+    "gfx1100 gfx1101": _GFX11.plus("large-vgpr-file"),
+    "gfx1102 gfx1103 gfx1153 gfx11-generic": _GFX11,
+    "gfx1150 gfx1152": _GFX11.plus("point-sample-accel"),
+    "gfx1151": _GFX11.plus("point-sample-accel", "large-vgpr-file"),
+    "gfx1200 gfx1201 gfx12-generic": _GFX12,
+    "gfx1250 gfx1251 gfx12-5-generic": _GFX125.plus("entry-prologue"),
+}
+PROCESSORS = {name: family for names, family in _FAMILIES.items() for name in names.split()}
+
+_CODE_NAMES = {
+    "gfx600": "tahiti",
+    "gfx601": "pitcairn verde",
+    "gfx602": "hainan oland",
+    "gfx700": "kaveri",
+    "gfx701": "hawaii",
+    "gfx703": "kabini mullins",
+    "gfx704": "bonaire",
+    "gfx801": "carrizo",
+    "gfx802": "iceland tonga",
+    "gfx803": "fiji polaris10 polaris11",
+    "gfx805": "tongapro",
+    "gfx810": "stoney",
+}
+ALIASES = {alias: name for name, aliases in _CODE_NAMES.items() for alias in aliases.split()}
+
+# The capabilities that `--mattr` and "target-features" can switch; LLVM's other features do not bear on waits.
+_SWITCHES: tuple[Capability, ...] = (
+    "auto-waitcnt-before-barrier",
+    "back-off-barrier",
+    "cumode",
+    "d16-write-vgpr32",
+    "point-sample-accel",
+    "precise-memory",
+    "scalar-stores",
+    "tgsplit",
+    "vmem-write-vgpr-in-order",
+    "xnack",
+)
+
+
+class Target:
+    """A processor with its features. `target()` returns one shared object for equal arguments."""
+
+    def __init__(self, mcpu: str, mattr: str) -> None:
+        self.mcpu = mcpu
+        self.mattr = mattr
+        self.generation, self.limits, capabilities = PROCESSORS[mcpu]
+        features = {item.lstrip("+-"): not item.startswith("-") for item in re.findall(r"[^,\s]+", mattr)}
+        switched_off = {name for name in _SWITCHES if features.get(name) is False}
+        self.capabilities = capabilities.union(name for name in _SWITCHES if features.get(name)) - switched_off
+        self.wave_size = 32 if self.has("wavefrontsize32") and not features.get("wavefrontsize64") else 64
+        self._counter_names = counters.SPLIT_NAMES if self.has("split-counters") else counters.LEGACY_NAMES
+
+    def has(self, capability: Capability) -> bool:
+        return capability in self.capabilities
+
+    def counter_name(self, counter: Counter) -> str:
+        """The counter as this processor's assembly spells it."""
+        return self._counter_names.get(counter) or counters.SPLIT_NAMES[counter]
+
+    def __repr__(self) -> str:
+        return f"Target({self.mcpu!r}, {self.mattr!r})"
+
+    def __reduce__(self) -> tuple[object, tuple[str, str]]:
+        return target, (self.mcpu, self.mattr)
+
+
+def target(mcpu: str, mattr: str = "") -> Target:
+    """The target for a processor's name, code name or target ID (`gfx90a:xnack+`), and features as `-mattr` takes."""
+    name, *settings = mcpu.strip().lower().split(":")
+    name = ALIASES.get(name, name)
+    if name not in PROCESSORS:
+        raise unknown("processor", mcpu, [*PROCESSORS, *ALIASES])
+    features = [setting[-1:] + setting[:-1] for setting in settings]
+    return _shared_target(name, ",".join(filter(None, [*features, mattr])))
+
+
+_shared_target = cache(Target)

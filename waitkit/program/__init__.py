@@ -1,0 +1,1 @@
+"""Programs, functions, blocks and instructions, and the shape of their control flow."""

@@ -1,0 +1,129 @@
+"""One instruction, apart from where it stands.
+
+Most lines of compiler output repeat, so a reader decodes each distinct line once and shares the result.
+Nothing here may be changed after it is built.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from waitkit.isa.counters import Counts
+from waitkit.isa.opcodes import Field, Opcode
+from waitkit.isa.registers import Units
+
+# LLVM's address spaces.
+FLAT, GLOBAL, REGION, LOCAL, CONSTANT, PRIVATE = range(6)
+
+
+class Operand:
+    """A register, a number, or anything else (a label, a symbol, a float), which has only its text."""
+
+    __slots__ = ("implicit", "reads", "text", "undef", "units", "value", "writes")
+
+    def __init__(
+        self,
+        text: str,
+        units: Units = 0,
+        value: int | None = None,
+        *,
+        written: bool = False,
+        implicit: bool = False,
+        undef: bool = False,
+    ) -> None:
+        self.text = text
+        self.units = units
+        self.value = value
+        self.reads: Units = 0 if written else units
+        self.writes: Units = units if written else 0
+        self.implicit = implicit  # not in the encoding: `exec`, `scc`, or a note for LLVM's liveness
+        self.undef = undef  # MIR says that the value read does not matter
+
+    def __repr__(self) -> str:
+        return f"Operand({self.text!r})"
+
+
+class Access(NamedTuple):
+    """What MIR knows of the memory that an instruction touches. Assembly knows nothing of it."""
+
+    loads: bool
+    stores: bool
+    space: int = FLAT
+    base: str | None = None  # the IR value or pseudo-source, as written
+    is_ir_value: bool = False
+    offset: int = 0
+    size: int | None = None  # in bytes
+    volatile: bool = False
+    atomic: bool = False
+    invariant: bool = False
+    tbaa: str | None = None
+    scopes: frozenset[str] | None = None  # `!alias.scope`
+    noalias: frozenset[str] | None = None
+    excluded_spaces: frozenset[int] = frozenset()  # `!noalias.addrspace`
+
+
+NO_FIELDS: Mapping[Field, int] = {}
+
+
+class Instruction:
+    """An opcode with its operands: results first, then sources, then the implicit ones.
+
+    A register that is both read and written appears twice. Equal lines share one object, so compare with `is`
+    only within a function, and keep positions beside it.
+    """
+
+    __slots__ = ("accesses", "fields", "opcode", "operands", "reads", "text", "wait", "writes")
+
+    def __init__(
+        self,
+        text: str,
+        opcode: Opcode,
+        operands: tuple[Operand, ...] = (),
+        accesses: tuple[Access, ...] = (),
+        fields: Mapping[Field, int] = NO_FIELDS,
+        wait: Counts | None = None,
+    ) -> None:
+        self.text = text  # without indentation or comment
+        self.opcode = opcode
+        self.operands = operands
+        self.accesses = accesses
+        self.fields = fields
+        self.wait = wait  # what a wait instruction waits for, which may be nothing; None for all others
+        reads = writes = 0
+        for operand in operands:
+            if operand.reads:
+                reads |= operand.reads
+            elif operand.writes:
+                writes |= operand.writes
+        self.reads: Units = reads
+        self.writes: Units = writes
+
+    @property
+    def results(self) -> Units:
+        """The registers that it writes and that its encoding names."""
+        units = 0
+        for operand in self.operands:
+            if not operand.implicit:
+                units |= operand.writes
+        return units
+
+    @property
+    def sources(self) -> Units:
+        """The registers that it reads and that its encoding names."""
+        units = 0
+        for operand in self.operands:
+            if not operand.implicit:
+                units |= operand.reads
+        return units
+
+    @property
+    def immediate(self) -> int | None:
+        """Its first number: a wait's encoding, a barrier's or message's id, the length of an `s_nop`."""
+        return next((operand.value for operand in self.operands if operand.value is not None), None)
+
+    @property
+    def is_soft_wait(self) -> bool:
+        """Whether it is a fence's wait, which the pass may weaken to what is in flight."""
+        return self.opcode.name.endswith("_soft")
+
+    def __repr__(self) -> str:
+        return f"Instruction({self.text!r})"

@@ -1,0 +1,196 @@
+"""Programs, functions and blocks. Nothing here changes once a reader has returned it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, Protocol, Self
+
+from waitkit.errors import unknown
+from waitkit.isa.counters import Counts
+from waitkit.isa.processors import Target
+from waitkit.program.flow import Flow
+from waitkit.program.instruction import Instruction
+
+
+class _Value:
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some attributes changed. What was cached is computed again."""
+        twin = copy(self)
+        kept = {k: v for k, v in vars(self).items() if not isinstance(getattr(type(self), k, None), cached_property)}
+        twin.__dict__ = kept | changes
+        return twin
+
+
+class Block(_Value):
+    """Straight-line code. `lines[i]` is the 1-based line of `instructions[i]` in the program's text."""
+
+    def __init__(
+        self,
+        name: str,
+        line: int,
+        instructions: list[Instruction],
+        lines: Sequence[int],
+        successors: Sequence[int] = (),
+        *,
+        probabilities: Sequence[float] | None = None,
+        bundled: frozenset[int] = frozenset(),
+        addresses: Sequence[int] | None = None,
+    ) -> None:
+        self.name = name
+        self.line = line  # of its label, or of its first instruction if it has none
+        self.instructions = instructions
+        self.lines = lines
+        self.successors = successors  # indices into the function's blocks
+        self.probabilities = probabilities  # the compiler's guess for each successor, where the text has it
+        self.bundled = bundled  # positions inside a MIR bundle, which its BUNDLE header precedes
+        self.addresses = addresses  # of each instruction, where the text has them
+
+
+class Fence(NamedTuple):
+    """What a soft wait of the pass's input asked for, to hold before `position` in `block` of the output."""
+
+    block: int
+    position: int
+    counts: Counts
+    input_line: int
+    lds_dma: bool = False  # `S_WAITCNT_lds_direct`: every LDS DMA must have landed
+
+
+class Resources(NamedTuple):
+    """What limits a kernel's occupancy. None is what the text does not say."""
+
+    workgroup_size: int | None = None
+    lds_bytes: int | None = None
+    vgprs: int | None = None  # as allocated, with AGPRs where they share the file
+
+
+class Function(_Value):
+    """Blocks in layout order; the first is the entry."""
+
+    def __init__(
+        self,
+        name: str,
+        line: int,
+        target: Target,
+        blocks: list[Block],
+        *,
+        is_kernel: bool,
+        has_calls: bool = False,
+        attributes: Mapping[str, str] | None = None,
+        resources: Resources | None = None,
+        fences: Sequence[Fence] = (),
+    ) -> None:
+        self.name = name
+        self.line = line
+        self.target = target
+        self.blocks = blocks
+        self.is_kernel = is_kernel  # an entry point, so nothing is in flight when it starts
+        self.has_calls = has_calls
+        self.attributes = attributes or {}  # IR attributes; one without a value maps to ""
+        self.resources = resources or Resources()
+        self.fences = fences
+
+    @cached_property
+    def flow(self) -> Flow:
+        return Flow([block.successors for block in self.blocks])
+
+    def walk(self) -> Iterator[tuple[Block, int, Instruction]]:
+        """Every instruction in layout order, with its block and line."""
+        for block in self.blocks:
+            for line, instruction in zip(block.lines, block.instructions, strict=True):
+                yield block, line, instruction
+
+    def __repr__(self) -> str:
+        return f"<Function {self.name} for {self.target.mcpu}>"
+
+
+class Syntax(Protocol):
+    """How a format spells the instructions that the pass adds or changes."""
+
+    def build(self, opcode: str, immediates: tuple[int, ...], target: Target) -> Instruction:
+        """A new instruction. The immediates are in MIR's order, and fixed registers (`null`, `vcc`) are implied."""
+
+    def with_waitexp(self, instruction: Instruction, count: int, target: Target) -> Instruction:
+        """An interpolation with another count in its built-in wait."""
+
+    def line_like(self, instruction: Instruction, neighbour: str) -> str:
+        """A whole line for `instruction`, to stand before or in place of the line `neighbour`."""
+
+
+class Measurement(NamedTuple):
+    """One row of a thread trace: sums over all executions by all traced waves, in shader cycles."""
+
+    hits: int
+    latency: int
+    stall: int
+    idle: int
+
+
+class Program(_Value):
+    """The functions of one file, and the text that their line numbers count in."""
+
+    def __init__(
+        self,
+        path: str,
+        format: Literal["mir", "asm"],
+        text: str,
+        functions: list[Function],
+        syntax: Syntax,
+        *,
+        input_lines: Sequence[int] | None = None,
+        listing: Program | None = None,
+        measurements: Mapping[int, Measurement] | None = None,
+        unordered: Program | None = None,
+        marks_are_meta: bool = True,
+        assumptions: tuple[str, ...] = (),
+    ) -> None:
+        self.path = path
+        self.format = format
+        self.text = text
+        self.functions = functions
+        self.syntax = syntax
+        # Where `text` was made from the user's file: for each line of it, the line there, or 0. Index 0 is unused.
+        self.input_lines = input_lines
+        # Where `text` is not one instruction a line (macros, raw words): the same code in a text that is.
+        self.listing = listing
+        self.measurements = measurements  # of a trace, by line
+        self.unordered = unordered  # where the pass moved instructions: the program before it did
+        self.marks_are_meta = marks_are_meta  # whether ASYNCMARK and WAIT_ASYNCMARK take no issue slot
+        self.assumptions = assumptions  # what the user declared and no analysis proved
+
+    @cached_property
+    def lines(self) -> list[str]:
+        """The text, line by line; line `n` is at index `n - 1`."""
+        return self.text.split("\n")
+
+    @property
+    def mcpu(self) -> str:
+        """The processor, or all of them with commas where the functions differ."""
+        return ",".join(dict.fromkeys(function.target.mcpu for function in self.functions))
+
+    def function(self, name: str) -> Function:
+        for function in self.functions:
+            if function.name == name:
+                return function
+        raise unknown("function", name, (function.name for function in self.functions)).at(self.path)
+
+    def select(self, name: str) -> Program:
+        """The same text with only one of its functions."""
+        return self.replace(
+            functions=[self.function(name)],
+            listing=self.listing and self.listing.select(name),
+            unordered=self.unordered and self.unordered.select(name),
+        )
+
+    def is_meta(self, instruction: Instruction) -> bool:
+        """Whether an instruction takes no issue slot and fills no wait state."""
+        opcode = instruction.opcode
+        if opcode.name in ("ASYNCMARK", "WAIT_ASYNCMARK"):
+            return self.marks_are_meta
+        return "meta" in opcode.traits or opcode.name == "BUNDLE"
+
+    def __repr__(self) -> str:
+        count = sum(len(block.instructions) for function in self.functions for block in function.blocks)
+        return f"<Program {self.path}: {self.format} for {self.mcpu}, {len(self.functions)} functions, {count} instructions>"

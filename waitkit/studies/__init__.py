@@ -1,0 +1,1 @@
+"""Work over many programs or policies: comparisons, diffs, sweeps and tuning."""

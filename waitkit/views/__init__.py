@@ -1,0 +1,1 @@
+"""Plots, graphs, listings and reports. They draw frames and compute nothing."""
