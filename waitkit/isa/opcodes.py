@@ -46,9 +46,12 @@ Trait = Literal[
     "bvh",
     "point-sample",  # a sample that point sample acceleration may turn into a plain load
     "matrix",  # MFMA, SMFMAC, WMMA or SWMMAC
+    "scaled-matrix",  # a WMMA with scale factors, which issues as two instructions
     "dot",
+    "xdl",  # on gfx12, runs on the matrix unit, which returns out of order with the others
     "trans",
     "dp",  # runs on the double-precision unit, which returns out of order with the others
+    "dp-unflagged",  # so does this, but LLVM 22 takes it for a plain VALU instruction
     "vinterp",
     "meta",  # emits no code
     "call",
@@ -59,7 +62,7 @@ Trait = Literal[
 ]
 
 # A modifier that bears on waits: the `gds` bit, an export's `target`, the `waitexp` of an interpolation,
-# and whether an LDS DMA is `async`.
+# and whether an LDS DMA is `async`, which MIR from LLVM 22 and earlier does not have.
 Field = Literal["gds", "target", "waitexp", "async"]
 
 

@@ -1,0 +1,67 @@
+"""Running `llc` 22, and the LLVM 24.0.0git of Triton 3.9.0, as oracles.
+
+For the latter, TRITON_PYTHON names a Python that has `triton==3.9.0`; without it, uv makes one.
+"""
+
+import os
+import re
+import subprocess
+import tempfile
+from functools import cache
+from pathlib import Path
+
+PASS = "si-insert-waitcnts"
+TRIPLE = "amdgcn-amd-amdhsa"
+_TIME_LIMIT = 3600
+
+
+class RefusedError(Exception):
+    """The tool did not accept its input. The argument is what it said."""
+
+
+def run(command, text=None):
+    done = subprocess.run(command, input=text, capture_output=True, text=True, timeout=_TIME_LIMIT, check=False)
+    if done.returncode:
+        raise RefusedError(done.stderr)
+    return done.stdout
+
+
+@cache
+def _triton_python():
+    if "TRITON_PYTHON" in os.environ:
+        return [os.environ["TRITON_PYTHON"]]
+    return ["uv", "run", "--no-project", "--with", "triton==3.9.0", "python"]
+
+
+def libtriton():
+    return run([*_triton_python(), "-c", "import triton._C.libtriton as lib; print(lib.__file__)"]).strip()
+
+
+def llc(version, text, language, mcpu, *options):
+    """What `llc` writes for `text`, which is in the language `ir` or `mir`."""
+    if version < 24:
+        triple = [] if "target triple" in text else [f"-mtriple={TRIPLE}"]
+        command = [f"llc-{version}", "-x", language, *triple, f"-mcpu={mcpu}", *options, "-o", "-"]
+        return run(command, text)
+    with tempfile.NamedTemporaryFile("w", suffix=f".{language}") as file:
+        file.write(text)
+        file.flush()
+        return run([*_triton_python(), Path(__file__).with_name("llc24.py"), file.name, mcpu, *options])
+
+
+def readable(mir):
+    """MIR that `llc` wrote, without what it cannot read back: implicit `$vcc_lo`, and a stale `scavengeFI`."""
+    mir = re.sub(r"^ *scavengeFI:.*\n", "", mir, flags=re.MULTILINE)
+    return re.sub(r"(implicit(?:-def)?(?: [a-z]+)* \$vcc)_lo", r"\1", mir)
+
+
+def run_pass(version, mir, mcpu, *options, alias_analysis=False):
+    """The MIR after the pass alone. Only LLVM 22 can be given alias analysis this way."""
+    if alias_analysis:
+        assert version == 22
+        selection = [f"-passes=function(require<aa>,machine-function({PASS}))"]
+    elif version < 24:
+        selection = [f"-run-pass={PASS}"]
+    else:
+        selection = [f"-start-before={PASS}", f"-stop-after={PASS}"]
+    return llc(version, mir, "mir", mcpu, *selection, *options)
