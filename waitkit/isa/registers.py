@@ -29,7 +29,7 @@ def half(register: Units, high: bool) -> Units:
 
 
 def _special_registers() -> dict[str, Units]:
-    table = {}
+    table: dict[str, Units] = {}
     for index, name in enumerate(_SPECIAL_PAIRS):
         first = _SPECIAL_START + 2 * index
         table |= {name: _span(first, 2), f"{name}_lo": _span(first, 1), f"{name}_hi": _span(first + 1, 1)}

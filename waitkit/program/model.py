@@ -116,7 +116,10 @@ class Syntax(Protocol):
         """An interpolation with another count in its built-in wait."""
 
     def line_like(self, instruction: Instruction, neighbour: str) -> str:
-        """A whole line for `instruction`, to stand before or in place of the line `neighbour`."""
+        """A whole line for `instruction`, to stand beside the line `neighbour`."""
+
+    def rewritten(self, instruction: Instruction, line: str) -> str:
+        """`line` with `instruction` in place of the one that it holds, and its comment kept."""
 
 
 class Measurement(NamedTuple):
@@ -193,4 +196,5 @@ class Program(_Value):
 
     def __repr__(self) -> str:
         count = sum(len(block.instructions) for function in self.functions for block in function.blocks)
-        return f"<Program {self.path}: {self.format} for {self.mcpu}, {len(self.functions)} functions, {count} instructions>"
+        size = f"{len(self.functions)} functions, {count} instructions"
+        return f"<Program {self.path}: {self.format} for {self.mcpu}, {size}>"

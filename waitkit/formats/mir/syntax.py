@@ -1,0 +1,61 @@
+"""The instructions that the pass adds to MIR, spelled as llc prints them."""
+
+import re
+from functools import cache
+
+from waitkit.formats.mir.instructions import Decoder, blanked, without_comment
+from waitkit.formats.mir.memory import Accesses
+from waitkit.formats.mir.operands import symbolic_text
+from waitkit.isa.processors import Target
+from waitkit.program.instruction import Instruction
+
+# Whatever an opcode has besides its immediates, which go at `{}`.
+_TEMPLATES = {
+    "S_WAITCNT_VSCNT": "S_WAITCNT_VSCNT undef $sgpr_null, {}",
+    "S_WAIT_ASYNCCNT": "S_WAIT_ASYNCCNT {}, implicit-def $asynccnt, implicit $asynccnt",
+    "S_WAIT_TENSORCNT": "S_WAIT_TENSORCNT {}, implicit-def $tensorcnt, implicit $tensorcnt",
+    "S_SETREG_IMM32_B32": "S_SETREG_IMM32_B32 {}, implicit-def $mode, implicit $mode",
+    "S_SENDMSG": "S_SENDMSG {}, implicit $exec, implicit $m0",
+    "S_ALLOC_VGPR": "S_ALLOC_VGPR {}, implicit-def $scc",
+    "S_MOV_B64": "$vcc = S_MOV_B64 $vcc",
+    "V_NOP_e32": "V_NOP_e32 implicit $exec",
+    "GLOBAL_PREFETCH_B8_SADDR": "GLOBAL_PREFETCH_B8_SADDR undef $sgpr0_sgpr1, undef $vgpr0, {}, implicit $exec",
+}
+
+_LOCATION = re.compile(r"debug-location (?:!\d+|!DILocation\((?:[^()]|\([^()]*\))*\))")
+_WAIT = re.compile(r"(S_WAIT\w+)(\s+(?:[\w\s]*\$\w+\s*,\s*)?)([-.\w]+)")
+
+
+@cache
+def _instruction(text: str, target: Target) -> Instruction:
+    return Decoder(target, Accesses("")).decode(text)
+
+
+class MirSyntax:
+    """`symbolic` says whether waits are written as LLVM 24git does, which earlier versions cannot read."""
+
+    def __init__(self, symbolic: bool) -> None:
+        self.symbolic = symbolic
+
+    def build(self, opcode: str, immediates: tuple[int, ...], target: Target) -> Instruction:
+        numbers = (symbolic_text(opcode, value, target) if self.symbolic else str(value) for value in immediates)
+        return _instruction(_TEMPLATES.get(opcode, opcode + " {}").format(", ".join(numbers)).rstrip(), target)
+
+    def with_waitexp(self, instruction: Instruction, count: int, target: Target) -> Instruction:
+        *_, waitexp = re.finditer(r",\s*(\d+)(?=\s*(,|$))", instruction.text)
+        text = f"{instruction.text[: waitexp.start(1)]}{count}{instruction.text[waitexp.end(1) :]}"
+        return _instruction(text, target)
+
+    def line_like(self, instruction: Instruction, neighbour: str) -> str:
+        """A new instruction takes the indentation, debug location and line ending of its neighbour."""
+        text = instruction.text
+        if "debug-location" in neighbour and (location := _LOCATION.search(blanked(neighbour))):
+            text += f"{',' if instruction.operands else ''} {location[0]}"
+        return neighbour[: len(neighbour) - len(neighbour.lstrip(" \t"))] + text + "\r" * neighbour.endswith("\r")
+
+    def rewritten(self, instruction: Instruction, line: str) -> str:
+        """Only the opcode and the count of a wait change: its flags, location and comment stay."""
+        if instruction.wait is not None and (new := _WAIT.search(instruction.text)):
+            return _WAIT.sub(lambda old: new[1] + old[2] + new[3], line, count=1)
+        code = without_comment(line).rstrip("{} \t")
+        return code[: len(code) - len(code.lstrip())] + instruction.text + line[len(code) :]
