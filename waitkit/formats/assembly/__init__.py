@@ -1,0 +1,1 @@
+"""Assembly as compilers, disassemblers and people write it, read without LLVM."""

@@ -1,0 +1,195 @@
+"""Where each branch of a stretch of code leads."""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Container
+from functools import cached_property
+from typing import NamedTuple
+
+from waitkit.errors import WaitkitError
+from waitkit.formats.assembly.errors import NeedsAssembler
+from waitkit.formats.assembly.operands import integer, is_local
+from waitkit.formats.assembly.scanner import Code
+from waitkit.isa import registers
+from waitkit.isa.opcodes import opcode
+from waitkit.program.instruction import Instruction
+
+_RETURN_ADDRESS = registers.numbered("s", 30, 2)
+_NAME = re.compile(r"[\w.$]+")
+
+# How far before a jump its address may be worked out, and what may stand in between.
+_REACH = 16
+_ADDRESS_ARITHMETIC = (
+    "S_ADD",
+    "S_SUB",
+    "S_ABS",
+    "S_SEXT",
+    "S_CMP",
+    "S_CBRANCH_SCC",
+    "S_SETPC",
+    "S_WAIT",
+    "S_NOP",
+    "S_DELAY",
+)
+
+
+class Distance(NamedTuple):
+    """A number in a long branch that must change if code is put in between: the bytes from `origin` to the target."""
+
+    position: int
+    origin: int
+
+
+class Branches:
+    """Resolves the control instructions, and gives jumps, calls and returns in `instructions` their MIR opcodes."""
+
+    def __init__(self, code: Code, instructions: list[Instruction], functions: Container[str]) -> None:
+        self._code = code
+        self._instructions = instructions
+        self._functions = functions
+        self.targets: dict[int, int] = {}  # from a branch's position to its target's
+        self.numeric: set[int] = set()  # the branches that count words instead of naming a label
+        self.distances: dict[int, Distance] = {}  # by the position of the jump
+
+    def resolve(self, position: int) -> None:
+        instruction = self._instructions[position]
+        name, _, traits, _ = instruction.opcode
+        if name == "S_SETPC_B64":
+            self._jump(position)
+        elif name == "S_ADD_PC_I64":
+            self._relative_jump(position)
+        elif "call" in traits:
+            self._rename(position, "SI_CALL")
+        elif "branch" in traits:
+            self._branch(position, _last_word(instruction))
+
+    def _rename(self, position: int, name: str) -> None:
+        old = self._instructions[position]
+        self._instructions[position] = Instruction(old.text, opcode(name), old.operands)
+
+    def _lead(self, position: int, target: int) -> None:
+        self._rename(position, "S_BRANCH")
+        self.targets[position] = target
+
+    def _branch(self, position: int, word: str) -> None:
+        target = self._label(word, position)
+        if target is None and (words := integer(word)) is not None:
+            target = self._counted(position, 4 * ((words + 0x8000 & 0xFFFF) - 0x8000))
+            self.numeric.add(position)
+        if target is not None:
+            self.targets[position] = target
+        elif word in self._functions and "no-fallthrough" in self._instructions[position].opcode.traits:
+            self._rename(position, "SI_TCRETURN")
+        elif _NAME.fullmatch(word.removeprefix("-")):
+            raise WaitkitError(f"the branch to {word} leads to no instruction of its function; is the file cut short?")
+        else:
+            raise NeedsAssembler(f"the branch target {word!r} is an expression, which needs an assembler")
+
+    @cached_property
+    def _labels(self) -> dict[str, list[int]]:
+        positions: dict[str, list[int]] = {}
+        for label in self._code.labels:
+            positions.setdefault(label.name, []).append(label.position)
+        return positions
+
+    @cached_property
+    def _named(self) -> list[int]:
+        return [label.position for label in self._code.labels if not is_local(label.name)]
+
+    def _label(self, word: str, position: int) -> int | None:
+        if word[:-1].isdigit() and word[-1] in "bf":
+            places = self._labels.get(word[:-1], [])
+            index = bisect_right(places, position) - (word[-1] == "b")
+            return places[index] if 0 <= index < len(places) else None
+        places = [] if word.isdigit() else self._labels.get(word.strip('"'), [])
+        if len(places) > 1:
+            # llvm-objdump numbers its labels afresh under each symbol, and so does whoever pastes two listings.
+            index = bisect_right(self._named, position)
+            first = bisect_left(places, self._named[index - 1]) if index else 0
+            places = places[first : bisect_left(places, self._named[index]) if index < len(self._named) else None]
+            if len(places) != 1:
+                raise WaitkitError(f"the label {word} is defined more than once")
+        return places[0] if places else None
+
+    @cached_property
+    def _positions(self) -> dict[int, int]:
+        return {address: position for position, address in self._code.addresses.items()}
+
+    def _counted(self, position: int, distance: int) -> int | None:
+        """The instruction that lies `distance` bytes on from the end of a one-word instruction."""
+        if position not in self._code.addresses:
+            raise NeedsAssembler("a branch that counts words needs addresses beside the code, or an assembler")
+        return self._positions.get(self._code.addresses[position] + 4 + distance)
+
+    def _relative_jump(self, position: int) -> None:
+        word = _last_word(self._instructions[position])
+        target = self._label_in(word, position)
+        if target is None and position in self._code.addresses and (distance := integer(word.strip("lit()"))):
+            origin = self._code.addresses.get(position + 1)
+            target = None if origin is None else self._positions.get(origin + _signed(distance))
+            self.distances[position] = Distance(position, position + 1)
+        if target is None:
+            self.distances.pop(position, None)
+            self._rename(position, "S_SETPC_B64")
+        else:
+            self._lead(position, target)
+
+    def _label_in(self, expression: str, position: int) -> int | None:
+        name = _NAME.search(expression.removeprefix("lit"))
+        return self._label(name[0], position) if name else None
+
+    def _jump(self, position: int) -> None:
+        """`s_setpc_b64` is a long branch, a tail call or a return, where the code shows it; else it stays indirect."""
+        address = self._instructions[position].reads
+        start = self._address_source(position, address)
+        if start is None:
+            if address == _RETURN_ADDRESS:
+                self._rename(position, "S_SETPC_B64_return")
+            return
+        adder = next((p for p in range(start + 1, position) if self._instructions[p].opcode.name[:5] == "S_ADD"), None)
+        if adder is None:
+            return
+        # Compilers add to the address itself. Tensile first puts the distance in another register.
+        in_place = bool(self._instructions[adder].writes & address)
+        terms = [operand for operand in self._instructions[adder].operands if not operand.units]
+        if len(terms) != (1 if in_place else 2):
+            return
+        if terms[0].value is None:
+            target = self._label_in(terms[0].text, position)
+            is_named = "@" in terms[0].text
+        elif distance := _signed(sum(term.value or 0 for term in terms)):
+            target = self._counted(start, distance)
+            is_named = in_place
+            self.distances[position] = Distance(adder, start + 1)
+        else:
+            target, is_named = None, True  # left for the linker to fill in
+        if target is not None and not (is_named and self._is_function(target)):
+            self._lead(position, target)
+            return
+        self.distances.pop(position, None)
+        if not is_named:
+            raise WaitkitError("the long branch leads to no instruction of its function; is the file cut short?")
+        self._rename(position, "SI_TCRETURN")
+
+    def _address_source(self, position: int, address: int) -> int | None:
+        """The position of the `s_getpc_b64` from which nothing but arithmetic leads to a jump."""
+        for earlier in range(position - 1, max(position - _REACH, -1), -1):
+            instruction = self._instructions[earlier]
+            name = instruction.opcode.name
+            if name.startswith("S_GETPC") and instruction.writes == address:
+                return earlier
+            if instruction.writes & address and not name.startswith(_ADDRESS_ARITHMETIC):
+                break
+        return None
+
+    def _is_function(self, position: int) -> bool:
+        index = bisect_left(self._named, position)
+        return position == 0 or (not self._code.declared and self._named[index : index + 1] == [position])
+
+
+def _last_word(instruction: Instruction) -> str:
+    return next(operand.text for operand in reversed(instruction.operands) if not operand.implicit)
+
+
+def _signed(value: int) -> int:
+    return (value + (1 << 31)) % (1 << 32) - (1 << 31)

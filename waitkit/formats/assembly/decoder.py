@@ -1,0 +1,291 @@
+"""From the text of one instruction to its MIR opcode and the registers that it reads and writes."""
+
+import re
+from collections.abc import Container
+
+from waitkit.errors import WaitkitError, unknown
+from waitkit.formats.assembly import immediates
+from waitkit.formats.assembly.operands import WORDS, Vocabulary
+from waitkit.isa import mnemonics, registers, waits
+from waitkit.isa.mnemonics import Form, Variant
+from waitkit.isa.opcodes import Field, Opcode, opcode
+from waitkit.isa.processors import Target
+from waitkit.program.instruction import NO_FIELDS, Instruction, Operand
+
+UNKNOWN = Opcode("UNKNOWN", "generic", frozenset(), {})
+
+_ENCODING = re.compile(r"(?:_e32|_e64)?(?:_dpp|_sdwa)?$")
+_MARK = re.compile(r"; (?:asyncmark|wait_asyncmark\((\d+)\))")
+_WORD_BEFORE_VALUE = re.compile(r"(?<![:(\w.$@])[A-Za-z_][\w.$]*")
+_RELOCATED = re.compile(r"((?:[sv][\d\[\]:]+, ?|vcc\w*, ?)*)(.*@.*)")
+_LANE_SHUFFLE = re.compile(r"quad_perm|row_(?!mask)|wave_(?:sh|ro)|dpp8")
+_PARTIAL_RESULT = re.compile(r"dst_sel:\s*(?:byte|word)(?!.*unused_(?:pad|sext))")
+_RETURNS = re.compile(r"\b(?:glc|sc0)\b|th:\s*th_atomic_\w*return")
+_WAIT_EXP = re.compile(r"wait_exp:\s*(\w+)")
+
+# The loads and stores that touch only half of their data register.
+_HALF_LOAD = re.compile(r"(?:LOAD|READ)_(?:\w*(?:BYTE|SHORT|[IU]8|U16)_D16|FORMAT_D16(?:_HI)?_X(?![A-Z]))")
+_HALF_STORE = re.compile(r"_STORE_(?:BYTE|SHORT|FORMAT_D16(?:_HI)?_X(?![A-Z]))|DS_WRITE_B(?:8|16)")
+
+# Only VOPD has these names; its other halves are named after an ordinary instruction.
+_DUAL_ONLY = {"v_bitop2_b32": "v_bitop3_b32", "v_dot2acc_f32_f16": "v_fmac_f32", "v_dot2acc_f32_bf16": "v_fmac_f32"}
+
+_PACKED_LAST = ("S_WAIT", "S_DELAY_ALU", "S_SENDMSG", "S_GETREG")
+
+
+class _Shape:
+    """A form with all that is the same for each of its instructions worked out."""
+
+    __slots__ = ("half", "implicit", "is_plain", "least", "opcode", "results", "tied")
+
+    def __init__(self, form: Form, target: Target) -> None:
+        self.opcode, self.results, self.tied = form[:3]
+        name, family, traits, fields = form.opcode
+        named = {"vcc": "vcc_lo"} if target.wave_size == 32 else {}
+        self.implicit = [
+            *(_implicit(named.get(register, register), written=True) for register in form.defines),
+            *(_implicit(named.get(register, register)) for register in form.uses),
+        ]
+        # Before gfx9 every value had a register to itself.
+        self.half = target.generation >= 9 and bool(_HALF_LOAD.search(name) or _HALF_STORE.search(name))
+        self.is_plain = not (self.half or self.tied or fields)
+        has_sources = bool(self.results and family not in ("salu", "smem", "ds", "ldsdir")) or (
+            "store" in traits and family in ("flat", "global", "scratch", "buffer", "image")
+        )
+        self.least = self.results + (has_sources and "cache" not in traits and "_SWAP" not in name)
+
+
+def _implicit(name: str, written: bool = False) -> Operand:
+    return Operand(name, registers.SPECIAL[name], written=written, implicit=True)
+
+
+def _number(value: int) -> Operand:
+    return Operand(str(value), value=value)
+
+
+class Decoder(dict[str, Instruction]):
+    """Each distinct text as an instruction of one target. A text is decoded when first looked up."""
+
+    def __init__(
+        self, target: Target, labels: Container[str] = (), symbols: Container[str] = (), allow_unknown: bool = False
+    ) -> None:
+        self.target = target
+        self.control: set[Instruction] = set()  # those decoded so far that branch, call or return
+        self._labels = labels
+        self._allow_unknown = allow_unknown
+        self._vocabulary = Vocabulary(labels, symbols)
+        self._shapes: dict[str, dict[Variant, _Shape]] = {}
+        self._ordinary: dict[str, _Shape] = {}  # mnemonics with one meaning and nothing but plain operands
+        self._written: dict[Operand, Operand] = {}
+
+    def __missing__(self, text: str) -> Instruction:
+        mnemonic, _, rest = text.partition(" ")
+        shape = self._ordinary.get(mnemonic)
+        if shape is None or "@" in rest:
+            instruction = self._decode(text)
+        else:
+            instruction = self._build(text, shape, self._operands(rest))
+        self[text] = instruction
+        return instruction
+
+    def _operands(self, rest: str) -> list[Operand]:
+        return list(filter(None, map(self._vocabulary.__getitem__, WORDS.findall(rest))))
+
+    def _decode(self, text: str) -> Instruction:
+        if mark := _MARK.fullmatch(text):
+            count = () if mark[1] is None else (_number(immediates.number(mark[1])),)
+            return Instruction(text, opcode("WAIT_ASYNCMARK" if count else "ASYNCMARK"), count)
+        text = self._tidied(text)
+        mnemonic, _, rest = text.partition(" ")
+        if mnemonic.startswith("v_dual_"):
+            return self._dual(text)
+        shapes = self._shapes_of(mnemonic)
+        if not shapes:
+            return self._unknown(text, mnemonic)
+        shape = shapes["plain"]
+        name, _, traits, _ = shape.opcode
+        if name.startswith(_PACKED_LAST) and name not in ("S_WAIT_IDLE", "S_WAIT_EVENT"):
+            return self._packed_last(text, shape, rest.lower())
+        if name.startswith("S_SETREG"):
+            return self._setreg(text, shape, rest)
+        if "terminator" in traits or "call" in traits:
+            instruction = self._control(text, shape, rest)
+            self.control.add(instruction)
+            return instruction
+        if relocated := "@" in rest and _RELOCATED.fullmatch(rest):
+            # A demangled name may hold anything, commas too.
+            return self._build(text, shape, [*self._operands(relocated[1]), Operand(relocated[2])])
+        if len(shapes) == 1:
+            self._ordinary[mnemonic] = shape
+        operands = self._operands(rest)
+        return self._build(text, _chosen(shapes, rest.lower(), operands), operands)
+
+    def _tidied(self, text: str) -> str:
+        """Single spaces, and the lower case that compilers print."""
+        text = " ".join(text.split())
+        if text.partition(" ")[0].islower():
+            return text
+        return _WORD_BEFORE_VALUE.sub(lambda word: word[0] if word[0] in self._labels else word[0].lower(), text)
+
+    def _shapes_of(self, mnemonic: str) -> dict[Variant, _Shape]:
+        if mnemonic not in self._shapes:
+            forms = mnemonics.forms(_ENCODING.sub("", mnemonic, count=1), self.target.generation)
+            self._shapes[mnemonic] = {variant: _Shape(form, self.target) for variant, form in forms.items()}
+        return self._shapes[mnemonic]
+
+    def _unknown(self, text: str, mnemonic: str) -> Instruction:
+        undecoded = mnemonic.startswith((".", "<"))
+        if self._allow_unknown and (undecoded or re.fullmatch(r"[a-z]+_\w+", mnemonic)):
+            return Instruction(text, UNKNOWN)
+        if undecoded:
+            raise WaitkitError(f"the disassembler could not decode this word for {self.target.mcpu}: {text}")
+        base = _ENCODING.sub("", mnemonic, count=1)
+        if any(mnemonics.forms(base, generation) for generation in mnemonics.GENERATIONS):
+            raise WaitkitError(f"{self.target.mcpu} has no instruction {base!r}; is that the right processor?")
+        if "_" not in mnemonic:
+            raise WaitkitError(f"not an instruction, label or directive: {text[:60]!r}")
+        raise unknown("instruction", base[:80], mnemonics.known(self.target.generation))
+
+    def _build(self, text: str, shape: _Shape, operands: list[Operand]) -> Instruction:
+        """The instruction whose operands, all still sources, stand in the text in this order."""
+        if len(operands) < shape.least:
+            raise WaitkitError(f"too few operands: {text}")
+        results = shape.results
+        named = operands[:results]
+        for index in range(results):
+            operands[index] = self._written.get(named[index]) or self._result(named[index])
+        if ":" in text and shape.opcode.family == "valu" and not shape.tied and _keeps_old_value(text.lower()):
+            operands += [operand for operand in named[:1] if operand.units & registers.VECTOR]
+        if shape.is_plain:
+            return Instruction(text, shape.opcode, (*operands, *shape.implicit))
+        if shape.half:
+            _halve(shape, operands)
+        elif shape.opcode.family == "valu":
+            operands += [named[index] for index in shape.tied]
+        else:
+            operands[results:results] = [named[index] for index in shape.tied]
+        fields = _fields(shape.opcode, text.lower())
+        if shape.opcode.family == "export":
+            operands[:1] = [_number(fields["target"])]
+        operands += shape.implicit
+        if fields.get("gds") and not any(operand.reads == registers.M0 for operand in shape.implicit):
+            operands.append(_implicit("m0"))
+        return Instruction(text, shape.opcode, tuple(operands), fields=fields or NO_FIELDS)
+
+    def _result(self, source: Operand) -> Operand:
+        if not source.units and source.text != "off":
+            raise WaitkitError(f"the result must be a register, not {source.text!r}")
+        self._written[source] = result = Operand(source.text, source.units, written=True)
+        return result
+
+    def _dual(self, text: str) -> Instruction:
+        """VOPD: two operations, which both read before either writes."""
+        texts = [half.strip() for half in text.split("::")]
+        if len(texts) != 2 or not texts[1].startswith("v_dual_"):
+            raise WaitkitError("a v_dual instruction needs two halves, with `::` between them")
+        names, halves = [], []
+        for half in texts:
+            mnemonic, _, rest = half.replace("_dual", "", 1).partition(" ")
+            names.append(mnemonic[2:].upper())
+            halves.append(self[f"{_DUAL_ONLY.get(mnemonic, mnemonic)} {rest}"])
+        if self.target.generation < 11:
+            raise WaitkitError(f"{self.target.mcpu} has no v_dual instructions; is that the right processor?")
+        first, second = halves
+        if UNKNOWN in (first.opcode, second.opcode):
+            return Instruction(text, UNKNOWN)
+        both = Opcode(f"V_DUAL_{names[0]}_X_{names[1]}", "valu", first.opcode.traits | second.opcode.traits, {})
+        operands = sorted(first.operands + second.operands, key=lambda operand: (operand.implicit, not operand.writes))
+        return Instruction(text, both, tuple(operands))
+
+    def _packed_last(self, text: str, shape: _Shape, rest: str) -> Instruction:
+        """An instruction that ends in a 16-bit field, after a register or none."""
+        name = shape.opcode.name
+        operands = []
+        if shape.results or name in waits.REGISTER_OPCODES.values():
+            register, _, rest = rest.replace(",", " ", 1).strip().partition(" ")
+            operands = self._operands(register)
+        value = _packed_value(name, rest, self.target)
+        built = self._build(text, shape, [*operands, _number(value)])
+        if name not in waits.OPCODES:
+            return built
+        # A register other than `null` adds an amount that only the run knows.
+        is_known = all(operand.units == registers.NULL for operand in operands)
+        return Instruction(
+            text, shape.opcode, built.operands, wait=waits.decode(name, value, self.target) if is_known else {}
+        )
+
+    def _setreg(self, text: str, shape: _Shape, rest: str) -> Instruction:
+        field, _, source = rest.rpartition(",")
+        encoding = immediates.hwreg(field.lower(), self.target)
+        operands = self._operands(source)
+        if len(operands) != 1:
+            raise WaitkitError(f"expected a hardware register and one value: {text}")
+        return self._build(text, shape, [*operands, _number(encoding)])
+
+    def _control(self, text: str, shape: _Shape, rest: str) -> Instruction:
+        """A label may be any word, even a register's name, so a branch's last operand is kept as it is written."""
+        name, _, traits, _ = shape.opcode
+        if ("branch" in traits and name != "S_SETPC_B64") or name == "S_CALL_B64":
+            registers_, _, label = rest.rpartition(",")
+            if not label:
+                raise WaitkitError(f"the branch has no target: {text}")
+            return self._build(text, shape, [*self._operands(registers_), Operand(label.strip())])
+        operands = self._operands(rest)
+        if not operands and "PC" in name:
+            raise WaitkitError(f"too few operands: {text}")
+        return self._build(text, shape, operands)
+
+
+def _chosen(shapes: dict[Variant, _Shape], rest: str, operands: list[Operand]) -> _Shape:
+    for variant, shape in shapes.items():
+        if variant == "vcc":
+            applies = len(operands) <= shape.results + 2
+        elif variant == "return":
+            applies = _RETURNS.search(rest) is not None
+        else:
+            applies = variant in rest.replace(",", " ").split()
+        if applies:
+            return shape
+    return shapes["plain"]
+
+
+def _packed_value(name: str, text: str, target: Target) -> int:
+    if name == "S_WAITCNT":
+        return immediates.waitcnt(text, target)
+    if name == "S_WAITCNT_DEPCTR":
+        return immediates.depctr(text)
+    if name == "S_DELAY_ALU":
+        return immediates.delay(text)
+    if name.startswith("S_SENDMSG"):
+        return immediates.sendmsg(text)
+    return immediates.hwreg(text, target) if name.startswith("S_GETREG") else immediates.simm16(text)
+
+
+def _keeps_old_value(text: str) -> bool:
+    """DPP leaves the lanes alone that have no source, and SDWA may leave the rest of the register."""
+    return bool(_LANE_SHUFFLE.search(text) or _PARTIAL_RESULT.search(text))
+
+
+def _halve(shape: _Shape, operands: list[Operand]) -> None:
+    """Narrow the data of a 16-bit load or store. As in MIR, a load's last source is the half that it leaves alone."""
+    index = 0 if shape.results or shape.opcode.family == "buffer" else 1
+    if index >= len(operands):
+        raise WaitkitError("too few operands")
+    data = operands[index]
+    if data.units.bit_count() != 2:
+        return  # with `tfe`, a status word follows
+    units = registers.half(data.units, "D16_HI" in shape.opcode.name)
+    operands[index] = Operand(data.text, units, written=bool(shape.results))
+    if "tied-unread" in shape.opcode.traits:
+        operands.append(Operand(data.text, data.units ^ units))
+
+
+def _fields(opcode: Opcode, text: str) -> dict[Field, int]:
+    fields: dict[Field, int] = dict.fromkeys(opcode.fields, 0)
+    if "gds" in fields:
+        fields["gds"] = int("gds" in text.replace(",", " ").split())
+    if "target" in fields:
+        fields["target"] = immediates.export_target([*text.replace(",", " ").split(), ""][1])
+    if "waitexp" in fields and (match := _WAIT_EXP.search(text)):
+        fields["waitexp"] = immediates.number(match[1])
+    return fields

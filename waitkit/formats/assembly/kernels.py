@@ -1,0 +1,115 @@
+"""What directives, kernel descriptors and metadata say of the processor and of each kernel."""
+
+import re
+from math import prod
+
+from waitkit.errors import WaitkitError
+from waitkit.formats.assembly.operands import integer
+from waitkit.formats.assembly.scanner import Source
+from waitkit.isa.processors import Target, target
+from waitkit.program.model import Resources
+
+_PROCESSOR = re.compile(r"gfx[0-9a-f]+(?:(?:-[0-9]+)?-generic)?(?::\w+[+-])*", re.IGNORECASE)
+_OLD_VERSION = re.compile(r"(\d+)\s*,\s*(\d+)\s*,\s*(\d+)")
+_METADATA_TARGET = re.compile(r"amdhsa\.target:(.*)")
+_DESCRIPTOR_SETTING = re.compile(r"^[ \t]*\.?(\w+)[ \t=]+(\w+)[ \t]*(?:$|;|//)", re.MULTILINE)
+_METADATA_ROW = re.compile(r"^( *)(- +)?\.(\w+): *(.*)((?:\n *- +\d+$)*)", re.MULTILINE)
+
+# A lane mask is as wide as the wave: the result of a comparison, the mask of a selection, or a saved `exec`.
+_WAVE64 = re.compile(
+    r"s_\w+exec_b64|s_\w+ exec,|v_cmp_\w+ (?:vcc|s\[\d+:\d+\]),[^,]*,|v_cndmask\w+ (?:[^,]*,){3} ?(?:vcc\b|s\[\d+:)"
+    r"|v_\w+_co_\w+ v[^,]*, ?(?:vcc|s\[\d+:\d+\]),",
+    re.IGNORECASE,
+)
+
+Settings = dict[str, int]
+
+
+def named_processor(source: Source) -> tuple[str, int] | None:
+    """The target ID that the text gives, such as `gfx90a:xnack-`, and its line."""
+    statements = list(source.processors)
+    for passage in source.passages:
+        if match := _METADATA_TARGET.search(passage.text):
+            statements.append((match[1], passage.line + 1 + passage.text.count("\n", 0, match.start())))
+    for text, line in statements:
+        if match := _PROCESSOR.search(text):
+            return match[0], line
+        if version := _OLD_VERSION.match(text):
+            return f"gfx{''.join(version.groups())}", line
+    return None
+
+
+def file_target(source: Source, mcpu: str | None) -> Target:
+    named = named_processor(source)
+    if named is None:
+        if not mcpu:
+            raise WaitkitError("the text names no processor; give one with --mcpu (in Python, mcpu=)", source.path)
+        return target(mcpu)
+    name, line = named
+    try:
+        found = target(name)
+    except WaitkitError as error:
+        raise error.at(source.path, line) from None
+    if mcpu and target(mcpu).mcpu != found.mcpu:
+        raise WaitkitError(f"the text is for {found.mcpu}, which conflicts with --mcpu {mcpu}", source.path, line)
+    return target(name, target(mcpu).mattr) if mcpu else found
+
+
+def kernel_settings(source: Source) -> dict[str, Settings]:
+    """The numbers in each kernel's descriptor and metadata, under their own names less `amdhsa_`."""
+    kernels: dict[str, Settings] = {name: {} for name in source.kernels}
+    for passage in source.passages:
+        if passage.directive in (".amdhsa_kernel", ".amd_kernel_code_t"):
+            pairs = _DESCRIPTOR_SETTING.findall(passage.text.lower())
+            kernels.setdefault(passage.name, {}).update(_numbers({k.removeprefix("amdhsa_"): v for k, v in pairs}))
+        elif passage.directive == ".amdgpu_metadata":
+            for entry in _metadata_entries(passage.text):
+                settings = kernels.setdefault(entry.get("name", "").strip("'\""), {})
+                settings.update(_numbers(entry))
+                if sizes := re.findall(r"\b[0-9]{1,4}\b", entry.get("reqd_workgroup_size", "")):
+                    settings["max_flat_workgroup_size"] = prod(map(int, sizes[:3]))
+    return kernels
+
+
+def _numbers(pairs: dict[str, str]) -> Settings:
+    return {key: value for key, text in pairs.items() if (value := integer(text.strip())) is not None}
+
+
+def _metadata_entries(text: str) -> list[dict[str, str]]:
+    """The outermost list of mappings, which is that of the kernels. A YAML parser would take longer than the code."""
+    entries: list[dict[str, str]] = []
+    column = None
+    for indent, dash, key, value, items in _METADATA_ROW.findall(text):
+        column = column or len(indent + dash)
+        if len(indent + dash) == column:
+            if dash or not entries:
+                entries.append({})
+            entries[-1][key] = value + items
+    return entries
+
+
+def resources(settings: Settings) -> Resources:
+    return Resources(
+        settings.get("max_flat_workgroup_size"),
+        settings.get("group_segment_fixed_size", settings.get("workgroup_group_segment_byte_size")),
+        settings.get("next_free_vgpr", settings.get("vgpr_count", settings.get("workitem_vgpr_count"))),
+    )
+
+
+def features(settings: Settings) -> list[str]:
+    """The settings that bear on waits, as `-mattr` spells them."""
+    found = []
+    if "wavefront_size32" in settings or "wavefront_size" in settings:
+        # The oldest descriptors hold the logarithm.
+        is_wide = settings.get("wavefront_size") in (6, 64) or settings.get("wavefront_size32") == 0
+        found.append("+wavefrontsize64" if is_wide else "-wavefrontsize64")
+    if settings.get("workgroup_processor_mode") == 0:
+        found.append("+cumode")
+    if settings.get("tg_split"):
+        found.append("+tgsplit")
+    return found
+
+
+def uses_wide_masks(texts: list[str]) -> bool:
+    """Whether code that may be for either wave size shows itself to be for 64 lanes."""
+    return any(map(_WAVE64.match, set(texts)))

@@ -1,0 +1,108 @@
+"""Cutting a stretch of code into functions, and those into blocks."""
+
+from bisect import bisect_left
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+from waitkit.formats.assembly.operands import is_local
+from waitkit.formats.assembly.scanner import Code, Label
+from waitkit.program.instruction import Instruction
+from waitkit.program.model import Block
+
+_PADDING = ("S_NOP", "S_CODE_END")
+
+
+class Extent(NamedTuple):
+    """The positions of one function, less the padding after it."""
+
+    label: Label | None
+    start: int
+    stop: int
+
+
+def falls_through(instruction: Instruction) -> bool:
+    return "no-fallthrough" not in instruction.opcode.traits
+
+
+class Layout:
+    def __init__(
+        self, code: Code, instructions: list[Instruction], control: list[int], targets: dict[int, int]
+    ) -> None:
+        self._code = code
+        self._instructions = instructions
+        self._targets = targets
+        self._entered = set(targets.values())
+        ends = (position + 1 for position in control if instructions[position].opcode.name != "SI_CALL")
+        self._cuts = sorted(self._entered.union(ends))
+        # Of several labels in one place, the compiler's for the block says most, and those for the debugger least.
+        ranked = sorted(code.labels, key=lambda label: (label.name.startswith(".LBB"), is_local(label.name)))
+        self._names = code.block_names | {label.position: label for label in ranked if not _is_for_debugger(label)}
+
+    def extents(self) -> list[Extent]:
+        """A name starts a function if nothing falls into it and no branch crosses it."""
+        named = [label for label in self._code.labels if not is_local(label.name)]
+        size = len(self._instructions)
+        entry = next((label for label in named if label.position == 0), None)
+        starts = {0: entry}
+        later = [label for label in named if 0 < label.position < size]
+        if later:
+            steps = [0] * (size + 2)
+            for position, target in self._targets.items():
+                steps[min(position, target) + 1] += 1
+                steps[max(position, target) + 1] -= 1
+            crossings = list(accumulate(steps))
+            for label in later:
+                if not crossings[label.position] and self._ends_before(label.position):
+                    starts.setdefault(label.position, label)
+        return [
+            Extent(starts[start], start, self._without_padding(start, stop))
+            for start, stop in pairwise([*starts, size])
+        ]
+
+    def _ends_before(self, position: int) -> bool:
+        last = self._instructions[self._without_padding(0, position) - 1]
+        # A disassembly has no other sign of a function that ends in a trap or in a call that never returns.
+        return not falls_through(last) or (bool(self._code.addresses) and last.opcode.name in ("SI_CALL", "S_TRAP"))
+
+    def _without_padding(self, start: int, stop: int) -> int:
+        end = stop
+        while end - 1 > start and end - 1 not in self._entered and self._instructions[end - 1].opcode.name in _PADDING:
+            end -= 1
+        is_padding = end < stop and (
+            not falls_through(self._instructions[end - 1]) or not falls_through(self._instructions[stop - 1])
+        )
+        return end if is_padding else stop
+
+    def blocks(self, extent: Extent) -> list[Block]:
+        code, instructions = self._code, self._instructions
+        starts = [
+            extent.start,
+            *self._cuts[bisect_left(self._cuts, extent.start + 1) : bisect_left(self._cuts, extent.stop)],
+        ]
+        last = instructions[extent.stop - 1]
+        # A label, or the way past a last conditional branch, may be followed by nothing.
+        if extent.stop == len(instructions) and (
+            extent.stop in self._entered or (extent.stop - 1 in self._targets and falls_through(last))
+        ):
+            starts.append(extent.stop)
+        index_of = {start: index for index, start in enumerate(starts)}
+        blocks = []
+        for index, (start, stop) in enumerate(pairwise([*starts, extent.stop])):
+            successors = []
+            if start < stop:
+                if stop - 1 in self._targets:
+                    successors.append(index_of[self._targets[stop - 1]])
+                if index + 1 < len(starts) and falls_through(instructions[stop - 1]) and index + 1 not in successors:
+                    successors.append(index + 1)
+            label = self._names.get(start)
+            lines = code.lines[start:stop]
+            addresses = None
+            if len(code.addresses) == len(instructions):
+                addresses = [code.addresses[position] for position in range(start, stop)]
+            name, line = (label.name, label.line) if label else (f"block{index}", code.lines[min(start, stop - 1)])
+            blocks.append(Block(name, line, instructions[start:stop], lines, successors, addresses=addresses))
+        return blocks
+
+
+def _is_for_debugger(label: Label) -> bool:
+    return label.name.startswith((".Ltmp", ".Lfunc_", ".Lpost_")) or label.name.isdigit()

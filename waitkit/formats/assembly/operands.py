@@ -1,0 +1,126 @@
+"""The words after a mnemonic: registers, numbers and symbols, which are operands, and modifiers, which are not."""
+
+import re
+from collections.abc import Container
+
+from waitkit.errors import WaitkitError
+from waitkit.formats.assembly.errors import NeedsAssembler
+from waitkit.isa import registers
+from waitkit.isa.registers import Units
+from waitkit.program.instruction import Operand
+
+# Brackets hold their content together, two levels deep, and so does a colon. One left open is a word of its own.
+WORDS = re.compile(
+    r"(?:[^\s,\[(:]++|:\s*+|\[(?:[^\[\]]++|\[[^\[\]]*+\])*+\]|\((?:[^()]++|\([^()]*+\))*+\))++|[\[(]",
+)
+
+_REGISTER = re.compile(r"(v|s|a|acc|ttmp)(?:([0-9]{1,9})|\[\s*([0-9]{1,9})\s*(?::\s*([0-9]{1,9})\s*)?\])(?:\.([lh]))?")
+_SOURCE_MODIFIER = re.compile(r"^-|^(?:neg|abs|sext|lit|lit64)\(|\)+$|\||abs\(")
+_FLOAT = re.compile(r"-?(?:[0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=e))(?:e[-+]?[0-9]+)?")
+_SYMBOL = re.compile(r"(?<![\w.$@])[A-Za-z_.$][\w.$]*")
+_LOCAL_LABEL = re.compile(r"[0-9]+[bf]")
+
+_SPECIAL = registers.SPECIAL | {
+    **dict.fromkeys(("src_vccz", "vccz"), registers.VCC),
+    **dict.fromkeys(("src_execz", "execz"), registers.EXEC),
+    **dict.fromkeys(("src_lds_direct", "lds_direct"), registers.M0),
+    "src_scc": registers.SCC,
+}
+
+# Operands that name nothing which an instruction could be waiting for.
+_CONSTANT = re.compile(
+    r"off|(?:src_)?(?:(?:shared|private)_(?:base|limit)|pops_exiting_wave_id|flat_scratch_base_(?:lo|hi))"
+    r"|attr[0-9]+\.[xyzw]|p[12]?0|gpr_idx\(.*\)|uc_version_\w+"
+    r"|mrt[0-7z]|pos[0-4]|param[0-9]+|prim|dual_src_blend[01]"
+)
+
+_FLAGS = frozenset(
+    "a16 addr64 clamp compr d16 da dlc done gds glc high idxen lds lwe matrix_a_reuse matrix_b_reuse nt nv offen r128 "  # noqa: SIM905
+    "row_en row_half_mirror row_mirror sc0 sc1 scale_offset scc slc tfe unorm vm".split()
+)
+_SETTING = re.compile(r"[a-z_][a-z0-9_]*:\s*(.+)")
+_NUMBER = r"-?(?:0x[0-9a-f]+|0b[01]+|[0-9]+)"
+_SETTING_VALUE = re.compile(rf"{_NUMBER}|\[[\w\s,]*\]|swizzle\(.*\)|[a-z0-9_]+")
+
+
+def integer(word: str) -> int | None:
+    """A number in any of the assembler's bases."""
+    digits = word.lstrip("+-")
+    try:
+        return int(word, 8 if digits[:1] == "0" and digits.isdigit() else 0)
+    except ValueError:
+        return None
+
+
+def register(word: str) -> Units:
+    """The registers that a lower-case word names, or 0."""
+    match = _REGISTER.fullmatch(word)
+    if not match:
+        return _SPECIAL.get(word, 0)
+    file, single, first, last, half = match.groups()
+    start = int(single or first)
+    try:
+        units = registers.numbered("a" if file == "acc" else file, start, int(last or start) - start + 1)
+    except ValueError:
+        raise WaitkitError(f"there is no register {word}") from None
+    return registers.half(units, half == "h") if half else units
+
+
+def is_local(label: str) -> bool:
+    """Whether a label is one that tools make up for a block, and so never a function's name."""
+    return label.startswith(".L") or re.fullmatch(r"[0-9]+|L[0-9]+|BB[0-9_]+", label) is not None
+
+
+class Vocabulary(dict[str, Operand | None]):
+    """Each distinct word as a source operand, or None for a modifier. A word is parsed when first looked up."""
+
+    def __init__(self, labels: Container[str], symbols: Container[str]) -> None:
+        self._labels = labels
+        self._symbols = symbols
+
+    def __missing__(self, word: str) -> Operand | None:
+        self[word] = operand = self._parse(word)
+        return operand
+
+    def _parse(self, word: str) -> Operand | None:
+        lower = word.lower()
+        if units := register(lower):
+            return Operand(lower, units)
+        if (value := integer(lower)) is not None:
+            return Operand(word, value=value)
+        if lower.removeprefix("no") in _FLAGS:
+            return None
+        if setting := _SETTING.fullmatch(lower):
+            if not _SETTING_VALUE.fullmatch(setting[1]):
+                raise NeedsAssembler(f"{word!r} is an expression, which needs an assembler")
+            self._refuse_symbols(word.partition(":")[2])
+            return None
+        self._refuse_symbols(word)
+        bare = _SOURCE_MODIFIER.sub("", _SOURCE_MODIFIER.sub("", lower))
+        if units := register(bare) or self._register_list(lower):
+            return Operand(lower, units)
+        if _FLOAT.fullmatch(bare) or integer(bare) is not None or _CONSTANT.fullmatch(lower) or self._is_address(word):
+            return Operand(word)
+        raise NeedsAssembler(f"{word!r} is no register, number or modifier; a symbol or expression needs an assembler")
+
+    def _refuse_symbols(self, text: str) -> None:
+        for name in _SYMBOL.findall(text) if self._symbols else ():
+            if name in self._symbols:
+                raise NeedsAssembler(f"the symbol {name!r} needs an assembler")
+
+    def _register_list(self, word: str) -> Units:
+        """`[v4, v2, v[8:9]]`: the scattered address of an image instruction, or a tuple spelled out."""
+        if word[0] != "[" or word[-1] != "]":
+            return 0
+        units = 0
+        for item in WORDS.findall(word[1:-1]):
+            if not (found := register(item)):
+                return 0
+            units |= found
+        return units
+
+    def _is_address(self, word: str) -> bool:
+        if "@" in word or _LOCAL_LABEL.fullmatch(word):
+            return True
+        names = _SYMBOL.findall(word)
+        return bool(names) and all(name in self._labels or name.startswith(".L") for name in names)

@@ -1,0 +1,71 @@
+"""Spelling the instructions that the pass adds, as llc does."""
+
+import re
+from functools import cache
+
+from waitkit.formats.assembly.decoder import Decoder
+from waitkit.isa import counters, waits
+from waitkit.isa.processors import Target
+from waitkit.program.instruction import Instruction
+
+
+def _waitcnt(immediate: int, target: Target) -> str:
+    counts = waits.fields("S_WAITCNT", immediate, target)
+    idle = waits.fields("S_WAITCNT", 0xFFFF, target)
+    shown = [counter for counter in counts if counts[counter] != idle[counter]] or list(counts)
+    return " ".join(f"{counters.LEGACY_NAMES[counter]}({counts[counter]})" for counter in shown)
+
+
+def _depctr(immediate: int, target: Target) -> str:
+    values = {name: immediate >> bits.shift & bits.ones for name, bits in waits.DEPCTR_FIELDS.items()}
+    order = ("hold_cnt", "sa_sdst", "va_vdst", "va_sdst", "va_ssrc", "va_vcc", "vm_vsrc")
+    shown = [name for name in order if values[name] != waits.DEPCTR_FIELDS[name].ones]
+    mnemonic = "s_wait_alu" if target.has("split-counters") else "s_waitcnt_depctr"
+    if not shown or immediate & ~waits.DEPCTR_IDLE:
+        return f"{mnemonic} {immediate & 0xFFFF:#x}"
+    return " ".join([mnemonic, *(f"depctr_{name}({values[name]})" for name in shown)])
+
+
+def _hwreg(encoding: int) -> str:
+    # By number, since the name of the scheduling mode's register differs between LLVM's versions.
+    return f"hwreg({encoding & 63}, {encoding >> 6 & 31}, {(encoding >> 11 & 31) + 1})"
+
+
+def _spelled(opcode: str, immediates: tuple[int, ...], target: Target) -> str:
+    mnemonic = opcode.lower()
+    if opcode == "S_WAITCNT":
+        return f"{mnemonic} {_waitcnt(immediates[0], target)}"
+    if opcode == "S_WAITCNT_DEPCTR":
+        return _depctr(immediates[0], target)
+    if opcode in waits.REGISTER_OPCODES.values():
+        return f"{mnemonic} null, {immediates[0]:#x}"
+    if opcode in waits.OPCODES:
+        return f"{mnemonic} {immediates[0]:#x}"
+    if opcode == "S_SETREG_IMM32_B32":
+        return f"{mnemonic} {_hwreg(immediates[1])}, {immediates[0]}"
+    if opcode == "S_SENDMSG" and immediates == (3,) and target.has("dealloc-vgprs"):
+        return "s_sendmsg sendmsg(MSG_DEALLOC_VGPRS)"
+    if opcode in ("S_MOV_B32", "S_MOV_B64"):
+        # The pass refreshes vccz by copying vcc to itself.
+        return f"{mnemonic} vcc, vcc" if opcode == "S_MOV_B64" else f"{mnemonic} vcc_lo, vcc_lo"
+    return f"{mnemonic} {', '.join(map(str, immediates))}".rstrip()
+
+
+@cache
+def _decoder(target: Target) -> Decoder:
+    return Decoder(target)
+
+
+class AssemblySyntax:
+    def build(self, opcode: str, immediates: tuple[int, ...], target: Target) -> Instruction:
+        return _decoder(target)[_spelled(opcode.removesuffix("_soft"), immediates, target)]
+
+    def with_waitexp(self, instruction: Instruction, count: int, target: Target) -> Instruction:
+        text = re.sub(r"\s*wait_exp:\s*\w+", "", instruction.text)
+        text = f"{text} wait_exp:{count}" if count else text
+        fields = {**instruction.fields, "waitexp": count}
+        return Instruction(text, instruction.opcode, instruction.operands, fields=fields)  # type: ignore[arg-type]
+
+    def line_like(self, instruction: Instruction, neighbour: str) -> str:
+        indent = neighbour[: len(neighbour) - len(neighbour.lstrip(" \t"))]
+        return indent + instruction.text + ("\r" if neighbour.endswith("\r") else "")
