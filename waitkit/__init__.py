@@ -1,5 +1,6 @@
 """Run, explain, check and cost the wait counts of AMDGPU code."""
 
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -8,6 +9,7 @@ _HOMES = {
     "WaitkitError": "errors",
     "Program": "program.model",
     "load": "formats.load",
+    "loads": "formats.load",
     "sample": "formats.samples",
     "samples": "formats.samples",
     "Policy": "insertion.policy",
@@ -36,3 +38,12 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return __all__
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """`%load_ext waitkit` adds the `%%waitkit` cell magic. Importing waitkit in IPython does the same."""
+    import_module("waitkit.api.magic").register(shell)
+
+
+if "IPython" in sys.modules and (_shell := sys.modules["IPython"].get_ipython()):
+    load_ipython_extension(_shell)

@@ -1,30 +1,187 @@
-"""Open a file of any format."""
+"""Open a file of any format. Each reader is imported when it is needed, so that MIR pays for no other."""
+
+from __future__ import annotations
 
 import os
+import re
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, TypedDict, Unpack
 
 from waitkit import files
-from waitkit.program.model import Program
+from waitkit.errors import WaitkitError, unknown
+from waitkit.formats.detection import kind_of
+from waitkit.program.model import Program, Resources
+
+if TYPE_CHECKING:
+    from waitkit.formats.triton import CompiledKernel
+
+SAMPLE_PREFIX = "sample:"
+
+
+class Options(TypedDict, total=False):
+    function: str | None  # keep only this one
+    include_dirs: files.FilePath | Iterable[files.FilePath] | None  # searched after the file's own folder
+    defsyms: Mapping[str, int | str] | Iterable[str] | None  # {"N": 4} or ["N=4"]; macros, for OpenCL
+    allow_unknown: bool  # read on past an instruction that no table knows
+    final: bool  # compile IR and OpenCL to assembly, instead of stopping before the pass
+    llc: files.FilePath | None  # compile them with this llc
 
 
 def load(
-    source: files.FilePath, mcpu: str | None = None, mattr: str | None = None, *, function: str | None = None
+    source: files.FilePath | CompiledKernel,
+    mcpu: str | None = None,
+    mattr: str | None = None,
+    **options: Unpack[Options],
 ) -> Program:
-    """Read a file, or standard input for `-`. `mcpu` and `mattr` apply where the file does not say."""
-    path = "<stdin>" if source == "-" else os.fspath(source)
-    if path.startswith("sample:"):
-        from waitkit.formats.samples import sample
+    """Read MIR, assembly, a code object, an offload bundle, LLVM IR, OpenCL or a thread trace.
 
-        program = sample(path.removeprefix("sample:"), mcpu, mattr)
-    else:
-        program = load_bytes(files.read_bytes(source), path, mcpu, mattr)
+    `source` is a file, `-` for standard input, `sample:NAME`, or a Triton kernel or its cache folder. `mcpu` and
+    `mattr` apply where the file does not say. The options are `function`, `include_dirs`, `defsyms`,
+    `allow_unknown`, `final` (compile IR and OpenCL to assembly, not to MIR before the pass) and `llc`.
+    """
+    if not isinstance(source, str | os.PathLike):
+        if not hasattr(source, "asm"):
+            raise WaitkitError(f"cannot load a {type(source).__name__}: give a path or a compiled Triton kernel")
+        from waitkit.formats.triton import read_kernel
+
+        path, data, own_launch = read_kernel(source)
+        return load_bytes(data, path, mcpu, mattr, launch=own_launch, **options)
+    path = os.fspath(source)
+    if path.startswith(SAMPLE_PREFIX) and not os.path.exists(path):
+        from waitkit.formats.samples import read_sample
+
+        data, mcpu = read_sample(path.removeprefix(SAMPLE_PREFIX), mcpu)
+        return load_bytes(data, path, mcpu, mattr, **options)
+    if "\n" in path and not os.path.exists(path):
+        raise WaitkitError("load() takes a path; for the text itself, use loads()")
+    if os.path.isdir(os.path.expanduser(path)):
+        path = _only_input(path)
+    data, launch = read_source(path)
+    return load_bytes(data, "<stdin>" if path == "-" else path, mcpu, mattr, launch=launch, **options)
+
+
+def loads(text: str, mcpu: str | None = None, mattr: str | None = None, **options: Unpack[Options]) -> Program:
+    """Read code from a string, as `load` does from a file."""
+    return load_bytes(files.encode(text), "<string>", mcpu, mattr, **options)
+
+
+def read_source(path: str) -> tuple[bytes, Resources | None]:
+    """What `load_bytes` needs from the file system: the content, and for a file in Triton's cache its `launch`."""
+    data = files.read_bytes(path)
+    if path.endswith(".mir"):
+        return data, None
+    from waitkit.formats.triton import cached_launch
+
+    return data, cached_launch(path)
+
+
+def load_bytes(
+    data: bytes,
+    path: str,
+    mcpu: str | None = None,
+    mattr: str | None = None,
+    *,
+    launch: Resources | None = None,
+    **options: Unpack[Options],
+) -> Program:
+    """Read the content of a file. `path` names it in messages, and need not exist unless the code includes others."""
+    for name in options.keys() - Options.__optional_keys__:
+        raise unknown("option", name, Options.__annotations__)
+    try:
+        program = _read(data, path, mcpu or None, mattr, options)
+    except WaitkitError as error:
+        raise error.at(path) from None
+    if launch:
+        from waitkit.formats.triton import launched
+
+        program = launched(program, launch)
+    function = options.get("function")
     return program.select(function) if function else program
 
 
-def load_bytes(data: bytes, path: str, mcpu: str | None = None, mattr: str | None = None) -> Program:
-    if b"\nbody:" in data:
-        from waitkit.formats.mir.reader import read_mir
+def find_inputs(folder: files.FilePath) -> list[str]:
+    """Every file under `folder` that holds GPU code, in order. Finding none is an error."""
+    from waitkit.formats.folders import list_inputs
 
-        return read_mir(files.decode(data), path, mcpu, mattr)
-    from waitkit.formats.assembly.reader import read_assembly
+    return list_inputs(folder)
 
-    return read_assembly(files.decode(data), path, mcpu, mattr)
+
+def _only_input(folder: str) -> str:
+    first, *others = find_inputs(folder)
+    if others:
+        raise WaitkitError(f"this folder holds {len(others) + 1} inputs; name one, such as {first}", folder)
+    return first
+
+
+def _read(data: bytes, path: str, mcpu: str | None, mattr: str | None, options: Options) -> Program:
+    allow_unknown = options.get("allow_unknown", False)
+    match kind_of(data, path):
+        case "mir":
+            return _read_mir(files.decode(data), path, mcpu, mattr)
+        case "assembly":
+            return _read_assembly(files.decode(data), path, mcpu, mattr, options)
+        case "trace":
+            from waitkit.formats.trace import read_trace
+
+            return read_trace(files.decode(data), path, mcpu, mattr, allow_unknown=allow_unknown)
+        case "object":
+            from waitkit.formats.code_objects import read_objects
+
+            return read_objects(data, path, mcpu, mattr, allow_unknown=allow_unknown)
+        case "opencl":
+            from waitkit.formats.compilers import compile_opencl
+
+            ir = compile_opencl(data, path, mcpu, mattr, _include_dirs(path, options), _definitions(options))
+            return _compile(ir, path, mcpu, mattr, options)
+        case "ir":
+            return _compile(data, path, mcpu, mattr, options)
+
+
+def _read_mir(text: str, path: str, mcpu: str | None, mattr: str | None) -> Program:
+    from waitkit.formats.mir.reader import read_mir
+
+    return read_mir(text, path, mcpu, mattr)
+
+
+def _read_assembly(text: str, path: str, mcpu: str | None, mattr: str | None, options: Options) -> Program:
+    from waitkit.formats.assembly.reader import NeedsAssembler, read_assembly
+
+    allow_unknown = options.get("allow_unknown", False)
+    try:
+        return read_assembly(text, path, mcpu, mattr, allow_unknown=allow_unknown)
+    except NeedsAssembler as reason:
+        from waitkit.formats.macros import Assembler
+
+        assembler = Assembler(text, path, mcpu, mattr, reason)
+        return assembler.read(_include_dirs(path, options), _definitions(options), allow_unknown=allow_unknown)
+
+
+def _compile(ir: bytes, path: str, mcpu: str | None, mattr: str | None, options: Options) -> Program:
+    from waitkit.formats.compilers import compile_ir
+
+    final = options.get("final", False)
+    text, target = compile_ir(ir, path, mcpu, mattr, final=final, llc=options.get("llc"))
+    try:
+        if final:
+            return _read_assembly(text, path, target.mcpu, target.mattr, options)
+        return _read_mir(text, path, target.mcpu, target.mattr)
+    except WaitkitError as error:
+        place = f"at line {error.line} of" if error.line else "in"
+        raise WaitkitError(f"{error.cause} ({place} llc's output)") from None
+
+
+def _include_dirs(path: str, options: Options) -> list[str]:
+    given = options.get("include_dirs") or []
+    folders = [os.path.dirname(path), *([given] if isinstance(given, str | os.PathLike) else given)]
+    return [os.path.abspath(os.path.expanduser(folder)) for folder in folders]
+
+
+def _definitions(options: Options) -> list[str]:
+    given = options.get("defsyms") or []
+    if isinstance(given, Mapping):
+        given = [f"{name}={int(value) if isinstance(value, bool) else value}" for name, value in given.items()]
+    definitions = [given] if isinstance(given, str) else list(given)
+    for definition in definitions:
+        if not re.fullmatch(r"[A-Za-z_.$][\w.$]*=.+", definition):
+            raise WaitkitError(f"expected NAME=VALUE to define a symbol, not {definition!r}")
+    return definitions

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from waitkit import files
 from waitkit.errors import WaitkitError, unknown
-from waitkit.formats.load import load_bytes
+from waitkit.formats.load import SAMPLE_PREFIX, load_bytes
 from waitkit.isa.processors import PROCESSORS, target
 from waitkit.program.model import Program
 
@@ -65,10 +65,16 @@ def _choose(name: str, mcpu: str | None) -> _Sample:
     return builds[target(mcpu).mcpu]
 
 
+def read_sample(name: str, mcpu: str | None) -> tuple[bytes, str]:
+    """A sample's content and its processor."""
+    chosen = _choose(name, mcpu)
+    return chosen.read(), mcpu or chosen.mcpu
+
+
 def sample(name: str, mcpu: str | None = None, mattr: str | None = None) -> Program:
     """A bundled kernel. Without `mcpu` it is the build for gfx942, or else the one for the oldest processor."""
-    chosen = _choose(name, mcpu)
-    return load_bytes(chosen.read(), f"sample:{name}", mcpu or chosen.mcpu, mattr)
+    data, mcpu = read_sample(name, mcpu)
+    return load_bytes(data, SAMPLE_PREFIX + name, mcpu, mattr)
 
 
 def _first_comment(entry: _Sample) -> str:

@@ -1,0 +1,81 @@
+"""`waitkit lab`: open the notebooks in JupyterLab."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+from waitkit import files
+from waitkit.cli.output import note
+from waitkit.errors import WaitkitError
+from waitkit.formats.samples import bundled
+
+DEFAULT_FOLDER = "waitkit-notebooks"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    # With no character to start an option, every word reaches `_parse`, which can pass on those it does not know.
+    parser.prefix_chars = "\0"
+    parser.add_argument("words", nargs="*")
+
+
+def _parse(words: list[str]) -> tuple[argparse.Namespace, list[str]]:
+    parser = argparse.ArgumentParser(
+        prog="waitkit lab",
+        description="open the notebooks in JupyterLab",
+        epilog="Other options, such as --no-browser or --port 8899, go to JupyterLab.",
+        allow_abbrev=False,
+    )
+    parser.add_argument(
+        "--dir",
+        metavar="FOLDER",
+        help=f"keep your copy of the notebooks here (default: ./{DEFAULT_FOLDER}; in a checkout, its own notebooks/)",
+    )
+    return parser.parse_known_args(words)
+
+
+def copy_notebooks(originals: Path, folder: Path) -> None:
+    """Copy each file that `folder` lacks. One that is there may hold the user's edits, and stays."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise WaitkitError(f"cannot make this folder: {error.strerror}", str(folder)) from None
+    for original in sorted(originals.iterdir()):
+        if original.is_file() and not original.name.startswith(".") and not os.path.lexists(folder / original.name):
+            files.write(folder / original.name, original.read_bytes())
+
+
+def notebook_folder(chosen: str | None) -> Path:
+    originals = Path(bundled("notebooks"))
+    in_checkout = (originals.parent / "pyproject.toml").is_file()
+    if in_checkout and chosen is None:
+        return originals
+    folder = Path(chosen or DEFAULT_FOLDER).expanduser().absolute()
+    copy_notebooks(originals, folder)
+    return folder
+
+
+def jupyter_command(folder: Path, options: list[str]) -> list[str]:
+    # Said outright, since a Jupyter configuration file may listen on every address. Jupyter refuses a repeated option.
+    defaults = {
+        "--ip=127.0.0.1": ("--ip", "--ServerApp.ip"),
+        f"--notebook-dir={folder}": ("--notebook-dir", "--ServerApp.root_dir"),
+        "--allow-root": ("--allow-root", "--ServerApp.allow_root"),
+    }
+    given = {option.partition("=")[0] for option in options}
+    kept = [default for default, spellings in defaults.items() if given.isdisjoint(spellings)]
+    # -P: a file in the current folder must not stand in for a module.
+    return [sys.executable, "-P", "-m", "jupyterlab", *kept, *options]
+
+
+def run(args: argparse.Namespace) -> int:
+    own, passed_on = _parse(args.words)
+    folder = notebook_folder(own.dir)
+    note(f"notebooks are in {folder}")
+    command = jupyter_command(folder, passed_on)
+    if os.name == "posix":
+        # Jupyter takes over this process, so that Ctrl-C and `kill` reach it.
+        os.execv(command[0], command)
+    import subprocess
+
+    return subprocess.call(command)

@@ -1,0 +1,81 @@
+"""What format a file is in, from its content. Its suffix only settles what the content leaves open."""
+
+import os
+import re
+from typing import Literal
+
+from waitkit.errors import WaitkitError
+
+Kind = Literal["mir", "assembly", "trace", "ir", "opencl", "object"]
+
+ELF_MAGIC = b"\x7fELF"
+BUNDLE_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
+COMPRESSED_BUNDLE_MAGIC = b"CCOB"
+BITCODE_MAGICS = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
+
+_UNREADABLE = {
+    (b"\xff\xfe", b"\xfe\xff"): "this is UTF-16 text; save it as UTF-8",
+    (b"\x1f\x8b", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"PK\x03\x04"): "this is a compressed file; unpack it first",
+    (b"!<arch>\n",): "this is a static library; take out its objects with `ar x`",
+}
+_BY_SUFFIX: dict[str, Kind] = {".mir": "mir", ".ll": "ir", ".llir": "ir", ".cl": "opencl"}
+
+# Each pattern starts with a literal, which the regular expression engine skips to quickly.
+_MIR = rb"\n[ \t]*body:[ \t]*[|>]"
+_OTHER_KINDS: list[tuple[Kind, bytes]] = [
+    ("mir", rb"\n--- \|[ \t]*\r?\n|\nname: +\S|\n[ \t]*bb\.\d+[^\n]*:[^\n]*\n\s*(?:\$|[A-Z]|liveins|successors)"),
+    ("ir", rb"\n[ \t]*(?:define [^\n]*@[^\n]*\(|target triple = )"),
+]
+_ASSEMBLY = rb"(?i)\n[ \t]*\.[a-z]\w*\s|(?<![\w$%.])(?:[sv]|ds|t?buffer|global|flat|scratch|image)_[a-z0-9]"
+_STATEMENT = rb"(?i)\n[ \t]*(?:\.[a-z]\w*\s|(?:[sv]|ds|t?buffer|global|flat)_\w+(?:[ \t]+[a-z][^\n;]*)?\r?\n)"
+_OPENCL = rb"\b(?:__)?kernel\b[^;{}]{0,200}?\bvoid\b|__builtin_amdgcn_\w+\s*\("
+_MIR_INSTRUCTION = rb"\n[ \t]*(?:renamable |\$[vsa]gpr\d)|, implicit \$exec"
+
+
+def _could_be_trace(text: bytes) -> bool:
+    """Spares other formats the import of the trace reader."""
+    return bool(re.match(rb"\s*[\[{]", text)) or b"hitcount" in text[:4096].lower()
+
+
+def _kind_of_text(data: bytes, path: str) -> Kind:
+    text = b"\n%b\n" % data.removeprefix(b"\xef\xbb\xbf")
+    if text.isspace():
+        raise WaitkitError("the file is empty", path, 1)
+    if re.search(_MIR, text):
+        return "mir"
+    if _could_be_trace(text):
+        from waitkit.formats.trace import is_trace
+
+        if is_trace(data.decode(errors="replace")):
+            return "trace"
+    for kind, pattern in _OTHER_KINDS:
+        if re.search(pattern, text):
+            return kind
+    suffix = os.path.splitext(path)[1].lower()
+    if suffix == ".cl":
+        return "opencl"
+    if not re.search(_STATEMENT, text):
+        if b"__global__" in text:
+            raise WaitkitError("this is HIP source; compile it with `hipcc --save-temps` and load the .s file", path, 1)
+        if re.search(_OPENCL, text):
+            return "opencl"
+        if re.search(_MIR_INSTRUCTION, text):
+            return "mir"
+    if re.search(_ASSEMBLY, text):
+        return "assembly"
+    if suffix in _BY_SUFFIX:
+        return _BY_SUFFIX[suffix]
+    raise WaitkitError("this text is not MIR, AMDGPU assembly, LLVM IR, OpenCL or a thread trace", path, 1)
+
+
+def kind_of(data: bytes, path: str) -> Kind:
+    if data.startswith((ELF_MAGIC, BUNDLE_MAGIC, COMPRESSED_BUNDLE_MAGIC)):
+        return "object"
+    if data.startswith(BITCODE_MAGICS):
+        return "ir"
+    for magics, cause in _UNREADABLE.items():
+        if data.startswith(magics):
+            raise WaitkitError(cause, path)
+    if b"\0" in data[:8192]:
+        raise WaitkitError("this binary file is not a code object, an offload bundle or LLVM bitcode", path)
+    return _kind_of_text(data, path)
