@@ -1,0 +1,373 @@
+"""What one instruction waits for, what must be over before it issues, and what it puts in flight."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from waitkit.checking import hardware as facts
+from waitkit.checking.hardware import Queue, Role, hardware
+from waitkit.checking.state import (
+    ALWAYS_GDS,
+    GDS,
+    INVALIDATE,
+    LDS_DMA,
+    LDS_WRITE,
+    REGISTERS,
+    SHARED,
+    WRITE_BACK,
+)
+from waitkit.isa import registers
+from waitkit.isa.counters import BVH, DS, EXP, KM, LOAD, SAMPLE, STORE, VA_VDST, VM_VSRC, Counts, X
+from waitkit.isa.opcodes import VECTOR_MEMORY
+from waitkit.isa.processors import Target
+from waitkit.isa.registers import EXEC, M0, MODE, NULL, SCC, VCC, VECTOR, Units
+from waitkit.program.instruction import FLAT, LOCAL, PRIVATE, Instruction
+
+# The registers that an instruction can really use without naming them. Other implicit operands are liveness notes.
+_UNNAMED = VCC | EXEC | M0 | SCC
+_ARGUMENT_SCALARS = registers.numbered("s", 0, 106) | VCC
+
+# A callee begins with a wait for these, and ends with one. Stores and async copies may cross a call.
+_CONVENTION = (LOAD, SAMPLE, BVH, DS, KM, EXP)
+
+_SPECIAL_SCALARS = ("S_BARRIER", "S_GET_BARRIER_STATE", "S_WAIT", *facts.REPLAY_DRAINS)
+
+
+class Demand(NamedTuple):
+    """No operation in flight may hold one of `bits`."""
+
+    rule: str
+    bits: int
+    role: Role | None = None  # only in queues of this role
+    spared: Collection[Queue] = ()
+    counts: Counts | None = None  # only on these counters, and beyond this many operations
+    origin: int | None = None  # the line that asks for it, if not the instruction's own
+
+
+Entry = tuple[Queue, int | None, int]  # the arguments of `state.issue`
+
+
+class Effect(NamedTuple):
+    """The parts take effect in this order."""
+
+    waits: Counts | None = None
+    drains: Sequence[Queue] = ()
+    demands: Sequence[Demand] = ()
+    completes: Counts | None = None
+    entries: Sequence[Entry] = ()
+    mark: int = 0  # for an async mark, the argument of `state.mark`
+
+
+NOTHING = Effect()
+
+
+@cache
+def is_plain(name: str, family: str, traits: frozenset[str]) -> bool:
+    """Whether an opcode does no more than read and write registers."""
+    if family in ("valu", "generic"):
+        return "vinterp" not in traits
+    return family == "salu" and not traits & {"call", "return", "branch"} and not name.startswith(_SPECIAL_SCALARS)
+
+
+def operands(instruction: Instruction) -> tuple[Units, Units]:
+    """The registers that the hardware reads and writes."""
+    opcode = instruction.opcode
+    if "meta" in opcode.traits or opcode.name == "BUNDLE":
+        return 0, 0
+    indexed = "MOVREL" in opcode.name or "_indirect" in opcode.name
+    # The implicit operands of a call or a return are arguments, which the other side waits for.
+    unnamed = REGISTERS if indexed else 0 if "call" in opcode.traits or "return" in opcode.traits else _UNNAMED
+    reads = writes = 0
+    sources = []
+    for operand in instruction.operands:
+        if not operand.units:
+            continue
+        if operand.implicit:
+            reads |= 0 if operand.undef else operand.reads & unnamed
+            writes |= operand.writes & unnamed
+        elif operand.writes:
+            writes |= operand.writes
+        else:
+            sources.append(operand)
+    if "tied-unread" in opcode.traits and sources and registers.widened(sources[-1].reads) & writes:
+        sources.pop()
+    for operand in sources:
+        if not operand.undef:
+            reads |= operand.reads
+    return reads ^ reads & (NULL | MODE), writes ^ writes & (NULL | MODE)
+
+
+def is_private(instruction: Instruction) -> bool:
+    """Whether only the lane itself can see the memory."""
+    if instruction.accesses:
+        return all(access.space == PRIVATE for access in instruction.accesses)
+    return instruction.opcode.family == "scratch" and "lds-dma" not in instruction.opcode.traits
+
+
+def is_gds(instruction: Instruction) -> bool:
+    return "always-gds" in instruction.opcode.traits or bool(instruction.fields.get("gds"))
+
+
+def is_async(instruction: Instruction) -> bool:
+    """Whether the code says that marks, and not the compiler, order this DMA."""
+    traits = instruction.opcode.traits
+    return "async" in traits or "tensor" in traits or bool(instruction.fields.get("async"))
+
+
+def _stores_registers(instruction: Instruction) -> bool:
+    _, family, traits, _ = instruction.opcode
+    return family in VECTOR_MEMORY and "store" in traits and "lds-dma" not in traits and "sampler" not in traits
+
+
+def _writes_back(instruction: Instruction) -> bool:
+    name = instruction.opcode.name
+    if name == "BUFFER_WBL2":
+        return True
+    # At the scope of one compute unit, which is the default, there is no cache to write back.
+    return name in facts.WRITE_BACKS and (bool(instruction.immediate) or "scope_" in _wider_scope(instruction.text))
+
+
+def _wider_scope(text: str) -> str:
+    return text.lower().replace("scope_cu", "")
+
+
+class Semantics:
+    """The effects of instructions on one target, in one scheduling mode."""
+
+    def __init__(self, target: Target, expert: bool, flat_reaches_lds: bool) -> None:
+        self.target = target
+        self.hardware = hardware(target)
+        self.expert = expert
+        self.flat_reaches_lds = flat_reaches_lds  # where the instruction does not say
+        self.replays = target.has("xcnt")
+        self.widens = target.has("d16-write-vgpr32")
+        self.special: dict[Instruction, Effect | None] = {}  # None for an instruction that puts nothing in flight
+
+    def classify(self, instruction: Instruction) -> Effect | None:
+        opcode = instruction.opcode
+        plain = is_plain(opcode.name, opcode.family, opcode.traits) and not (self.expert and opcode.family == "valu")
+        effect = self.special[instruction] = None if plain else self.effect(instruction)
+        return effect
+
+    def effect(self, instruction: Instruction, tokens: int = 0) -> Effect:
+        """`tokens` are held until the instruction finishes, beside those that it has anyway."""
+        opcode = instruction.opcode
+        if opcode.name.startswith("S_WAIT"):
+            return Effect(self._waits(instruction))
+        reads, writes = operands(instruction)
+        if opcode.family in ("valu", "generic"):
+            return self._alu(instruction, reads, writes)
+        if opcode.family == "salu":
+            return self._scalar(instruction, reads, writes)
+        return self._memory(instruction, reads, writes, tokens)
+
+    def entry(self) -> Effect:
+        """What a caller may leave in flight."""
+        foreign = self.hardware.foreign
+        held = dict.fromkeys((LOAD, DS, STORE), SHARED)
+        held[LOAD] |= VECTOR
+        held[DS] |= VECTOR
+        scalar = self.hardware.counter_of["scalar"]
+        held[scalar] = held.get(scalar, SHARED) | _ARGUMENT_SCALARS
+        if self.target.has("images"):
+            held |= {SAMPLE: VECTOR | SHARED, BVH: VECTOR | SHARED, EXP: VECTOR}
+        return Effect(entries=[(foreign[counter], bits, 1) for counter, bits in held.items() if counter in foreign])
+
+    def lds_half(self, instruction: Instruction) -> bool:
+        """Whether a flat access may go to LDS."""
+        if self.target.has("tgsplit") or "lgkm" not in instruction.opcode.traits:
+            return False
+        if not instruction.accesses:
+            return self.flat_reaches_lds
+        return any(
+            a.space == LOCAL or (a.space == FLAT and LOCAL not in a.excluded_spaces) for a in instruction.accesses
+        )
+
+    def _waits(self, instruction: Instruction) -> Counts | None:
+        name = instruction.opcode.name
+        # gfx12 keeps the old opcode, ignores its operand and waits for everything.
+        if name == "S_WAIT_IDLE" or (name == "S_WAITCNT" and self.target.has("split-counters")):
+            return dict.fromkeys(self.target.limits, 0)
+        return instruction.wait
+
+    def _alu(self, instruction: Instruction, reads: Units, writes: Units) -> Effect:
+        is_valu = instruction.opcode.family == "valu"
+        waits = None
+        if (count := instruction.fields.get("waitexp", 7)) < 7:
+            waits = {EXP: count}
+        widen = self.widens and is_valu
+        demands = [
+            Demand("register-raw", registers.widened(reads) if widen else reads, "result"),
+            Demand("register-waw", registers.widened(writes) if widen else writes, "result"),
+            Demand("register-war", writes, "source"),
+        ]
+        entries = self._alu_entries(instruction, reads, writes) if self.expert and is_valu else ()
+        return Effect(waits, (), demands, None, entries)
+
+    def _alu_entries(self, instruction: Instruction, reads: Units, writes: Units) -> list[Entry]:
+        traits = instruction.opcode.traits
+        stream = next((stream for trait, stream in facts.ALU_UNITS.items() if trait in traits), "alu")
+        # A scaled matrix instruction is two instructions to the hardware.
+        steps = 2 if "scaled-matrix" in traits else 1
+        results, sources = self.hardware.alu[stream]
+        entries: list[Entry] = [(results, writes & VECTOR, steps), (sources, reads & VECTOR, steps)]
+        if stream == "alu-matrix" and self.replays and writes.bit_count() >= 2 * facts.ORDERING_MATRIX_REGISTERS:
+            others = [pair for other, pair in self.hardware.alu.items() if other != stream]
+            entries += [(queue, None, 1) for pair in others for queue in pair]
+        return entries
+
+    def _scalar(self, instruction: Instruction, reads: Units, writes: Units) -> Effect:
+        name, traits = instruction.opcode.name, instruction.opcode.traits
+        hardware = self.hardware
+        waits: Counts = {}
+        if self.replays and (traits & {"branch", "call", "return"} or name.startswith(facts.REPLAY_DRAINS)):
+            waits[X] = 0
+        demands = [
+            Demand("register-raw", reads, "result"),
+            Demand("register-waw", writes, "result"),
+            Demand("register-war", writes, "source"),
+        ]
+        if "call" in traits:
+            stores = [(hardware.foreign[STORE], SHARED, 1)] if STORE in hardware.foreign else []
+            return Effect(waits, (), demands, dict.fromkeys((*_CONVENTION, VA_VDST, VM_VSRC), 0), stores)
+        if "return" in traits and not name.startswith(("S_ENDPGM", "S_CODE_END")):
+            demands.append(Demand("calling-convention", REGISTERS | SHARED, counts=dict.fromkeys(_CONVENTION, 0)))
+        if name == "S_BARRIER" and self.target.has("auto-waitcnt-before-barrier"):
+            waits |= dict.fromkeys((*_CONVENTION, STORE), 0)
+        if name == "S_BARRIER" or name.startswith("S_BARRIER_SIGNAL"):
+            demands.append(Demand("barrier", LDS_WRITE))
+        drains = [hardware.scc(instruction.immediate)] if name == "S_BARRIER_WAIT" else []
+        entries: list[Entry] = []
+        if name.startswith(facts.SCC_WRITERS):
+            entries = [(hardware.scc(instruction.immediate), SCC, 1)]
+        elif name.startswith(("S_SENDMSG", "S_GET_BARRIER_STATE")):
+            entries = self._entries({"message" if name.startswith("S_SENDMSG") else "scalar": writes}, {})
+        return Effect(waits, drains, demands, None, entries)
+
+    def _memory(self, instruction: Instruction, reads: Units, writes: Units, tokens: int) -> Effect:
+        kinds = self._result_kinds(instruction)
+        tokens |= self._tokens(instruction)
+        results = dict.fromkeys(kinds, writes | tokens)
+        if "store" in traits and "lds-dma" not in traits:
+            results |= {kind: results[kind] | LDS_WRITE for kind in kinds if kind in ("lds", "flat-lds")}
+        sources = self._held_sources(instruction, reads)
+        entries = self._entries(results, sources)
+
+        hardware = self.hardware
+        spared = self._written_in_order(instruction, kinds)
+        # The later of two vector accesses is translated later, so its result cannot spoil a replay of the earlier.
+        translated_before = [hardware.sources["vector-replay"]] if "vector-replay" in sources else []
+        demands = [
+            Demand("register-raw", reads, "result"),
+            Demand("register-waw", writes, "result", spared),
+            Demand("register-war", writes, "source", translated_before),
+        ]
+        if self.widens and (other_halves := registers.widened(writes) ^ writes):
+            demands.append(Demand("register-waw", other_halves, "result", [hardware.results[kind] for kind in kinds]))
+        if self.expert:
+            demands += [
+                Demand("register-raw", reads, "alu-result"),
+                Demand("register-waw", writes, "alu-result"),
+                Demand("register-war", writes, "alu-source"),
+            ]
+        if "always-gds" in instruction.opcode.traits:
+            demands.append(Demand("always-gds", GDS, spared=[hardware.results["gds"]]))
+            demands.append(Demand("gds-order", GDS))
+        if tokens & SHARED and _stores_registers(instruction):
+            demands.append(Demand("write-back", WRITE_BACK))
+
+        # An instruction that would overflow a counter stalls until there is room.
+        counters = {queue.counter for queue, _, steps in entries if steps}
+        waits = {counter: self.target.limits[counter] - 1 for counter in hardware.stalling if counter in counters}
+        # Scalar and vector accesses are never in translation together.
+        pairs = (("vector-replay", "scalar-replay"), ("scalar-replay", "vector-replay"))
+        drains = [hardware.sources[other] for own, other in pairs if own in sources]
+        return Effect(waits, drains, [demand for demand in demands if demand.bits], None, entries)
+
+    def _result_kinds(self, instruction: Instruction) -> list[str]:
+        """The result queues that an instruction joins."""
+        name, family, traits, _ = instruction.opcode
+        if "async" in traits or "tensor" in traits:
+            return ["async" if "async" in traits else "tensor"]
+        if family == "ds":
+            return ["gds", "any-lgkm"] if is_gds(instruction) else ["lds"]
+        if family not in VECTOR_MEMORY:
+            return {"smem": ["scalar"], "ldsdir": ["lds-direct"]}.get(family, [])
+        if "cache" in traits:
+            return [facts.CACHE_STREAMS[name]] if name in facts.CACHE_STREAMS else []
+        if "vm" not in traits:
+            return []
+        kind = "bvh" if "bvh" in traits else "sample" if "sampler" in traits else "load"
+        if "point-sample" in traits and self.target.has("point-sample-accel"):
+            kind = "point-sample"
+        if self.target.has("vscnt") and ("atomic-no-return" in traits or ("store" in traits and "load" not in traits)):
+            kind = "store"
+        if family != "flat" or not self.lds_half(instruction):
+            return [kind]
+        if instruction.accesses and all(access.space == LOCAL for access in instruction.accesses):
+            return ["lds"]
+        return [kind, "lds"] if self.target.has("flat-counts-in-order") else ["flat-memory", "flat-lds"]
+
+    def _tokens(self, instruction: Instruction) -> int:
+        traits = instruction.opcode.traits
+        if "cache" in traits:
+            if _writes_back(instruction):
+                return SHARED | WRITE_BACK
+            return INVALIDATE if instruction.opcode.name == "GLOBAL_INV" else 0
+        touches_memory = ("load" in traits or "store" in traits) and "PREFETCH" not in instruction.opcode.name
+        tokens = SHARED if touches_memory and not is_private(instruction) else 0
+        if "writes-lds" in traits and not is_async(instruction):
+            tokens |= LDS_DMA
+        if instruction.opcode.family == "ds" and is_gds(instruction):
+            tokens |= GDS | ALWAYS_GDS if "always-gds" in traits else GDS
+        return tokens
+
+    def _held_sources(self, instruction: Instruction, reads: Units) -> dict[str, int]:
+        """The source queues that an instruction joins, and what it holds in each."""
+        family, traits = instruction.opcode.family, instruction.opcode.traits
+        vectors = reads & VECTOR
+        held = {}
+        if family == "export":
+            target = instruction.fields.get("target", 0)
+            stream = next((name for name, targets in facts.EXPORT_TARGETS.items() if target in targets), "export-other")
+            held[stream] = vectors | EXEC | SHARED
+        elif family == "ds" and is_gds(instruction):
+            held["gds-read"] = vectors | EXEC
+        elif self.target.has("store-data-lock") and _stores_registers(instruction):
+            held["store-read"] = next((o.units for o in instruction.operands if o.units & VECTOR), 0) & vectors
+        if self.replays and family == "smem":
+            held["scalar-replay"] = reads | SHARED
+        elif self.replays and family in VECTOR_MEMORY and "vm" in traits and "cache" not in traits:
+            held["vector-replay"] = reads | EXEC | SHARED
+        if self.expert and "cache" not in traits and (family == "ds" or family in VECTOR_MEMORY):
+            held["ds-read" if family == "ds" else "buffer-read" if family in ("buffer", "image") else "flat-read"] = (
+                vectors
+            )
+        return held
+
+    def _written_in_order(self, instruction: Instruction, kinds: list[str]) -> list[Queue]:
+        """The queues whose results arrive before this instruction's, so that it may overwrite them without a wait."""
+        results = self.hardware.results
+        if instruction.opcode.family == "flat" and len(kinds) > 1:
+            return []
+        if kinds == ["lds"]:
+            return [results["lds"]]
+        if not self.target.has("vmem-write-vgpr-in-order") or kinds not in (["load"], ["sample"], ["bvh"]):
+            return []
+        # The lanes of a flat load that went to memory share the route of plain loads.
+        return [results[kinds[0]], results["flat-memory"]] if kinds == ["load"] else [results[kinds[0]]]
+
+    def _entries(self, results: dict[str, int], sources: dict[str, int]) -> list[Entry]:
+        hardware = self.hardware
+        held = {hardware.results[kind]: bits for kind, bits in results.items()}
+        if "any-lgkm" in results:
+            held[hardware.results["any-lgkm"]] = GDS
+        streams = {queue.stream for queue in held}.union(sources)
+        if any(queue.counter == DS for queue in held):
+            streams.add("any-lgkm")
+        for stream, bits in sources.items():
+            held |= dict.fromkeys(hardware.sources[stream].group, bits)
+        entries = [(queue, held.pop(queue, None), 1) for stream in streams for queue in hardware.queues_of[stream]]
+        return [*entries, *((queue, bits, 0) for queue, bits in held.items())]

@@ -1,0 +1,173 @@
+"""What the hardware guarantees about operations in flight. docs/checker.md gives the source of each table.
+
+A counter only says how many operations are outstanding. What a count proves depends on which of them finish in issue
+order: those form a `Stream`. If an operation and `n` younger ones of its stream are outstanding, the counter is above
+`n`, whatever else it counts. So a wait for `n` retires every operation that has `n` younger ones in its stream.
+"""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Literal, NamedTuple
+
+from waitkit.isa.counters import ASYNC, BVH, DS, EXP, KM, LOAD, SAMPLE, STORE, TENSOR, VA_VDST, VM_VSRC, Counter, X
+from waitkit.isa.processors import Target
+
+
+class Stream(NamedTuple):
+    counters: tuple[Counter, ...]  # the first one that the target has counts it
+    in_order: bool = True
+
+
+STREAMS = {
+    "load": Stream((LOAD,)),
+    "sample": Stream((SAMPLE,)),
+    "bvh": Stream((BVH,)),
+    "store": Stream((STORE,)),
+    "lds": Stream((DS,)),
+    "gds": Stream((DS,)),
+    "async": Stream((ASYNC,)),
+    "tensor": Stream((TENSOR,)),
+    "message": Stream((KM, DS)),
+    "scalar": Stream((KM, DS), in_order=False),
+    "barrier": Stream((KM, DS), in_order=False),
+    # Before gfx10, the half of a flat access that has nothing to do reports back early.
+    "flat-memory": Stream((LOAD,), in_order=False),
+    "flat-lds": Stream((DS,), in_order=False),
+    # No order of the hardware's: the count that LLVM uses before an always-GDS instruction.
+    "any-lgkm": Stream((DS,)),
+    "lds-direct": Stream((EXP,)),
+    "export-position": Stream((EXP,)),
+    "export-parameter": Stream((EXP,)),
+    "export-other": Stream((EXP,)),
+    "gds-read": Stream((EXP,)),
+    "store-read": Stream((EXP,)),
+    "vector-replay": Stream((X,)),
+    "scalar-replay": Stream((X,), in_order=False),
+    "flat-read": Stream((VM_VSRC,)),
+    "buffer-read": Stream((VM_VSRC,)),
+    "ds-read": Stream((VM_VSRC,)),
+    "alu": Stream((VA_VDST,)),
+    "alu-matrix": Stream((VA_VDST,)),
+    "alu-trans": Stream((VA_VDST,)),
+    "alu-double": Stream((VA_VDST,)),
+}
+
+# The first trait that an ALU instruction has gives its stream.
+ALU_UNITS = {"xdl": "alu-matrix", "trans": "alu-trans", "dp": "alu-double", "dp-unflagged": "alu-double"}
+ALU_STREAMS = ("alu", "alu-matrix", "alu-trans", "alu-double")
+
+# Streams in which operations read their sources, and those in which the same operations finish. One that has finished
+# has read its sources, and so have all that read before it.
+FINISH_IN = {
+    "export-position": (),
+    "export-parameter": (),
+    "export-other": (),
+    "gds-read": ("gds",),
+    "store-read": ("load",),
+    "vector-replay": ("load", "store", "async"),
+    "scalar-replay": ("scalar",),
+    "flat-read": ("load", "store", "async", "lds"),
+    "buffer-read": ("load", "store", "sample", "bvh"),
+    "ds-read": ("lds", "async"),
+}
+
+# Vector memory results reach their registers by one of these routes. A point sample may take either of the first two.
+ROUTES = ("load", "sample", "bvh", "point-sample")
+
+EXPORT_TARGETS = {"export-position": range(12, 17), "export-parameter": range(32, 64)}
+
+# The stream that counts each cache operation. No source says that the older invalidations are counted at all.
+CACHE_STREAMS = {
+    "BUFFER_INV": "load",
+    "BUFFER_WBL2": "load",
+    "GLOBAL_INV": "load",
+    "GLOBAL_WB": "store",
+    "GLOBAL_WBINV": "store",
+}
+WRITE_BACKS = ("BUFFER_WBL2", "GLOBAL_WB", "GLOBAL_WBINV")
+
+# By generation, the counters known to stall an instruction that would overflow them. expcnt does so everywhere.
+STALLING_COUNTERS = {9: (LOAD, DS)}
+
+# Generations with no `global` instructions, whose compilers use `flat` ones for global memory.
+FLAT_MEANS_GLOBAL = (7, 8)
+
+# These wait until nothing can replay, as do branches, calls and returns.
+REPLAY_DRAINS = ("S_BARRIER_SIGNAL", "S_BARRIER_WAIT", "S_GETREG", "S_SENDMSG", "S_SETREG")
+
+SCC_WRITERS = ("S_BARRIER_SIGNAL_ISFIRST", "S_BARRIER_LEAVE")
+
+# A matrix instruction with a result of this many registers leaves va_vdst after every older instruction (gfx125x).
+ORDERING_MATRIX_REGISTERS = 8
+
+SCHEDULING_MODE_REGISTER = 26
+EXPERT_MODE = 2
+
+# What the operations in a queue hold: registers that they will write or have yet to read. The ALU roles matter only to
+# memory instructions, since the ALU orders its own work. A `shadow` holds the same as a `source` queue, in the order
+# in which the operations finish.
+Role = Literal["result", "source", "alu-result", "alu-source", "shadow"]
+
+
+class Queue:
+    """One kind of thing that the operations of one stream hold until they retire."""
+
+    __slots__ = ("counter", "depth", "group", "role", "stream")
+
+    def __init__(self, stream: str, role: Role, counter: Counter, depth: int) -> None:
+        self.stream = stream
+        self.role = role
+        self.counter = counter
+        self.depth = depth  # from this place on, every wait retires an operation, so places need not be told apart
+        self.group: tuple[Queue, ...] = ()  # a source queue and its shadows: what any of them lets go is free
+
+
+class Hardware:
+    """The queues of one target."""
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.queues_of: dict[str, list[Queue]] = {stream: [] for stream in STREAMS}
+        self.counter_of = {
+            name: counter
+            for name, stream in STREAMS.items()
+            for counter in reversed(stream.counters)
+            if counter in target.limits
+        }
+        self.stalling = (EXP, *STALLING_COUNTERS.get(target.generation, ()))
+        streams = [name for name in self.counter_of if name not in FINISH_IN and name not in ALU_STREAMS]
+        self.results = {name: self._queue(name, "result") for name in streams}
+        # Where samples have no counter of their own, they leave vmcnt in order but write their results out of order.
+        self.results |= {route: self._queue("load", "result") for route in ROUTES if route not in self.results}
+        self.sources = {name: self._source_queue(name) for name in FINISH_IN if name in self.counter_of}
+        self.alu = {
+            name: (self._queue(name, "alu-result"), self._queue(name, "alu-source"))
+            for name in ALU_STREAMS
+            if name in self.counter_of
+        }
+        # What a caller or a callee left in flight is of no known kind, so only a wait for zero retires it.
+        self.foreign = {
+            counter: Queue("foreign", "source" if counter == EXP else "result", counter, 1) for counter in target.limits
+        }
+        self._scc: dict[int | None, Queue] = {}
+
+    def scc(self, barrier: int | None) -> Queue:
+        """The queue of an SCC write, which a wait at the same barrier also completes."""
+        return self._scc.setdefault(barrier, Queue("barrier", "result", self.counter_of["barrier"], 1))
+
+    def _queue(self, stream: str, role: Role) -> Queue:
+        counter = self.counter_of[stream]
+        queue = Queue(stream, role, counter, self.target.limits[counter] if STREAMS[stream].in_order else 1)
+        self.queues_of[stream].append(queue)
+        return queue
+
+    def _source_queue(self, stream: str) -> Queue:
+        shadows = [self._queue(name, "shadow") for name in FINISH_IN[stream] if name in self.counter_of]
+        group = (self._queue(stream, "source"), *shadows)
+        for queue in group:
+            queue.group = group
+        return group[0]
+
+
+hardware = cache(Hardware)

@@ -1,0 +1,154 @@
+"""The dataflow proof: what may be in flight on any path, and which demands that leaves unmet.
+
+A block is analysed once for each scheduling mode in which it can be entered. After an error the walk goes on as if the
+missing wait were there, so that one missing wait gives one finding. A function without errors gets no such help, so its
+states are the least fixed point.
+"""
+
+from __future__ import annotations
+
+from heapq import heapify, heappop, heappush
+from typing import NamedTuple
+
+from waitkit.checking import state as flight
+from waitkit.checking.effects import Demand, Effect
+from waitkit.checking.hardware import Queue
+from waitkit.checking.rules import RULES
+from waitkit.checking.state import INVALIDATE, REGISTERS, SHARED, State
+from waitkit.checking.steps import Step, Steps
+from waitkit.isa.counters import Counter
+from waitkit.isa.registers import widened
+
+Node = tuple[int, bool]  # a block, and whether it is entered in expert mode
+
+
+class Violation(NamedTuple):
+    node: Node
+    step: int  # how many of the node's steps have taken effect
+    position: int
+    demand: Demand
+    queue: Queue
+    place: int  # of the youngest operation at fault; a wait for one less retires it
+    bits: int
+
+
+class Proof:
+    def __init__(self, steps: Steps, roots: list[int], from_caller: bool) -> None:
+        self.function = function = steps.function
+        self._builder = steps
+        self._widens = function.target.has("d16-write-vgpr32")
+        self.steps: dict[Node, list[Step]] = {}
+        self.exits: dict[Node, State] = {}
+        self.predecessors: dict[Node, list[Node]] = {}
+        self._successors: dict[Node, list[Node]] = {}
+        self._violations: dict[Node, list[Violation]] = {}
+        self._entries: dict[Node, State] = {(root, False): {} for root in roots}
+        if from_caller:
+            for entry in steps.semantics(False).entry().entries:
+                flight.issue(self._entries[0, False], *entry)
+        self._solve()
+
+    @property
+    def violations(self) -> list[Violation]:
+        return [violation for found in self._violations.values() for violation in found]
+
+    def _solve(self) -> None:
+        """Sweep in reverse post-order over the nodes whose entry has changed."""
+        rank = self.function.flow.rank
+        unranked = len(rank)
+        counted = SHARED | INVALIDATE if any(any(fence.counts.values()) for fence in self.function.fences) else 0
+        dirty = set(self._entries)
+        while dirty:
+            sweep = [(rank.get(node[0], unranked + node[0]), node) for node in dirty]
+            heapify(sweep)
+            while sweep:
+                order, node = heappop(sweep)
+                dirty.remove(node)
+                state = self.exits[node] = self._walk(node)
+                for successor in self._successors[node]:
+                    if successor not in self._entries:
+                        self._entries[successor] = state.copy()
+                    elif not flight.join(self._entries[successor], state, counted) or successor in dirty:
+                        continue
+                    dirty.add(successor)
+                    if (later := rank.get(successor[0], unranked + successor[0])) > order:
+                        heappush(sweep, (later, successor))
+
+    def _build(self, node: Node) -> list[Step]:
+        self.steps[node], expert = self._builder.of(*node)
+        self._successors[node] = [(block, expert) for block in self.function.blocks[node[0]].successors]
+        for successor in self._successors[node]:
+            self.predecessors.setdefault(successor, []).append(node)
+        return self.steps[node]
+
+    def _walk(self, node: Node) -> State:
+        steps = self.steps[node] if node in self.steps else self._build(node)
+        state = self._entries[node].copy()
+        self._violations[node] = []
+        for index, (plain, start, position, effect) in enumerate(steps):
+            if plain and state:
+                unreadable, unwritable = self._busy(state)
+                if unwritable:
+                    for offset, instruction in enumerate(plain):
+                        if instruction.reads & unreadable or instruction.writes & unwritable:
+                            exact = self._builder.semantics(False).effect(instruction)
+                            self._require(state, exact, node, index, start + offset)
+                            unreadable, unwritable = self._busy(state)
+            waits, drains, demands, completes, entries, mark = effect
+            if state:
+                if waits:
+                    flight.wait(state, waits)
+                for queue in drains:
+                    flight.retire(state, queue, 0)
+                if demands:
+                    self._require(state, effect, node, index, position)
+                if completes:
+                    flight.wait(state, completes)
+                if mark:
+                    flight.mark(state, mark)
+            for queue, bits, count in entries:
+                if bits or queue in state:
+                    flight.issue(state, queue, bits, count)
+        return state
+
+    def _busy(self, state: State) -> tuple[int, int]:
+        """At least the registers that a plain instruction must not read, and must not write."""
+        results = sources = 0
+        for queue, (held, _) in state.items():
+            if queue.role == "result":
+                results |= held
+            elif queue.role == "source":
+                sources |= held
+        results &= REGISTERS
+        if self._widens:
+            results = widened(results)
+        return results, results | sources & REGISTERS
+
+    def _require(self, state: State, effect: Effect, node: Node, step: int, position: int) -> None:
+        suspects = [
+            (demand, queue)
+            for demand in effect.demands
+            for queue, (held, _) in state.items()
+            if (queue.role == demand.role or (demand.role is None and queue.role != "shadow")) and held & demand.bits
+        ]
+        if not suspects:
+            return
+        worst: dict[tuple[bool, Counter], Violation] = {}
+        for demand, queue in suspects:
+            if queue in demand.spared or (demand.counts is not None and queue.counter not in demand.counts):
+                continue
+            places = state[queue][1]
+            if place := flight.youngest(places, demand.bits, demand.counts[queue.counter] + 1 if demand.counts else 1):
+                key = RULES[demand.rule].severity == "error", queue.counter
+                if key not in worst or place < worst[key].place:
+                    worst[key] = Violation(node, step, position, demand, queue, place, places[place] & demand.bits)
+        # Completion first: the wait that fixes it may also release the sources.
+        for (is_error, counter), violation in sorted(worst.items(), key=lambda item: (not item[0][0], item[0][1])):
+            if not state.get(violation.queue, (0,))[0] & violation.bits:
+                continue
+            self._violations[node].append(violation)
+            if is_error:
+                flight.wait(state, {counter: violation.place - 1})
+            else:
+                # A warning may be mistaken, and a wait imagined for it could hide an error.
+                flight.forget(state, violation.queue, violation.demand.bits)

@@ -1,0 +1,75 @@
+"""Two hazards that an issue slot fixes, and no count."""
+
+from collections.abc import Iterator
+
+from waitkit.checking.findings import Finding, mnemonic
+from waitkit.checking.steps import is_filler
+from waitkit.checking.survey import Site, Survey
+from waitkit.isa.registers import M0
+from waitkit.program.model import Function, Program
+
+
+def check_spacing(program: Program, function: Function, survey: Survey) -> Iterator[Finding]:
+    if function.target.has("lds-dma-m0-wait-state"):
+        for site in survey.dmas:
+            if writer := _m0_write_just_before(program, function, site):
+                message = "{consumer} reads m0 with no wait state after {producer} wrote it"
+                yield _finding(function, survey, "m0-wait-state", "m0", writer, site, message)
+    for site in survey.always_gds:
+        # LLVM leaves the wait of a wave-sync instruction right before the end of a kernel, and always has.
+        is_wave_sync = function.blocks[site[0]].instructions[site[1]].opcode.name.startswith("DS_GWS")
+        if not is_wave_sync and (end := _end_just_after(function, site)):
+            message = "{consumer} must not directly follow the wait for {producer}, which always uses GDS"
+            yield _finding(function, survey, "always-gds", None, site, end, message)
+
+
+def _m0_write_just_before(program: Program, function: Function, dma: Site) -> Site | None:
+    """In MIR a later pass adds the wait state, unless it takes a mark for one."""
+    work = [(*dma, program.format == "asm")]
+    seen: set[tuple[int, bool]] = set()
+    while work:
+        index, end, final = work.pop()
+        instructions = function.blocks[index].instructions
+        for position in reversed(range(end)):
+            instruction = instructions[position]
+            if "meta" in instruction.opcode.traits or program.is_meta(instruction):
+                final = final or not program.is_meta(instruction)
+            elif final and instruction.opcode.family == "salu" and instruction.writes & M0:
+                return index, position
+            else:
+                break
+        else:
+            earlier = {(block, final) for block in function.flow.predecessors[index]} - seen
+            seen |= earlier
+            work += [(block, len(function.blocks[block].instructions), final) for block, _ in sorted(earlier)]
+    return None
+
+
+def _end_just_after(function: Function, site: Site) -> Site | None:
+    index, start = site[0], site[1] + 1
+    waited = False
+    while True:
+        block = function.blocks[index]
+        for position in range(start, len(block.instructions)):
+            instruction = block.instructions[position]
+            if not is_filler(instruction):
+                return (index, position) if waited and instruction.opcode.name == "S_ENDPGM" else None
+            waited = waited or instruction.wait is not None
+        if index + 1 not in block.successors:
+            return None
+        index, start = index + 1, 0
+
+
+def _finding(
+    function: Function, survey: Survey, rule: str, register: str | None, producer: Site, consumer: Site, message: str
+) -> Finding:
+    (first, earlier), (block, position) = ((function.blocks[b], p) for b, p in (producer, consumer))
+    producer_line, line = first.lines[earlier], block.lines[position]
+    message = message.format(
+        consumer=mnemonic(block.instructions[position], survey.is_assembly),
+        producer=f"{mnemonic(first.instructions[earlier], survey.is_assembly)} on line {producer_line}",
+    )
+    path = (producer_line, line) if first is block else (producer_line, block.line, line)
+    return Finding(
+        function.name, block.name, line, "error", rule, None, register, producer_line, None, "s_nop 0", path, message
+    )

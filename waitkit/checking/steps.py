@@ -1,0 +1,161 @@
+"""A block as the proof walks it: the effects of its instructions, and what must hold between them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from waitkit.checking import hardware as facts
+from waitkit.checking.effects import NOTHING, Demand, Effect, Semantics, is_async
+from waitkit.checking.lds import LdsRegions
+from waitkit.checking.state import ALWAYS_GDS, INVALIDATE, LDS_DMA, MARKED, MAX_MARKS, SHARED, UNMARKED
+from waitkit.checking.survey import Survey
+from waitkit.isa.counters import VA_VDST, VM_VSRC
+from waitkit.isa.processors import Target
+from waitkit.program.instruction import Instruction
+from waitkit.program.model import Block, Function
+
+
+class Step(NamedTuple):
+    """Instructions that only use registers, and then an effect at `position`."""
+
+    plain: Sequence[Instruction]
+    start: int  # the position of the first of `plain`
+    position: int
+    effect: Effect
+
+
+def scheduling_mode(instruction: Instruction) -> bool | None:
+    """Whether an `s_setreg` selects expert mode, or None if it leaves the mode alone."""
+    numbers = [operand.value for operand in instruction.operands if operand.value is not None]
+    from_register = "IMM32" not in instruction.opcode.name
+    if len(numbers) < (1 if from_register else 2):
+        return None
+    register, offset, width = numbers[-1] & 63, numbers[-1] >> 6 & 31, (numbers[-1] >> 11 & 31) + 1
+    if register != facts.SCHEDULING_MODE_REGISTER or not facts.EXPERT_MODE >> offset & (1 << width) - 1:
+        return None
+    return from_register or bool(numbers[0] << offset & facts.EXPERT_MODE)
+
+
+def is_filler(instruction: Instruction) -> bool:
+    """Whether an instruction only waits, or is no instruction at all."""
+    opcode = instruction.opcode
+    return opcode.name.startswith("S_WAIT") or "meta" in opcode.traits or opcode.name == "BUNDLE"
+
+
+class Effects:
+    """The semantics in use for one program, so that equal lines are worked out once."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[Target, bool, bool], Semantics] = {}
+
+    def of(self, target: Target, expert: bool, flat_reaches_lds: bool) -> Semantics:
+        key = target, expert, flat_reaches_lds
+        if key not in self._known:
+            self._known[key] = Semantics(*key)
+        return self._known[key]
+
+
+class Steps:
+    """Builds the steps of a function's blocks."""
+
+    def __init__(self, function: Function, survey: Survey, effects: Effects) -> None:
+        self.function = function
+        self.survey = survey
+        self._effects = effects
+        self.regions = LdsRegions(function, survey, self.semantics(False))
+        self._before: dict[int, dict[int, list[Effect]]] = defaultdict(lambda: defaultdict(list))
+        for block, position, effect in (*self._fences(), *self._marks(), *self._always_gds()):
+            self._before[block][position].append(effect)
+
+    def semantics(self, expert: bool) -> Semantics:
+        return self._effects.of(self.function.target, expert, self.survey.flat_reaches_lds)
+
+    def of(self, index: int, expert: bool) -> tuple[list[Step], bool]:
+        """The steps of a block entered in the given mode, and the mode in which it ends."""
+        instructions = self.function.blocks[index].instructions
+        before = self._before.get(index, {})
+        semantics = self.semantics(expert)
+        has_dma = bool(self.survey.dmas)
+        steps = []
+        start = 0
+        for position, instruction in enumerate(instructions):
+            if position in before:
+                for obligation in before[position]:
+                    steps.append(Step(instructions[start:position], start, position, obligation))
+                    start = position
+            effect = semantics.special.get(instruction, NOTHING)
+            if effect is NOTHING:
+                effect = semantics.classify(instruction)
+            if effect is None:
+                continue
+            if has_dma:
+                effect = self._with_dma(effect, instruction, index, position, semantics)
+            if instruction.opcode.name.startswith("S_SETREG") and self.function.target.has("expert-mode"):
+                mode = scheduling_mode(instruction)
+                semantics = semantics if mode is None else self.semantics(mode)
+                if mode is False:
+                    # The hardware takes these checks over again.
+                    effect = effect._replace(completes={VA_VDST: 0, VM_VSRC: 0})
+            steps.append(Step(instructions[start:position], start, position, effect))
+            start = position + 1
+        end = len(instructions)
+        for effect in before.get(end) or ([NOTHING] if start < end else []):
+            steps.append(Step(instructions[start:], start, end, effect))
+            start = end
+        return steps, semantics.expert
+
+    def _with_dma(
+        self, effect: Effect, instruction: Instruction, block: int, position: int, semantics: Semantics
+    ) -> Effect:
+        if "lds-dma" in instruction.opcode.traits:
+            marked = self.survey.mark_waits and (is_async(instruction) or not self.survey.knows_async)
+            return semantics.effect(instruction, self.regions.written(block, position) | (UNMARKED if marked else 0))
+        if overlapped := self.regions.overlapped(instruction, block, position):
+            return effect._replace(demands=[*effect.demands, Demand("lds-dma", overlapped)])
+        return effect
+
+    def _fences(self) -> Iterator[tuple[int, int, Effect]]:
+        for fence in self.function.fences:
+            demands = [Demand("fence", SHARED | INVALIDATE, counts=fence.counts, origin=fence.input_line)]
+            if fence.lds_dma:
+                demands.append(Demand("fence", LDS_DMA, origin=fence.input_line))
+            yield fence.block, fence.position, Effect(demands=demands)
+
+    def _marks(self) -> Iterator[tuple[int, int, Effect]]:
+        """`WAIT_ASYNCMARK n` says that what came before all but the last `n` marks is over."""
+        blocks = self.function.blocks
+        counts = {site: blocks[site[0]].instructions[site[1]].immediate or 0 for site in self.survey.mark_waits}
+        counts = {site: count for site, count in counts.items() if count + 1 < MAX_MARKS}
+        rule = "async-mark" if self.survey.knows_async else "async-mark-unsure"
+        # A mark may stand among the waits that belong to an earlier wait for marks, and then must count after it.
+        due: dict[tuple[int, int], int] = {}
+        for index, position in sorted([*counts, *self.survey.marks] if counts else []):
+            block = blocks[index]
+            end = _next_memory_use(block, position)
+            if (index, position) in counts:
+                bits = MARKED & -(UNMARKED << counts[index, position] + 1)
+                due[index, end] = end
+                yield index, end, Effect(demands=[Demand(rule, bits, origin=block.lines[position])])
+            else:
+                yield index, due.get((index, end), position), Effect(mark=UNMARKED << max(counts.values()) + 1)
+
+    def _always_gds(self) -> Iterator[tuple[int, int, Effect]]:
+        for index, position in self.survey.always_gds:
+            instructions = self.function.blocks[index].instructions
+            position += 1
+            while position < len(instructions) and (
+                is_filler(instructions[position]) or instructions[position].opcode.name == "S_NOP"
+            ):
+                position += 1
+            yield index, position, Effect(demands=[Demand("always-gds-after", ALWAYS_GDS)])
+
+
+def _next_memory_use(block: Block, position: int) -> int:
+    """Where a wait for marks starts to matter. Later passes may put ALU work between it and its wait instruction."""
+    for index in range(position + 1, len(block.instructions)):
+        name, family, traits, _ = block.instructions[index].opcode
+        if family not in ("salu", "valu", "generic") or name.startswith("S_BARRIER") or traits & {"terminator", "call"}:
+            return index
+    return len(block.instructions)

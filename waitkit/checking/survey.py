@@ -1,0 +1,73 @@
+"""One look at a function, to find the rare instructions that need more than their own effect."""
+
+from functools import cache
+
+from waitkit.checking import hardware as facts
+from waitkit.isa.counters import DS
+from waitkit.program.instruction import Instruction
+from waitkit.program.model import Function
+
+Site = tuple[int, int]  # a block and a position in it
+
+_KIND_BY_NAME = {
+    "ASYNCMARK": "mark",
+    "WAIT_ASYNCMARK": "mark-wait",
+    "UNKNOWN": "unknown",
+    "INLINEASM": "inline-assembly",
+    "INLINEASM_BR": "inline-assembly",
+    "S_SETPC_B64": "jump",
+    "S_ADD_PC_I64": "jump",
+    "S_CBRANCH_G_FORK": "jump",
+    "S_CBRANCH_I_FORK": "jump",
+    "S_CBRANCH_JOIN": "jump",
+    "S_SET_GPR_IDX_ON": "indexed",
+}
+
+
+@cache
+def _kind(name: str, traits: frozenset[str]) -> str | None:
+    if name in _KIND_BY_NAME:
+        return _KIND_BY_NAME[name]
+    return (
+        "indexed"
+        if "MOVREL" in name or "SWAPREL" in name
+        else next((t for t in ("lds-dma", "always-gds", "call") if t in traits), None)
+    )
+
+
+class Survey:
+    def __init__(self, function: Function, is_assembly: bool) -> None:
+        self.is_assembly = is_assembly
+        distinct: set[Instruction] = set().union(*(block.instructions for block in function.blocks))
+        opcodes = {instruction.opcode.name: instruction.opcode for instruction in distinct}
+        kinds = {name: kind for name, opcode in opcodes.items() if (kind := _kind(name, opcode.traits))}
+        self.sites: dict[str, list[Site]] = {}
+        if kinds:
+            for index, block in enumerate(function.blocks):
+                for position, instruction in enumerate(block.instructions):
+                    if instruction.opcode.name in kinds:
+                        self.sites.setdefault(kinds[instruction.opcode.name], []).append((index, position))
+
+        def at(site: Site) -> Instruction:
+            return function.blocks[site[0]].instructions[site[1]]
+
+        self.dmas = self.sites.get("lds-dma", [])
+        self.always_gds = self.sites.get("always-gds", [])
+        self.marks = self.sites.get("mark", [])
+        # Marks that name a stage count apart from the others, which the proof does not follow.
+        self.has_stages = any(at(site).immediate for site in self.marks)
+        self.mark_waits = [] if self.has_stages else self.sites.get("mark-wait", [])
+        # Before gfx1250, assembly spells an async DMA like any other.
+        self.knows_async = not is_assembly or function.target.has("async-counters")
+        self.jumps = [site for site in self.sites.get("jump", []) if not _is_resolved(function, site, at(site))]
+
+        families = {opcode.family for opcode in opcodes.values()}
+        self.has_flat = "flat" in families
+        self.flat_reaches_lds = True
+        if is_assembly and function.target.generation in facts.FLAT_MEANS_GLOBAL:
+            # With no LDS instruction to count, a partial lgkmcnt shows that the author counts flat accesses on it.
+            self.flat_reaches_lds = "ds" not in families and any(i.wait and i.wait.get(DS) for i in distinct)
+
+
+def _is_resolved(function: Function, site: Site, jump: Instruction) -> bool:
+    return "branch" in jump.opcode.traits and bool(function.blocks[site[0]].successors)

@@ -1,0 +1,47 @@
+"""What a verdict does not cover."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from waitkit.checking.survey import Survey
+from waitkit.program.model import Function
+
+
+class Unchecked(NamedTuple):
+    function: str | None  # None for what holds of every program
+    line: int | None  # the first place
+    kind: str
+    places: int
+    message: str
+
+
+OTHER_PASSES = Unchecked(
+    None,
+    None,
+    "other-passes",
+    1,
+    "hazards of other passes (wait states, ALU forwarding, vccz), and memory order that the code does not state",
+)
+
+_MESSAGES = {
+    "unknown": "an unknown instruction or undecoded word, which may touch any register or counter",
+    "inline-assembly": "the text of inline assembly; check the final assembly to cover it",
+    "indirect-branch": "what is in flight across an indirect branch",
+    "call": "the callee, which is taken to wait as the calling convention says",
+    "indexed": "which register an access indexed by m0 touches",
+    "async-stages": "async marks that name a stage",
+}
+
+
+def unchecked_in(function: Function, survey: Survey) -> Iterator[Unchecked]:
+    sites = {kind: survey.sites.get(kind, []) for kind in ("unknown", "inline-assembly", "call")}
+    sites["indirect-branch"] = survey.jumps
+    sites["indexed"] = survey.sites.get("indexed", []) if survey.is_assembly else []
+    sites["async-stages"] = survey.marks if survey.has_stages else []
+    for kind, found in sites.items():
+        if found:
+            block, position = found[0]
+            yield Unchecked(function.name, function.blocks[block].lines[position], kind, len(found), _MESSAGES[kind])
+    if survey.has_flat and not survey.flat_reaches_lds:
+        message = "flat accesses that go to LDS: this processor also uses flat instructions for global memory"
+        yield Unchecked(function.name, function.line, "flat-to-lds", 1, message)

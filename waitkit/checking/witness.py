@@ -1,0 +1,93 @@
+"""From a violation back to the operation at fault, by a shortest path. It runs only where there is a finding."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from heapq import heappop, heappush
+from itertools import count
+from typing import NamedTuple
+
+from waitkit.checking.proof import Node, Proof, Violation
+from waitkit.checking.state import MARKED
+from waitkit.checking.survey import Site
+
+Trail = tuple[int, "Trail"] | None  # the blocks entered on the way to the consumer, as a linked list
+
+
+class Witness(NamedTuple):
+    producer: Site | None  # None for an operation of the caller
+    blocks: list[int]  # those entered after the producer's, ending with the consumer's
+    passes_count: bool  # whether the path has a wait on the same counter that is too weak
+
+
+class _Cursor(NamedTuple):
+    node: Node
+    step: int
+    position: int
+    bits: int
+    younger: int = 0  # operations of the stream passed so far
+    passes_count: bool = False
+    trail: Trail = None
+    at_producer: bool = False
+
+
+def find(proof: Proof, violation: Violation) -> Witness:
+    """The proof's exit states say on which edges the operation is in flight, so the search needs no rule of its own."""
+    serial = count()
+    heap = [(0, next(serial), _Cursor(violation.node, violation.step, violation.position, violation.bits))]
+    seen: set[tuple[Node, int, int]] = set()
+    while True:
+        distance, _, cursor = heappop(heap)
+        if cursor.at_producer:
+            return Witness((cursor.node[0], cursor.position), _blocks(cursor.trail), cursor.passes_count)
+        top = _walk_up(proof, violation, cursor)
+        distance += cursor.position - top.position
+        if top.at_producer:
+            heappush(heap, (distance, next(serial), top))
+            continue
+        for earlier in _edges(proof, violation, top):
+            if (key := (earlier.node, earlier.younger, earlier.bits)) not in seen:
+                seen.add(key)
+                heappush(heap, (distance, next(serial), earlier))
+        if not heap or (top.node[0] == 0 and violation.queue.stream == "foreign"):
+            return Witness(None, _blocks(top.trail), top.passes_count)
+
+
+def _walk_up(proof: Proof, violation: Violation, cursor: _Cursor) -> _Cursor:
+    """Go up one block, to the producer or to the block's start."""
+    queue = violation.queue
+    allowed = (violation.demand.counts or {}).get(queue.counter, 0)
+    steps = proof.steps[cursor.node]
+    bits, younger, passes_count = cursor.bits, cursor.younger, cursor.passes_count
+    for index in reversed(range(cursor.step)):
+        effect = steps[index].effect
+        if effect.mark:
+            bits |= (bits & MARKED) >> 1 & MARKED
+        if effect.waits and not effect.entries and queue.counter in effect.waits:
+            passes_count = True
+        for entered, held, places in effect.entries:
+            if entered is queue:
+                younger = min(younger + places, queue.depth)
+                if held and held & bits and younger > allowed:
+                    return cursor._replace(position=steps[index].position, passes_count=passes_count, at_producer=True)
+    return _Cursor(cursor.node, 0, 0, bits, younger, passes_count, cursor.trail)
+
+
+def _edges(proof: Proof, violation: Violation, top: _Cursor) -> Iterator[_Cursor]:
+    """The ends of the predecessors that the operation leaves young enough to be the one at fault."""
+    queue, place = violation.queue, violation.place
+    for node in proof.predecessors.get(top.node, ()):
+        places = proof.exits[node].get(queue, (0, ()))[1]
+        if place < queue.depth:
+            places = places[: max(place - top.younger + 1, 0)]
+        if any(held & top.bits for held in places):
+            end = len(proof.function.blocks[node[0]].instructions)
+            yield top._replace(node=node, step=len(proof.steps[node]), position=end, trail=(top.node[0], top.trail))
+
+
+def _blocks(trail: Trail) -> list[int]:
+    blocks = []
+    while trail:
+        block, trail = trail
+        blocks.append(block)
+    return blocks
