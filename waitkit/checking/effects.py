@@ -247,6 +247,7 @@ class Semantics:
         return Effect(waits, drains, demands, None, entries)
 
     def _memory(self, instruction: Instruction, reads: Units, writes: Units, tokens: int) -> Effect:
+        traits = instruction.opcode.traits
         kinds = self._result_kinds(instruction)
         tokens |= self._tokens(instruction)
         results = dict.fromkeys(kinds, writes | tokens)
@@ -272,7 +273,7 @@ class Semantics:
                 Demand("register-waw", writes, "alu-result"),
                 Demand("register-war", writes, "alu-source"),
             ]
-        if "always-gds" in instruction.opcode.traits:
+        if "always-gds" in traits:
             demands.append(Demand("always-gds", GDS, spared=[hardware.results["gds"]]))
             demands.append(Demand("gds-order", GDS))
         if tokens & SHARED and _stores_registers(instruction):
