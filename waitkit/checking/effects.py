@@ -58,6 +58,7 @@ class Effect(NamedTuple):
     completes: Counts | None = None
     entries: Sequence[Entry] = ()
     mark: int = 0  # for an async mark, the argument of `state.mark`
+    replayed: Units = 0  # what a vector access reads again if it replays
 
 
 NOTHING = Effect()
@@ -175,7 +176,7 @@ class Semantics:
             held |= {SAMPLE: VECTOR | SHARED, BVH: VECTOR | SHARED, EXP: VECTOR}
         return Effect(entries=[(foreign[counter], bits, 1) for counter, bits in held.items() if counter in foreign])
 
-    def lds_half(self, instruction: Instruction) -> bool:
+    def may_reach_lds(self, instruction: Instruction) -> bool:
         """Whether a flat access may go to LDS."""
         if self.target.has("tgsplit") or "lgkm" not in instruction.opcode.traits:
             return False
@@ -285,7 +286,15 @@ class Semantics:
         # Scalar and vector accesses are never in translation together.
         pairs = (("vector-replay", "scalar-replay"), ("scalar-replay", "vector-replay"))
         drains = [hardware.sources[other] for own, other in pairs if own in sources]
-        return Effect(waits, drains, [demand for demand in demands if demand.bits], None, entries)
+        return Effect(
+            waits,
+            drains,
+            [demand for demand in demands if demand.bits],
+            None,
+            entries,
+            0,
+            sources.get("vector-replay", 0),
+        )
 
     def _result_kinds(self, instruction: Instruction) -> list[str]:
         """The result queues that an instruction joins."""
@@ -305,7 +314,7 @@ class Semantics:
             kind = "point-sample"
         if self.target.has("vscnt") and ("atomic-no-return" in traits or ("store" in traits and "load" not in traits)):
             kind = "store"
-        if family != "flat" or not self.lds_half(instruction):
+        if family != "flat" or not self.may_reach_lds(instruction):
             return [kind]
         if instruction.accesses and all(access.space == LOCAL for access in instruction.accesses):
             return ["lds"]

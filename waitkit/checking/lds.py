@@ -1,17 +1,23 @@
-"""Which LDS accesses may overlap which LDS DMA. Each part of LDS that a DMA writes is one token."""
+"""Which LDS reads may overlap which LDS DMA. Each part of LDS that a DMA writes is one token.
+
+Addresses are rarely known, so this goes by what the code shows of its intent, and it only ever leads to warnings.
+"""
 
 from __future__ import annotations
 
-from waitkit.checking.effects import Semantics, is_async, is_gds
+from waitkit.checking.addresses import lds_ranges
+from waitkit.checking.effects import Semantics, is_gds
 from waitkit.checking.state import FIRST_REGION
 from waitkit.checking.survey import Site, Survey
+from waitkit.isa.counters import ASYNC, LOAD, TENSOR, Counter
+from waitkit.program.flow import Loop, reverse_postorder
 from waitkit.program.instruction import FLAT, LOCAL, Access, Instruction
 from waitkit.program.model import Function
 
 # Beyond this many distinct regions, the rest are taken to overlap everything, which keeps the work linear.
 _MAX_REGIONS = 64
 
-Region = Access | None
+Region = Access | range | None
 
 
 class LdsRegions:
@@ -19,34 +25,65 @@ class LdsRegions:
         self._semantics = semantics
         self._tokens: dict[Region, int] = {}
         self._written: dict[Site, int] = {}
-        for block, position in survey.dmas:
-            dma = function.blocks[block].instructions[position]
-            if "writes-lds" not in dma.opcode.traits:
+        self.pipelined: list[Site] = []  # the DMA that is left to the author's own counts
+        dmas = {site: survey.at(site) for site in survey.dmas if "writes-lds" in survey.at(site).opcode.traits}
+        dmas = {site: dma for site, dma in dmas.items() if not survey.is_marked(dma)}
+        self._ranges = lds_ranges(function) if dmas and survey.is_assembly else {}
+        pipelined = _pipelined(function, dmas) if dmas else set()
+        for site, dma in dmas.items():
+            region = self._ranges.get(site) or next((a for a in dma.accesses if a.stores and a.space == LOCAL), None)
+            if site in pipelined and not isinstance(region, range):
+                self.pipelined.append(site)
                 continue
-            if survey.mark_waits and (is_async(dma) or not survey.knows_async):
-                continue
-            region = next((a for a in dma.accesses if a.stores and a.space == LOCAL), None)
             if region not in self._tokens and len(self._tokens) >= _MAX_REGIONS:
                 region = None
-            self._written[block, position] = self._tokens.setdefault(region, FIRST_REGION << len(self._tokens))
+            self._written[site] = self._tokens.setdefault(region, FIRST_REGION << len(self._tokens))
 
-    def written(self, block: int, position: int) -> int:
-        return self._written.get((block, position), 0)
+    def written(self, site: Site) -> int:
+        return self._written.get(site, 0)
 
-    def overlapped(self, instruction: Instruction, block: int, position: int) -> int:
-        family, traits = instruction.opcode.family, instruction.opcode.traits
-        in_lds = (
-            not is_gds(instruction) if family == "ds" else family == "flat" and self._semantics.lds_half(instruction)
-        )
-        if not in_lds or not traits & {"load", "store"}:
+    def overlapped(self, instruction: Instruction, site: Site) -> int:
+        """The tokens of the regions that an instruction may read."""
+        _, family, traits, _ = instruction.opcode
+        if not self._tokens or "load" not in traits or family not in ("ds", "flat"):
             return 0
-        accesses = [access for access in instruction.accesses if access.space in (FLAT, LOCAL)]
-        return sum(
-            token
-            for region, token in self._tokens.items()
-            if region is None or not accesses or not all(_disjoint(region, access) for access in accesses)
-        )
+        if is_gds(instruction) if family == "ds" else not self._semantics.may_reach_lds(instruction):
+            return 0
+        accesses: list[Region] = [access for access in instruction.accesses if access.space in (FLAT, LOCAL)]
+        read = accesses or [self._ranges.get(site)]
+        return sum(token for region, token in self._tokens.items() if not all(_disjoint(region, part) for part in read))
 
 
-def _disjoint(one: Access, other: Access) -> bool:
-    return any(a.scopes and b.noalias and a.scopes <= b.noalias for a, b in ((one, other), (other, one)))
+def _disjoint(one: Region, other: Region) -> bool:
+    if isinstance(one, range) and isinstance(other, range):
+        return one.stop <= other.start or other.stop <= one.start
+    if isinstance(one, Access) and isinstance(other, Access):
+        return any(a.scopes and b.noalias and a.scopes <= b.noalias for a, b in ((one, other), (other, one)))
+    return False
+
+
+def _counter(dma: Instruction) -> Counter:
+    return ASYNC if "async" in dma.opcode.traits else TENSOR if "tensor" in dma.opcode.traits else LOAD
+
+
+def _pipelined(function: Function, dmas: dict[Site, Instruction]) -> set[Site]:
+    """The DMA of a software pipeline, which fills one buffer while the code reads another that has landed.
+
+    A loop that both starts and waits for DMA shows one. The first DMA on a path is never part of it: while that is
+    in flight nothing has landed.
+    """
+    flow = function.flow
+    started: set[tuple[Loop, Counter]] = set()
+    for (block, _), dma in dmas.items():
+        if block in flow.loop_of:
+            started.add((flow.loop_of[block], _counter(dma)))
+    waited = {
+        (loop, counter)
+        for block, loop in flow.loop_of.items()
+        for instruction in function.blocks[block].instructions
+        for counter in instruction.wait or ()
+    }
+    counters = {counter for _, counter in started & waited}
+    first = {block: (block, position) for block, position in reversed(dmas)}
+    before_any = reverse_postorder([() if index in first else targets for index, targets in enumerate(flow.successors)])
+    return {site for site, dma in dmas.items() if _counter(dma) in counters} - {first.get(b) for b in before_any}

@@ -94,7 +94,7 @@ class Proof:
                             exact = self._builder.semantics(False).effect(instruction)
                             self._require(state, exact, node, index, start + offset)
                             unreadable, unwritable = self._busy(state)
-            waits, drains, demands, completes, entries, mark = effect
+            waits, drains, demands, completes, entries, mark, _ = effect
             if state:
                 if waits:
                     flight.wait(state, waits)

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from waitkit.checking import hardware as facts
-from waitkit.checking.effects import NOTHING, Demand, Effect, Semantics, is_async
+from waitkit.checking.effects import NOTHING, Demand, Effect, Semantics
 from waitkit.checking.lds import LdsRegions
 from waitkit.checking.state import ALWAYS_GDS, INVALIDATE, LDS_DMA, MARKED, MAX_MARKS, SHARED, UNMARKED
-from waitkit.checking.survey import Survey
-from waitkit.isa.counters import VA_VDST, VM_VSRC
+from waitkit.checking.survey import Site, Survey
+from waitkit.isa.counters import VA_VDST, VM_VSRC, X
 from waitkit.isa.processors import Target
 from waitkit.program.instruction import Instruction
 from waitkit.program.model import Block, Function
@@ -77,7 +77,8 @@ class Steps:
         instructions = self.function.blocks[index].instructions
         before = self._before.get(index, {})
         semantics = self.semantics(expert)
-        has_dma = bool(self.survey.dmas)
+        has_dma, has_modes = bool(self.survey.dmas), self.function.target.has("expert-mode")
+        replayable: deque[int] = deque(maxlen=self.function.target.limits.get(X, 0))
         steps = []
         start = 0
         for position, instruction in enumerate(instructions):
@@ -91,8 +92,10 @@ class Steps:
             if effect is None:
                 continue
             if has_dma:
-                effect = self._with_dma(effect, instruction, index, position, semantics)
-            if instruction.opcode.name.startswith("S_SETREG") and self.function.target.has("expert-mode"):
+                effect = self._with_dma(effect, instruction, (index, position), semantics)
+            if effect.replayed:
+                effect = _after_replayable(effect, instruction, replayable)
+            if has_modes and instruction.opcode.name.startswith("S_SETREG"):
                 mode = scheduling_mode(instruction)
                 semantics = semantics if mode is None else self.semantics(mode)
                 if mode is False:
@@ -106,13 +109,11 @@ class Steps:
             start = end
         return steps, semantics.expert
 
-    def _with_dma(
-        self, effect: Effect, instruction: Instruction, block: int, position: int, semantics: Semantics
-    ) -> Effect:
+    def _with_dma(self, effect: Effect, instruction: Instruction, site: Site, semantics: Semantics) -> Effect:
         if "lds-dma" in instruction.opcode.traits:
-            marked = self.survey.mark_waits and (is_async(instruction) or not self.survey.knows_async)
-            return semantics.effect(instruction, self.regions.written(block, position) | (UNMARKED if marked else 0))
-        if overlapped := self.regions.overlapped(instruction, block, position):
+            unmarked = UNMARKED if self.survey.is_marked(instruction) else 0
+            return semantics.effect(instruction, self.regions.written(site) | unmarked)
+        if overlapped := self.regions.overlapped(instruction, site):
             return effect._replace(demands=[*effect.demands, Demand("lds-dma", overlapped)])
         return effect
 
@@ -159,3 +160,14 @@ def _next_memory_use(block: Block, position: int) -> int:
         if family not in ("salu", "valu", "generic") or name.startswith("S_BARRIER") or traits & {"terminator", "call"}:
             return index
     return len(block.instructions)
+
+
+def _after_replayable(effect: Effect, access: Instruction, replayable: deque[int]) -> Effect:
+    """A vector load that overwrites a source of an earlier access of its block counts as a wait for that one's xcnt.
+
+    `replayable` has the sources of those accesses, youngest first, and gains this one's.
+    """
+    results = access.results
+    younger = next((count for count, held in enumerate(replayable) if held & results), None) if results else None
+    replayable.appendleft(effect.replayed)
+    return effect if younger is None else effect._replace(waits={**(effect.waits or {}), X: younger})

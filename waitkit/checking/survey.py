@@ -3,6 +3,7 @@
 from functools import cache
 
 from waitkit.checking import hardware as facts
+from waitkit.checking.effects import is_async
 from waitkit.isa.counters import DS
 from waitkit.program.instruction import Instruction
 from waitkit.program.model import Function
@@ -23,6 +24,8 @@ _KIND_BY_NAME = {
     "S_SET_GPR_IDX_ON": "indexed",
 }
 
+_PADDING = ("S_NOP", "S_CODE_END", "S_ENDPGM")
+
 
 @cache
 def _kind(name: str, traits: frozenset[str]) -> str | None:
@@ -37,6 +40,7 @@ def _kind(name: str, traits: frozenset[str]) -> str | None:
 
 class Survey:
     def __init__(self, function: Function, is_assembly: bool) -> None:
+        self._blocks = function.blocks
         self.is_assembly = is_assembly
         distinct: set[Instruction] = set().union(*(block.instructions for block in function.blocks))
         opcodes = {instruction.opcode.name: instruction.opcode for instruction in distinct}
@@ -48,18 +52,22 @@ class Survey:
                     if instruction.opcode.name in kinds:
                         self.sites.setdefault(kinds[instruction.opcode.name], []).append((index, position))
 
-        def at(site: Site) -> Instruction:
-            return function.blocks[site[0]].instructions[site[1]]
-
         self.dmas = self.sites.get("lds-dma", [])
         self.always_gds = self.sites.get("always-gds", [])
         self.marks = self.sites.get("mark", [])
         # Marks that name a stage count apart from the others, which the proof does not follow.
-        self.has_stages = any(at(site).immediate for site in self.marks)
+        self.has_stages = any(self.at(site).immediate for site in self.marks)
         self.mark_waits = [] if self.has_stages else self.sites.get("mark-wait", [])
         # Before gfx1250, assembly spells an async DMA like any other.
         self.knows_async = not is_assembly or function.target.has("async-counters")
-        self.jumps = [site for site in self.sites.get("jump", []) if not _is_resolved(function, site, at(site))]
+        self.jumps = [site for site in self.sites.get("jump", []) if not self._is_resolved(site)]
+
+        rank = function.flow.rank
+        self.unreached = [
+            index
+            for index, block in enumerate(function.blocks)
+            if index not in rank and any(not i.opcode.name.startswith(_PADDING) for i in block.instructions)
+        ]
 
         families = {opcode.family for opcode in opcodes.values()}
         self.has_flat = "flat" in families
@@ -68,6 +76,12 @@ class Survey:
             # With no LDS instruction to count, a partial lgkmcnt shows that the author counts flat accesses on it.
             self.flat_reaches_lds = "ds" not in families and any(i.wait and i.wait.get(DS) for i in distinct)
 
+    def at(self, site: Site) -> Instruction:
+        return self._blocks[site[0]].instructions[site[1]]
 
-def _is_resolved(function: Function, site: Site, jump: Instruction) -> bool:
-    return "branch" in jump.opcode.traits and bool(function.blocks[site[0]].successors)
+    def is_marked(self, dma: Instruction) -> bool:
+        """Whether async marks say when a DMA must be over."""
+        return bool(self.mark_waits) and (is_async(dma) or not self.knows_async)
+
+    def _is_resolved(self, jump: Site) -> bool:
+        return "branch" in self.at(jump).opcode.traits and bool(self._blocks[jump[0]].successors)

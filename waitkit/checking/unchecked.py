@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from waitkit.checking.survey import Survey
-from waitkit.program.model import Function
+from waitkit.checking.steps import Steps
 
 
 class Unchecked(NamedTuple):
@@ -30,14 +29,19 @@ _MESSAGES = {
     "call": "the callee, which is taken to wait as the calling convention says",
     "indexed": "which register an access indexed by m0 touches",
     "async-stages": "async marks that name a stage",
+    "unreached": "what is in flight on entering code that no direct branch reaches",
+    "lds-pipeline": "whether the reads of a pipelined loop keep off the LDS buffers that DMA is still filling",
 }
 
 
-def unchecked_in(function: Function, survey: Survey) -> Iterator[Unchecked]:
+def unchecked_in(steps: Steps) -> Iterator[Unchecked]:
+    function, survey = steps.function, steps.survey
     sites = {kind: survey.sites.get(kind, []) for kind in ("unknown", "inline-assembly", "call")}
     sites["indirect-branch"] = survey.jumps
     sites["indexed"] = survey.sites.get("indexed", []) if survey.is_assembly else []
     sites["async-stages"] = survey.marks if survey.has_stages else []
+    sites["unreached"] = [(block, 0) for block in survey.unreached]
+    sites["lds-pipeline"] = steps.regions.pipelined
     for kind, found in sites.items():
         if found:
             block, position = found[0]

@@ -8,7 +8,7 @@ from waitkit.checking.spacing import check_spacing
 from waitkit.checking.steps import Effects, Steps
 from waitkit.checking.survey import Survey
 from waitkit.checking.unchecked import OTHER_PASSES, Unchecked, unchecked_in
-from waitkit.program.model import Function, Program
+from waitkit.program.model import Program
 
 
 class Verdict:
@@ -41,20 +41,19 @@ def verify(program: Program, effects: Effects | None = None) -> Verdict:
     unchecked: list[Unchecked] = []
     for function in program.functions:
         if function.blocks:
-            survey = Survey(function, program.format == "asm")
-            findings += _findings(program, function, survey, effects)
-            unchecked += unchecked_in(function, survey)
+            steps = Steps(function, Survey(function, program.format == "asm"), effects)
+            findings += _findings(program, steps)
+            unchecked += unchecked_in(steps)
     names = [function.name for function in program.functions]
     return Verdict(names, findings, [*unchecked, OTHER_PASSES], program.assumptions)
 
 
-def _findings(program: Program, function: Function, survey: Survey, effects: Effects) -> list[Finding]:
-    roots = [0]
-    if survey.jumps:
-        # An indirect branch may lead to code that nothing else reaches, so that is checked from a clean start.
-        roots += [index for index in range(len(function.blocks)) if index not in function.flow.rank]
+def _findings(program: Program, steps: Steps) -> list[Finding]:
+    function, survey = steps.function, steps.survey
+    # A subroutine, or the target of an indirect branch, is checked as if it started with nothing in flight.
+    roots = [0, *survey.unreached] if survey.is_assembly and (survey.jumps or "call" in survey.sites) else [0]
     from_caller = not function.is_kernel and "naked" not in function.attributes
-    proof = Proof(Steps(function, survey, effects), roots, from_caller)
+    proof = Proof(steps, roots, from_caller)
     findings = [describe(proof, violation, survey.is_assembly) for violation in proof.violations]
     findings += check_spacing(program, function, survey)
     # A block that is entered in both scheduling modes, or a line of a macro, can give the same finding twice.

@@ -1,0 +1,78 @@
+"""A verdict with what it takes to show it once the program is gone, and its text in a compiler's style."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from waitkit.checking.findings import Finding
+from waitkit.checking.verify import Verdict, verify
+from waitkit.program.model import Program
+
+_LINE_NUMBER = re.compile(r"(?<=on line )\d+")
+_EXCERPT_WIDTH = 160
+_LONGEST_PATH = 12
+
+
+class Report(NamedTuple):
+    path: str
+    mcpu: dict[str, str]  # of each function
+    policy: str | None  # the one that made the code, if the pass ran
+    verdict: Verdict
+    excerpts: dict[int, str]  # the text of the lines that the findings name
+    input_lines: Sequence[int] | None  # kept only where the pass ran and there is a line to translate
+    before_pass: bool  # MIR that seems not to have been through the pass
+
+    def input_line(self, line: int) -> int:
+        """The line of the user's file. A line that the pass added belongs to the next one that it did not."""
+        if self.input_lines is None:
+            return line
+        return next((self.input_lines[n] for n in range(line, len(self.input_lines)) if self.input_lines[n]), line)
+
+    def diagnostics(self) -> Iterator[str]:
+        """`file:line: error: ...` for each finding, with lines counted in the user's file."""
+        for finding in self.verdict.findings:
+            place = f"{self.path}:{self.input_line(finding.line)}"
+            message = _LINE_NUMBER.sub(lambda match: str(self.input_line(int(match[0]))), finding.message)
+            yield f"{place}: {finding.severity}: {message}; it needs `{finding.fix}` [{finding.rule}]"
+            yield f"    {self.excerpts[finding.line]}"
+            if finding.producer_line:
+                place = f"{self.path}:{self.input_line(finding.producer_line)}"
+                yield f"{place}: note: issued here, in {finding.function}{self._by_way_of(finding)}"
+                yield f"    {self.excerpts[finding.producer_line]}"
+
+    def _by_way_of(self, finding: Finding) -> str:
+        lines = [str(self.input_line(line)) for line in finding.path]
+        if len(lines) > _LONGEST_PATH:
+            lines[_LONGEST_PATH // 2 : -_LONGEST_PATH // 2] = ["..."]
+        return f"; path: {' -> '.join(lines)}"
+
+
+def report(program: Program, policy: str | None = None) -> Report:
+    verdict = verify(program)
+    named = {line for finding in verdict.findings for line in (finding.line, finding.producer_line) if line}
+    excerpts = {line: _excerpt(program, line) for line in named}
+    has_lines = named or any(item.line for item in verdict.unchecked)
+    input_lines = program.input_lines if policy and has_lines else None
+    before_pass = program.format == "mir" and not policy and _is_before_pass(program, verdict)
+    mcpu = {function.name: function.target.mcpu for function in program.functions}
+    return Report(program.path, mcpu, policy, verdict, excerpts, input_lines, before_pass)
+
+
+def _excerpt(program: Program, line: int) -> str:
+    text = " ".join("".join(program.lines[line - 1 : line]).split())
+    text = "".join(character if character.isprintable() else "?" for character in text[: _EXCERPT_WIDTH + 1])
+    return text if len(text) <= _EXCERPT_WIDTH else text[: _EXCERPT_WIDTH - 3] + "..."
+
+
+def _is_before_pass(program: Program, verdict: Verdict) -> bool:
+    """The pass leaves no soft wait in reachable code, and code that needs waits has some after it."""
+    waits = {
+        instruction
+        for function in program.functions
+        for index in function.flow.order
+        for instruction in function.blocks[index].instructions
+        if instruction.wait is not None
+    }
+    return any(wait.is_soft_wait for wait in waits) or len(verdict.errors) > len(waits)
