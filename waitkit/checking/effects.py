@@ -310,7 +310,7 @@ class Semantics:
         if "vm" not in traits:
             return []
         kind = "bvh" if "bvh" in traits else "sample" if "sampler" in traits else "load"
-        if "point-sample" in traits and self.target.has("point-sample-accel"):
+        if "point-sample" in traits and self.hardware.accelerates_samples:
             kind = "point-sample"
         if self.target.has("vscnt") and ("atomic-no-return" in traits or ("store" in traits and "load" not in traits)):
             kind = "store"

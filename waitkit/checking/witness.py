@@ -35,22 +35,20 @@ def find(proof: Proof, violation: Violation) -> Witness:
     """The proof's exit states say on which edges the operation is in flight, so the search needs no rule of its own."""
     serial = count()
     heap = [(0, next(serial), _Cursor(violation.node, violation.step, violation.position, violation.bits))]
-    seen: set[tuple[Node, int, int]] = set()
-    while True:
+    seen: set[tuple[Node, int, int, int]] = set()
+    while heap:
         distance, _, cursor = heappop(heap)
         if cursor.at_producer:
             return Witness((cursor.node[0], cursor.position), _blocks(cursor.trail), cursor.passes_count)
-        top = _walk_up(proof, violation, cursor)
-        distance += cursor.position - top.position
-        if top.at_producer:
-            heappush(heap, (distance, next(serial), top))
+        if (key := (cursor.node, cursor.step, cursor.younger, cursor.bits)) in seen:
             continue
-        for earlier in _edges(proof, violation, top):
-            if (key := (earlier.node, earlier.younger, earlier.bits)) not in seen:
-                seen.add(key)
-                heappush(heap, (distance, next(serial), earlier))
-        if not heap or (top.node[0] == 0 and violation.queue.stream == "foreign"):
+        seen.add(key)
+        top = _walk_up(proof, violation, cursor)
+        if not top.at_producer and top.node[0] == 0 and violation.queue.stream == "foreign":
             return Witness(None, _blocks(top.trail), top.passes_count)
+        for earlier in [top] if top.at_producer else _edges(proof, violation, top):
+            heappush(heap, (distance + cursor.position - top.position, next(serial), earlier))
+    return Witness(None, [], False)
 
 
 def _walk_up(proof: Proof, violation: Violation, cursor: _Cursor) -> _Cursor:
