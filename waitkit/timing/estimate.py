@@ -1,0 +1,230 @@
+"""The modelled cycles of each function of a program. Everything is computed on first use, and is a plain value."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from math import isfinite
+from typing import NamedTuple
+
+from waitkit.errors import WaitkitError, unknown
+from waitkit.program.flow import Loop
+from waitkit.program.model import Function, Program
+from waitkit.timing import calls
+from waitkit.timing.assumptions import OTHERS, Assumptions, for_function
+from waitkit.timing.branches import conditional_branch, staggering_barriers, taken_successor
+from waitkit.timing.contention import Balance, balance
+from waitkit.timing.hits import block_hits, traced_routing, traced_waves
+from waitkit.timing.machine import machine
+from waitkit.timing.occupancy import Occupancy, occupancy
+from waitkit.timing.operations import MATRIX, UNITS, VECTOR, Place
+from waitkit.timing.routes import Routing, assumed_routing
+from waitkit.timing.schedule import Plan, schedule
+from waitkit.timing.simulator import Conditions, Visit, simulate
+from waitkit.timing.steps import BARRIER, WAIT, Callee, Digest, Digester
+
+_MAX_EXECUTIONS = 1e100
+
+
+class Range(NamedTuple):
+    """Cycles at low, nominal and high memory latency."""
+
+    low: float
+    nominal: float
+    high: float
+
+
+class Estimate:
+    """One function under one set of assumptions. `cycles` is the mean lifetime of a wave, in shader cycles."""
+
+    def __init__(
+        self, program: Program, function: Function, assumptions: Assumptions, callees: Mapping[int, Callee]
+    ) -> None:
+        self.program = program
+        self.function = function
+        self.assumptions = assumptions
+        self.callees = callees  # the calls that are followed, by line
+        self.machine = assumptions.model or machine(function.target.mcpu)
+        self.staggering = staggering_barriers(function)
+        self.hits = None if program.measurements is None else block_hits(function, program.measurements)
+        self.traced_waves = self.hits and traced_waves(function, self.hits)
+        if self.hits:
+            if any(2 * self.hits[index] != self.hits[index - 1] for index in self.staggering):
+                self.staggering = {}
+            for index in self.staggering:
+                self.hits[index] *= 2
+
+    @cached_property
+    def cycles(self) -> float:
+        return self.balance.cycles
+
+    @cached_property
+    def range(self) -> Range:
+        figures, scale = self.machine.figures, self.assumptions.latency_scale
+        low, high = (self.cycles_at(scale * end) for end in (figures.low_latency_scale, figures.high_latency_scale))
+        return Range(min(low, self.cycles), self.cycles, max(high, self.cycles))
+
+    def cycles_at(self, latency_scale: float) -> float:
+        """The cycles with memory that many times as slow as in the model. This is the cheap way to sweep."""
+        return self._balanced(self.visits, latency_scale).cycles
+
+    def cycles_without(self, lines: Iterable[int]) -> float:
+        """The cycles if the waits on these lines never stalled. They keep their issue slots."""
+        chosen = set(lines)
+        changed = {}
+        for index, digest in self.digests.items():
+            block = self.function.blocks[index]
+            if not chosen.isdisjoint(block.lines):
+                changed[index] = [
+                    (WAIT, step[1], step[2], ()) if step[0] == WAIT and block.lines[first] in chosen else step
+                    for step, (first, _) in zip(digest.steps, digest.spans, strict=True)
+                ]
+        visits = [(changed.get(index) or self.digests[index].steps, weight) for index, weight in self.plan]
+        return self._balanced(visits, self.assumptions.latency_scale).cycles
+
+    @cached_property
+    def occupancy(self) -> Occupancy:
+        return occupancy(self.function, self.machine.figures, self.assumptions, bool(self.staggering))
+
+    @cached_property
+    def routing(self) -> Routing:
+        if self.hits:
+            return traced_routing(self.function, self.hits)
+        trips, branches = (for_function(s, self.function.name) for s in self.assumptions[3:5])
+        return assumed_routing(self.function, trips, branches, self.staggering)
+
+    @cached_property
+    def digests(self) -> dict[int, Digest]:
+        """Of the blocks that run."""
+        function, (flow, traffic, _) = self.function, self.routing
+        digester = Digester(self.program, function.target, self.machine.figures, self.callees)
+        multiplying = self._loops_with_matrix_work()
+        digests = {}
+        for index in flow.order:
+            loop = flow.loop_of.get(index)
+            if edges := traffic[loop][index]:
+                place = Place(loop is not None, loop in multiplying)
+                jump = taken_successor(function, index)
+                taken = 0.0 if jump is None else edges.get(jump, 0.0) / (sum(edges.values()) or 1)
+                digests[index] = digester.digest(function.blocks[index], place, taken, self.staggering.get(index))
+        return digests
+
+    def _loops_with_matrix_work(self) -> set[Loop]:
+        """With the loops around them, and those that these hold directly, such as the waterfall around a load."""
+        found: set[Loop] = set()
+        loops = self.routing.flow.loops
+        for loop in reversed(loops):
+            own = (instruction for index in loop.own_blocks for instruction in self.function.blocks[index].instructions)
+            if not found.isdisjoint(loop.children) or any("matrix" in each.opcode.traits for each in own):
+                found.add(loop)
+        return found | {loop for loop in loops if loop.parent in found}
+
+    @cached_property
+    def plan(self) -> Plan:
+        """The blocks that are simulated, each with the number of executions that it stands for."""
+        plan = schedule(self.routing, self.function.blocks, self.digests)
+        if not all(weight < _MAX_EXECUTIONS for _, weight in plan):
+            cause = f"the trip counts of {self.function.name} multiply to more than {_MAX_EXECUTIONS:g} iterations"
+            raise WaitkitError(cause, self.program.path, self.function.line)
+        if not self.hits or not self.traced_waves:
+            return plan
+        # Hits need not add up: a capture can end in mid-wave, and a cycle with two entries is simulated once.
+        planned = _totals(plan)
+        return [(i, weight * self.hits[i] / self.traced_waves / planned[i]) for i, weight in plan if planned[i]]
+
+    @cached_property
+    def executions(self) -> dict[int, float]:
+        """How often one wave passes each block."""
+        return _totals(self.plan)
+
+    @cached_property
+    def visits(self) -> list[Visit]:
+        return [(self.digests[index].steps, weight) for index, weight in self.plan]
+
+    @cached_property
+    def demand(self) -> list[float]:
+        """The cycles for which one wave holds each unit."""
+        return [sum([self.digests[i].demand[unit] * count for i, count in self.executions.items()]) for unit in UNITS]
+
+    @cached_property
+    def together(self) -> int:
+        """The waves of a SIMD that are simulated side by side: those of one workgroup, if barriers tie them."""
+        waves = self.occupancy.workgroup_waves
+        tied = waves > 1 and any(step[0] == BARRIER for digest in self.digests.values() for step in digest.steps)
+        return waves if tied else 1
+
+    def conditions(self, latency_scale: float) -> Conditions:
+        figures, function = self.machine.figures, self.function
+        has_siblings = self.occupancy.workgroup_size > function.target.wave_size
+        launch = figures.launch if function.is_kernel and self.plan else 0.0
+        return Conditions(figures, latency_scale, self.together, has_siblings, launch)
+
+    @cached_property
+    def balance(self) -> Balance:
+        return self._balanced(self.visits, self.assumptions.latency_scale)
+
+    def _balanced(self, visits: Sequence[Visit], latency_scale: float) -> Balance:
+        conditions = self.conditions(latency_scale)
+        demand = [cycles * self.together for cycles in self.demand]
+        workgroups = self.occupancy.waves_per_simd / self.together
+        return balance(lambda stretch: simulate(visits, conditions, stretch), demand, workgroups, sum(demand))
+
+    def as_callee(self) -> Callee:
+        """What a call to this function costs a wave that is alone, taken to be linear in memory latency."""
+        once, twice = (
+            simulate(self.visits, Conditions(self.machine.figures, scale, 1, False, 0.0)) for scale in (1.0, 2.0)
+        )
+        vector = min(self.demand[VECTOR] + self.demand[MATRIX], 2 * once - twice)
+        if not isfinite(twice):
+            raise WaitkitError(f"the cycles of {self.function.name} overflow", self.program.path, self.function.line)
+        return Callee(2 * once - twice - vector, vector, twice - once)
+
+
+def _totals(plan: Plan) -> dict[int, float]:
+    totals: dict[int, float] = defaultdict(float)
+    for index, weight in plan:
+        totals[index] += weight
+    return totals
+
+
+def estimate(program: Program, assumptions: Assumptions = Assumptions()) -> list[Estimate]:  # noqa: B008
+    """One estimate for each function, in order. Of a trace, only for those that a wave ran."""
+    functions = [function for function in program.functions if function.blocks]
+    numbers = {function.name: number for number, function in enumerate(functions)}
+    targets = [
+        {line: numbers[name] for line, name in calls.callee_names(function).items() if name in numbers}
+        if any(calls.is_call(i) for block in function.blocks for i in block.instructions)
+        else {}
+        for function in functions
+    ]
+    called = {number for found in targets for number in found.values()}
+    costs: dict[int, Callee] = {}
+    estimates = {}
+    for number in calls.callees_first([list(found.values()) for found in targets]):
+        followed = {line: costs[callee] for line, callee in targets[number].items() if callee in costs}
+        estimates[number] = each = Estimate(program, functions[number], assumptions, followed)
+        if number in called and each.traced_waves != 0:
+            costs[number] = each.as_callee()
+    return [estimates[number] for number in range(len(functions)) if estimates[number].traced_waves != 0]
+
+
+def check_names(programs: Iterable[Program], assumptions: Assumptions) -> None:
+    """Refuses a trip count or probability for a block that has no use for one in any of the programs."""
+    if all(name == OTHERS for name, _ in assumptions.trips + assumptions.branches):
+        return
+    headers, branching = {OTHERS}, {OTHERS}
+    for program in programs:
+        if program.measurements is not None:
+            raise WaitkitError("a trace's hit counts give its path, so trips and branches cannot be set", program.path)
+        for function in program.functions:
+            loops = [function.blocks[loop.header] for loop in function.flow.loops]
+            for names, blocks in ((headers, loops), (branching, filter(conditional_branch, function.blocks))):
+                names.update(name for block in blocks for name in (block.name, f"{function.name}:{block.name}"))
+    for kind, names, settings in (
+        ("loop header", headers, assumptions.trips),
+        ("block with a conditional branch", branching, assumptions.branches),
+    ):
+        for name, _ in settings:
+            if name not in names:
+                raise unknown(kind, name, sorted(names - {OTHERS}))

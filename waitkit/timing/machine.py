@@ -1,0 +1,237 @@
+"""Machine models: the figures behind the cycles, each with its kind and source, read from small YAML files."""
+
+import math
+import os
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, NamedTuple
+
+from waitkit import files
+from waitkit.errors import WaitkitError, unknown
+from waitkit.isa.processors import ALIASES, PROCESSORS
+
+FORMAT_VERSION = 1
+MAX_MODEL_BYTES = 1 << 16
+KINDS = ("measured", "vendor", "fitted", "guessed")
+
+# A processor takes the first model that one of these prefixes of its name selects.
+_BUILT_IN = {
+    "gfx942": ("gfx94", "gfx9-4"),
+    "gfx950": ("gfx950",),
+    "gfx90a": ("gfx90a",),
+    "gfx908": ("gfx908",),
+    "gfx1250": ("gfx125", "gfx12-5"),
+    "gfx1201": ("gfx12",),
+    "gfx1100": ("gfx11",),
+    "gfx1030": ("gfx10",),
+    "gfx900": ("gfx",),
+}
+
+
+class Figures(NamedTuple):
+    """Times are in shader cycles, and bandwidths in bytes a cycle for one compute unit."""
+
+    simds: float  # that share the LDS and the path to memory
+    max_waves: float  # on one SIMD
+    vgprs: float  # on one SIMD, for each lane of a wave of the usual size
+    vgpr_granule: float
+    agprs_share_file: float  # 1 if AGPRs come out of the same registers
+    lds_bytes: float
+    issue: float  # from one instruction of a wave to its next
+    vector: float  # for which a plain vector instruction holds the ALU
+    vector_latency: float  # until the next instruction can read its result
+    slow_vector: float  # transcendentals and 32-bit multiplies
+    double_vector: float
+    taken_branch: float
+    barrier: float  # from the last arrival to the release
+    barrier_skew: float  # by which the loads of a workgroup's slowest wave return later
+    launch: float  # before a kernel's first instruction issues
+    fetch: float  # added to each instruction outside loops, which the instruction cache has not seen
+    matrix_overlap: float  # 1 if the matrix pipe runs beside the vector ALU, 0 if it is that ALU
+    matrix_rate_4bit: float  # multiply-adds a cycle on one SIMD, by the width of the inputs
+    matrix_rate_8bit: float
+    matrix_rate_16bit: float
+    matrix_rate_32bit: float
+    matrix_rate_64bit: float
+    lds_latency: float
+    lds_bandwidth: float
+    lds_queue: float  # the backlog at which a wave can issue no more
+    scalar_hit_latency: float
+    scalar_miss_latency: float
+    load_latency: float  # in loops
+    cold_load_latency: float  # outside loops
+    scratch_latency: float
+    store_latency: float
+    stream_bandwidth: float
+    reuse_bandwidth: float  # for tiles that a matrix loop loads, and for scratch: both mostly hit a cache
+    memory_interval: float  # the least time that one vector memory instruction holds the path to memory
+    memory_queue: float
+    source_latency: float  # until a memory instruction has done with its source registers
+    export_latency: float
+    low_latency_scale: float  # the ends of a result's range
+    high_latency_scale: float
+
+
+_MAY_BE_ZERO = ("agprs_share_file", "matrix_overlap", "barrier", "barrier_skew", "launch", "fetch", "memory_interval")
+_WHOLE = ("simds", "max_waves", "vgprs", "vgpr_granule", "agprs_share_file", "matrix_overlap")
+_LARGEST = {"simds": 64, "max_waves": 64, "agprs_share_file": 1, "matrix_overlap": 1, "low_latency_scale": 1}
+_SMALLEST = {"high_latency_scale": 1} | dict.fromkeys(_MAY_BE_ZERO, 0)
+
+
+class Machine(NamedTuple):
+    """A machine model. `origins` holds the kind and the source of each figure, in the order of `figures`."""
+
+    name: str
+    calibrated_for: tuple[str, ...]  # the processors whose traces it was fitted to and tested on
+    figures: Figures
+    origins: tuple[tuple[str, str], ...]
+
+    def with_figures(self, values: Mapping[str, float], kind: str = "guessed", source: str = "set by hand") -> "Machine":
+        """A copy with other values for some figures."""
+        checked = {name: _checked_value(name, value) for name, value in values.items()}
+        pairs = zip(Figures._fields, self.origins, strict=True)
+        origins = tuple((kind, source) if name in values else origin for name, origin in pairs)
+        return self._replace(figures=self.figures._replace(**checked), origins=origins)
+
+    def label(self, mcpu: str) -> str:
+        """Its name as it is shown beside cycles for a processor."""
+        return self.name if mcpu in self.calibrated_for else f"{self.name} (uncalibrated)"
+
+    def to_yaml(self) -> str:
+        import yaml
+
+        figures = {
+            name: {"value": int(value) if value == int(value) else value, "kind": kind, "source": source}
+            for name, value, (kind, source) in zip(Figures._fields, self.figures, self.origins, strict=True)
+        }
+        head = {"version": FORMAT_VERSION, "name": self.name, "calibrated_for": list(self.calibrated_for)}
+        return yaml.safe_dump(head | {"figures": figures}, sort_keys=False, default_flow_style=None, width=1000)
+
+    def save(self, path: files.FilePath) -> None:
+        files.write(path, self.to_yaml())
+
+    def __repr__(self) -> str:
+        return f"<Machine {self.name}>"
+
+
+def machine(model: Machine | files.FilePath) -> Machine:
+    """The built-in model for a processor's name, or the model in a file."""
+    if isinstance(model, Machine):
+        return model
+    if not isinstance(model, str | os.PathLike):
+        raise WaitkitError(f"a machine model is a processor's name or a file, not {model!r}")
+    name = os.fspath(model)
+    processor = ALIASES.get(name, name)
+    if processor in PROCESSORS:
+        return _built_in(next(stem for stem, prefixes in _BUILT_IN.items() if processor.startswith(prefixes)))
+    return _read(name)
+
+
+@cache
+def _built_in(stem: str) -> Machine:
+    return _read(os.path.join(os.path.dirname(__file__), "models", f"{stem}.yaml"))
+
+
+def _read(path: str) -> Machine:
+    import yaml
+
+    data = files.read_bytes(path)
+    if len(data) > MAX_MODEL_BYTES:
+        raise WaitkitError(f"larger than the limit of {MAX_MODEL_BYTES >> 10} KiB for a machine model", path)
+    try:
+        # As nodes, which keep their lines and their repeated keys, and from which no tag can build an object.
+        root = yaml.compose(data, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        return _from_nodes(root, os.path.splitext(os.path.basename(path))[0])
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else None
+        raise WaitkitError(f"not valid YAML: {error.problem}", path, line) from None
+    except yaml.YAMLError:
+        raise WaitkitError("not a machine model: the file is not text", path) from None
+    except WaitkitError as error:
+        raise error.at(path) from None
+
+
+def _from_nodes(root: Any, default_name: str) -> Machine:
+    top = _mapping(root, "key", ("version", "name", "base", "calibrated_for", "figures"))
+    if "version" not in top:
+        raise WaitkitError(f"a machine model needs `version: {FORMAT_VERSION}`")
+    if (version := _text(top["version"])) != str(FORMAT_VERSION):
+        raise _fault(f"format version {version} is not known; this waitkit reads {FORMAT_VERSION}", top["version"])
+    entries = _inherited(top["base"]) if "base" in top else {}
+    if "figures" in top:
+        entries |= {name: _entry(name, n) for name, n in _mapping(top["figures"], "figure", Figures._fields).items()}
+    if missing := [name for name in Figures._fields if name not in entries]:
+        raise WaitkitError(f"missing {', '.join(missing)}: give each under `figures`, or name a processor as `base`")
+    listed = top.get("calibrated_for")
+    processors = [] if listed is None else listed.value if listed.id == "sequence" else [listed]
+    return Machine(
+        _text(top["name"]) if "name" in top else default_name,
+        tuple(map(_processor, processors)),
+        Figures(*(entries[name][0] for name in Figures._fields)),
+        tuple(entries[name][1:] for name in Figures._fields),
+    )
+
+
+def _inherited(node: Any) -> dict[str, tuple[float, str, str]]:
+    """What was measured on one processor is a guess about another."""
+    base = machine(_processor(node))
+    return {name: (value, "guessed", f"as {base.name}") for name, value in base.figures._asdict().items()}
+
+
+def _entry(name: str, node: Any) -> tuple[float, str, str]:
+    """A figure is a bare number, or has a value, a kind and a source."""
+    parts = _mapping(node, "key", ("value", "kind", "source")) if node.id == "mapping" else {"value": node}
+    if "value" not in parts:
+        raise _fault(f"{name} has no value", node)
+    kind = _text(parts["kind"]) if "kind" in parts else "guessed"
+    if kind not in KINDS:
+        raise _fault(unknown("kind", kind, KINDS).cause, node)
+    try:
+        value = _checked_value(name, _text(parts["value"]))
+    except WaitkitError as error:
+        raise _fault(error.cause, parts["value"]) from None
+    return value, kind, _text(parts["source"]) if "source" in parts else "set by hand"
+
+
+def _checked_value(name: str, given: str | float) -> float:
+    if name not in Figures._fields:
+        raise unknown("figure", name, Figures._fields)
+    try:
+        value = float(given)
+    except (TypeError, ValueError):
+        value = math.nan
+    least, most = _SMALLEST.get(name, 0.001), _LARGEST.get(name, 10**9)
+    if not least <= value <= most:
+        raise WaitkitError(f"{name} must be a number from {least} to {most:,}, not {given}")
+    if name in _WHOLE and not value.is_integer():
+        raise WaitkitError(f"{name} must be a whole number, not {given}")
+    return value
+
+
+def _mapping(node: Any, kind: str, known: tuple[str, ...]) -> dict[str, Any]:
+    if node is None or node.id != "mapping":
+        raise _fault(f"not a machine model: expected lines of the form `{known[0]}: ...`", node)
+    found = {}
+    for key, value in node.value:
+        if _text(key) not in known:
+            raise _fault(unknown(kind, key.value, known).cause, key)
+        if key.value in found:
+            raise _fault(f"{key.value} is given twice", key)
+        found[key.value] = value
+    return found
+
+
+def _processor(node: Any) -> str:
+    if (name := _text(node).lower()) not in PROCESSORS:
+        raise _fault(unknown("processor", name, PROCESSORS).cause, node)
+    return name
+
+
+def _text(node: Any) -> str:
+    if node.id != "scalar":
+        raise _fault("expected a single value", node)
+    return str(node.value)
+
+
+def _fault(cause: str, node: Any) -> WaitkitError:
+    return WaitkitError(cause, line=node and node.start_mark.line + 1)

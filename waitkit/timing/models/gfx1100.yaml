@@ -1,0 +1,43 @@
+# RDNA3, in wave32. A compute unit here is a workgroup processor. Its few traces are only sanity checks.
+version: 1
+name: gfx1100
+figures:
+  simds: {value: 4, kind: vendor, source: occupancy that llc 22 reports}
+  max_waves: {value: 16, kind: vendor, source: occupancy that llc 22 reports}
+  vgprs: {value: 1024, kind: vendor, source: "occupancy that llc 22 reports; some parts have half as many again"}
+  vgpr_granule: {value: 16, kind: vendor, source: occupancy that llc 22 reports}
+  agprs_share_file: {value: 0, kind: vendor, source: has no AGPRs}
+  lds_bytes: {value: 131072, kind: vendor, source: occupancy that llc 22 reports}
+  issue: {value: 1, kind: measured, source: thread traces}
+  vector: {value: 1, kind: measured, source: thread traces}
+  vector_latency: {value: 5, kind: guessed, source: "LLVM's SISchedule.td, Mesa's ACO"}
+  slow_vector: {value: 4, kind: guessed, source: a quarter rate}
+  double_vector: {value: 32, kind: guessed, source: LLVM's SISchedule.td}
+  taken_branch: {value: 27, kind: measured, source: "thread traces, one loop"}
+  barrier: {value: 16, kind: measured, source: "thread traces, four samples"}
+  barrier_skew: {value: 100, kind: guessed, source: the median barrier in CDNA thread traces}
+  launch: {value: 400, kind: guessed, source: a cold instruction fetch}
+  fetch: {value: 1, kind: guessed, source: no figure is published}
+  matrix_overlap: {value: 0, kind: guessed, source: WMMA runs on the vector ALU}
+  matrix_rate_4bit: {value: 256, kind: vendor, source: AMD matrix instruction calculator}
+  matrix_rate_8bit: {value: 128, kind: vendor, source: AMD matrix instruction calculator}
+  matrix_rate_16bit: {value: 128, kind: vendor, source: AMD matrix instruction calculator}
+  matrix_rate_32bit: {value: 32, kind: guessed, source: has no such instruction}
+  matrix_rate_64bit: {value: 1, kind: guessed, source: has no such instruction}
+  lds_latency: {value: 32, kind: measured, source: "thread traces, four samples"}
+  lds_bandwidth: {value: 256, kind: guessed, source: 128 for each half of a workgroup processor}
+  lds_queue: {value: 48, kind: guessed, source: as gfx942}
+  scalar_hit_latency: {value: 38, kind: measured, source: "Chips and Cheese's 15.4 ns, at 2.5 GHz"}
+  scalar_miss_latency: {value: 512, kind: guessed, source: that of a vector load}
+  load_latency: {value: 512, kind: measured, source: "thread traces, one small GEMM"}
+  cold_load_latency: {value: 512, kind: guessed, source: that of a load in a loop}
+  scratch_latency: {value: 221, kind: guessed, source: L2 of gfx1030 in gpu-benches}
+  store_latency: {value: 512, kind: guessed, source: that of a load}
+  stream_bandwidth: {value: 16, kind: guessed, source: as gfx942}
+  reuse_bandwidth: {value: 64, kind: guessed, source: that of gfx942 for each half of a workgroup processor}
+  memory_interval: {value: 2, kind: guessed, source: no figure is published}
+  memory_queue: {value: 800, kind: guessed, source: as gfx942}
+  source_latency: {value: 16, kind: guessed, source: no figure is published}
+  export_latency: {value: 32, kind: guessed, source: no figure is published}
+  low_latency_scale: {value: 0.5, kind: guessed, source: about a hit in L2}
+  high_latency_scale: {value: 2, kind: guessed, source: about DRAM under load}

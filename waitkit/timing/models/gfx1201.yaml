@@ -1,0 +1,14 @@
+# RDNA4, in wave32. Its few traces are only sanity checks.
+version: 1
+name: gfx1201
+base: gfx1100
+figures:
+  taken_branch: {value: 10, kind: measured, source: "thread traces, one loop"}
+  barrier: {value: 15, kind: measured, source: "thread traces, four samples"}
+  matrix_rate_4bit: {value: 512, kind: vendor, source: AMD matrix instruction calculator}
+  matrix_rate_8bit: {value: 512, kind: vendor, source: AMD matrix instruction calculator}
+  matrix_rate_16bit: {value: 256, kind: vendor, source: AMD matrix instruction calculator}
+  lds_latency: {value: 32, kind: measured, source: "thread traces, four samples"}
+  load_latency: {value: 915, kind: measured, source: "thread traces, one small GEMM"}
+  cold_load_latency: {value: 915, kind: guessed, source: that of a load in a loop}
+  scalar_miss_latency: {value: 915, kind: guessed, source: that of a vector load}

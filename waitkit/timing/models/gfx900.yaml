@@ -1,0 +1,6 @@
+# GCN: gfx600 to gfx90c. No trace validates it.
+version: 1
+name: gfx900
+base: gfx908
+figures:
+  double_vector: {value: 32, kind: guessed, source: "between the half and the sixteenth rate of different parts"}

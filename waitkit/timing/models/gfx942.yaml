@@ -1,0 +1,44 @@
+# CDNA3: MI300. docs/cycles.md explains each figure and lists the sources in full.
+version: 1
+name: gfx942
+calibrated_for: [gfx942]
+figures:
+  simds: {value: 4, kind: vendor, source: rocprofiler-compute pipeline descriptions}
+  max_waves: {value: 8, kind: vendor, source: rocprofiler-compute pipeline descriptions}
+  vgprs: {value: 512, kind: vendor, source: occupancy that llc 22 reports}
+  vgpr_granule: {value: 8, kind: vendor, source: occupancy that llc 22 reports}
+  agprs_share_file: {value: 1, kind: vendor, source: occupancy that llc 22 reports}
+  lds_bytes: {value: 65536, kind: vendor, source: occupancy that llc 22 reports}
+  issue: {value: 4, kind: vendor, source: rocprofiler-compute pipeline descriptions}
+  vector: {value: 4, kind: measured, source: pyhip}
+  vector_latency: {value: 4, kind: measured, source: pyhip}
+  slow_vector: {value: 16, kind: guessed, source: "a quarter rate, as LLVM's SISchedule.td has it"}
+  double_vector: {value: 4, kind: guessed, source: "the full rate, as LLVM's SISchedule.td has it"}
+  taken_branch: {value: 20, kind: measured, source: thread traces}
+  barrier: {value: 8, kind: measured, source: thread traces}
+  barrier_skew: {value: 100, kind: guessed, source: start}
+  launch: {value: 100, kind: guessed, source: start}
+  fetch: {value: 1, kind: guessed, source: start}
+  matrix_overlap: {value: 1, kind: measured, source: pyhip}
+  matrix_rate_4bit: {value: 512, kind: guessed, source: has no such instruction}
+  matrix_rate_8bit: {value: 512, kind: vendor, source: AMD matrix instruction calculator}
+  matrix_rate_16bit: {value: 256, kind: vendor, source: AMD matrix instruction calculator}
+  matrix_rate_32bit: {value: 32, kind: vendor, source: AMD matrix instruction calculator}
+  matrix_rate_64bit: {value: 32, kind: vendor, source: AMD matrix instruction calculator}
+  lds_latency: {value: 52, kind: measured, source: "mt4g, pyhip"}
+  lds_bandwidth: {value: 128, kind: vendor, source: rocprofiler-compute pipeline descriptions}
+  lds_queue: {value: 48, kind: measured, source: thread traces}
+  scalar_hit_latency: {value: 48, kind: measured, source: mt4g}
+  scalar_miss_latency: {value: 528, kind: measured, source: thread traces}
+  load_latency: {value: 500, kind: guessed, source: start}
+  cold_load_latency: {value: 500, kind: guessed, source: start}
+  scratch_latency: {value: 288, kind: guessed, source: start}
+  store_latency: {value: 500, kind: guessed, source: start}
+  stream_bandwidth: {value: 16, kind: guessed, source: start}
+  reuse_bandwidth: {value: 32, kind: guessed, source: start}
+  memory_interval: {value: 8, kind: guessed, source: start}
+  memory_queue: {value: 800, kind: guessed, source: start}
+  source_latency: {value: 32, kind: guessed, source: no figure is published}
+  export_latency: {value: 64, kind: guessed, source: no figure is published}
+  low_latency_scale: {value: 0.5, kind: guessed, source: about a hit in L2}
+  high_latency_scale: {value: 2, kind: guessed, source: about DRAM under load}

@@ -1,0 +1,169 @@
+"""What one opcode asks of the machine: which unit, for how long, and on which counters."""
+
+import re
+from functools import cache
+from typing import NamedTuple
+
+from waitkit.isa import counters
+from waitkit.isa.opcodes import VECTOR_MEMORY, Opcode
+from waitkit.isa.processors import Target
+from waitkit.program.instruction import Instruction
+from waitkit.timing.machine import Figures
+
+# The units that waves compete for, and two that only take time.
+VECTOR, MATRIX, LDS, MEMORY, SCALAR, EXPORT = UNITS = range(6)
+
+# Operations of one stream complete in the order of their issue. Each counter is a stream; these two are none.
+UNORDERED = len(counters.COUNTERS)
+NO_COUNTER = UNORDERED
+
+_SLOW = re.compile(r"V_(MUL_(LO|HI)_[UI]32|MAD_(CO_|NC_)?[UI]64_[UI]32)")
+_DOUBLE = re.compile(r"V_(ADD|MUL|FMA|FMAC|MIN|MAX|DIV_\w+|LDEXP)(_NUM)?_F64")
+_SHAPE = re.compile(r"_(\d+)X(\d+)X(\d+)_?(?:\d+B_)?([A-Z]+\d+)")
+_WIDTH = re.compile(r"DWORDX(\d+)|(?<!TR)_[BUIF](\d+)(?:_|$)|(BYTE|SHORT)|FORMAT_(?:D16_)?(X\w*?)(?:_|$)|_(X2)")
+
+
+class Transfer(NamedTuple):
+    """A memory instruction. It completes `latency` cycles after its unit has begun to serve it."""
+
+    unit: int
+    service: float  # for which it holds the unit, with its like on the other SIMDs
+    latency: float
+    counter: int
+    stream: int
+    capacity: int  # of the counter: with this many in flight, it cannot issue
+    others: tuple[tuple[int, float | None], ...]  # more counters, each with its own latency, or None for the same
+
+
+class Place(NamedTuple):
+    """What a block's surroundings say about the caches."""
+
+    in_loop: bool
+    feeds_matrix: bool  # in a loop with matrix instructions, whose tiles other workgroups load too
+
+
+def vector_cycles(opcode: Opcode, figures: Figures, target: Target) -> float:
+    """For how long a vector ALU instruction holds the ALU."""
+    if "trans" in opcode.traits or _SLOW.match(opcode.name):
+        cycles = figures.slow_vector
+    else:
+        cycles = figures.double_vector if _DOUBLE.match(opcode.name) else figures.vector
+    return cycles * _passes(target)
+
+
+def _passes(target: Target) -> int:
+    return 2 if target.has("wavefrontsize32") and target.wave_size == 64 else 1
+
+
+def matrix_cycles(instruction: Instruction, figures: Figures, target: Target) -> float:
+    """For how long it holds the matrix pipe: its multiply-adds over the rate for its inputs."""
+    name = instruction.opcode.name
+    rows, columns, depth, inputs = _shape(name)
+    registers = [operand.units.bit_count() // 2 for operand in instruction.operands[:3]]
+    bits = int(inputs.lstrip("BFIPUX"))
+    if "F8F6F4" in name:
+        # The formats are operands, and show in the size of the sources.
+        bits = 8 if max(registers[1:], default=0) * 32 * target.wave_size >= 8 * rows * depth else 4
+    rate: float = getattr(figures, f"matrix_rate_{bits}bit", figures.matrix_rate_16bit)
+    if inputs == "XF32":
+        rate = figures.matrix_rate_16bit / 2
+    products = rows * columns * depth / (2 if name.startswith(("V_SMFMAC", "V_SWMMAC")) else 1)
+    if name.startswith("V_MFMA") and registers:
+        # Small shapes work on several blocks at once, which fill the result.
+        products *= max(1, registers[0] * target.wave_size // (rows * columns * (2 if bits == 64 else 1)))
+    return max(products / rate, 2 * figures.issue)
+
+
+@cache
+def _shape(name: str) -> tuple[int, int, int, str]:
+    shape = _SHAPE.search(name)
+    return (int(shape[1]), int(shape[2]), int(shape[3]), shape[4]) if shape else (16, 16, 16, "F16")
+
+
+def _bytes_per_lane(opcode: Opcode) -> float:
+    width = _WIDTH.search(opcode.name)
+    if opcode.family in ("image", "tensor"):
+        return 16
+    if not width:
+        return 4
+    dwords, bits, small, channels, pair = width.groups()
+    if bits:
+        return int(bits) / 8 * (2 if re.match(r"DS_(READ|WRITE|WRXCHG)2", opcode.name) else 1)
+    if small:
+        return 1 if small == "BYTE" else 2
+    return 8 if pair else 4 * (int(dwords) if dwords else len(channels))
+
+
+def transfer(opcode: Opcode, figures: Figures, target: Target, place: Place) -> Transfer | None:
+    """How a memory instruction is served; None for any other. A scalar load is taken to hit its cache."""
+    lgkm = counters.KM if target.has("split-counters") else counters.DS
+    if opcode.family in VECTOR_MEMORY or opcode.family == "tensor":
+        return _vector_transfer(opcode, figures, target, place)
+    if opcode.family == "ds":
+        # A write also sends its address down the data path, and a lane takes a whole bank however little it needs.
+        size = max(4, _bytes_per_lane(opcode)) + (4 if "store" in opcode.traits else 0)
+        service = size * target.wave_size * figures.simds / figures.lds_bandwidth
+        counter = counters.ASYNC if "async" in opcode.traits else counters.DS
+        return _counted(LDS, service, figures.lds_latency, counter, target, _source_counters(figures, target, False))
+    if opcode.family == "smem" or opcode.name.startswith("S_SENDMSG_RTN"):
+        replay = ((counters.X, figures.source_latency),) if target.has("xcnt") else ()
+        counter = NO_COUNTER if "PREFETCH" in opcode.name else lgkm
+        return _counted(SCALAR, 0, figures.scalar_hit_latency, counter, target, replay)._replace(stream=UNORDERED)
+    if opcode.family == "export":
+        return _counted(EXPORT, 0, figures.export_latency, counters.EXP, target)
+    if opcode.family == "ldsdir":
+        return _counted(EXPORT, 0, figures.lds_latency, counters.EXP, target)
+    return None
+
+
+def _vector_transfer(opcode: Opcode, figures: Figures, target: Target, place: Place) -> Transfer:
+    traits = opcode.traits
+    writes_only = "store" in traits and not traits & {"atomic-return", "writes-lds"}
+    # Before flat scratch, a spill is a buffer access that only its operands tell from any other.
+    is_scratch = opcode.family == "scratch"
+    if is_scratch:
+        latency = figures.scratch_latency
+    elif writes_only or "cache" in traits:
+        latency = figures.store_latency
+    else:
+        latency = figures.load_latency if place.in_loop else figures.cold_load_latency
+    is_reused = is_scratch or (place.feeds_matrix and not writes_only)
+    bandwidth = figures.reuse_bandwidth if is_reused else figures.stream_bandwidth
+    size = 0 if "cache" in traits else _bytes_per_lane(opcode) * target.wave_size
+    service = max(size / bandwidth, figures.memory_interval) * figures.simds
+    others = _source_counters(figures, target, True)
+    if opcode.family == "flat" and "lgkm" in traits:
+        others += ((counters.DS, None),)
+    if target.has("store-data-lock") and "store" in traits:
+        others += ((counters.EXP, figures.source_latency),)
+    return _counted(MEMORY, service, latency, _vector_counter(opcode, target, writes_only), target, others)
+
+
+def _vector_counter(opcode: Opcode, target: Target, writes_only: bool) -> int:
+    traits = opcode.traits
+    if "tensor" in traits or "async" in traits:
+        return counters.TENSOR if "tensor" in traits else counters.ASYNC
+    if "PREFETCH" in opcode.name or ("cache" in traits and not opcode.name.startswith(("GLOBAL_", "BUFFER_WBL2"))):
+        return NO_COUNTER
+    if target.has("vscnt") and (writes_only or opcode.name.startswith("GLOBAL_WB")):
+        return counters.STORE
+    if target.has("split-counters") and traits & {"sampler", "bvh"}:
+        return counters.BVH if "bvh" in traits else counters.SAMPLE
+    return counters.LOAD
+
+
+def _source_counters(figures: Figures, target: Target, replays: bool) -> tuple[tuple[int, float | None], ...]:
+    """The counters that drop once the instruction needs its sources no more."""
+    held = [counters.VM_VSRC] * target.has("expert-mode") + [counters.X] * (replays and target.has("xcnt"))
+    return tuple((counter, figures.source_latency) for counter in held)
+
+
+def _counted(
+    unit: int,
+    service: float,
+    latency: float,
+    counter: int,
+    target: Target,
+    others: tuple[tuple[int, float | None], ...] = (),
+) -> Transfer:
+    return Transfer(unit, service, latency, counter, counter, target.limits.get(counter, 63), others)
