@@ -12,15 +12,18 @@ from pathlib import Path
 
 PASS = "si-insert-waitcnts"
 TRIPLE = "amdgcn-amd-amdhsa"
-_TIME_LIMIT = 3600
 
 
 class RefusedError(Exception):
     """The tool did not accept its input. The argument is what it said."""
 
 
-def run(command, text=None):
-    done = subprocess.run(command, input=text, capture_output=True, text=True, timeout=_TIME_LIMIT, check=False)
+def run(command, text=None, seconds=300):
+    environment = os.environ | {"LLVM_DISABLE_SYMBOLIZATION": "1"}
+    try:
+        done = subprocess.run(command, input=text, capture_output=True, text=True, timeout=seconds, env=environment)
+    except subprocess.TimeoutExpired as error:
+        raise RefusedError(str(error)) from error
     if done.returncode:
         raise RefusedError(done.stderr)
     return done.stdout
@@ -39,14 +42,15 @@ def libtriton():
 
 def llc(version, text, language, mcpu, *options):
     """What `llc` writes for `text`, which is in the language `ir` or `mir`."""
+    seconds = 10 + len(text) / 20_000  # the pass can spin for ever once it has deleted a wait inside a bundle
     if version < 24:
         triple = [] if "target triple" in text else [f"-mtriple={TRIPLE}"]
         command = [f"llc-{version}", "-x", language, *triple, f"-mcpu={mcpu}", *options, "-o", "-"]
-        return run(command, text)
+        return run(command, text, seconds)
     with tempfile.NamedTemporaryFile("w", suffix=f".{language}") as file:
         file.write(text)
         file.flush()
-        return run([*_triton_python(), Path(__file__).with_name("llc24.py"), file.name, mcpu, *options])
+        return run([*_triton_python(), Path(__file__).with_name("llc24.py"), file.name, mcpu, *options], None, seconds)
 
 
 def readable(mir):

@@ -22,11 +22,13 @@ Capability = Literal[
     "gs-done-message",
     "images",  # image instructions and exports exist
     "large-vgpr-file",  # one and a half times the usual VGPRs
+    "late-back-off-barrier",  # it backs off a barrier too, which LLVM 19 did not know
     "lds-dma-m0-wait-state",  # an LDS DMA reads m0 too early for a write just before it
     "point-sample-accel",  # a point sample may take the load path and overtake other samples
     "precise-memory",  # a memory fault must be reported at the instruction that caused it
     "scalar-stores",
     "smem-corrupts-vccz",
+    "split-back-off-barrier",  # it backs off a barrier too, which LLVM 22 does not know
     "split-counters",  # one counter, and one wait instruction, for each kind of operation
     "stale-vccz",  # a write to half of vcc leaves vccz as it was
     "store-data-lock",  # a store reads its data after issue, which expcnt tracks
@@ -59,17 +61,18 @@ _WIDE = {LOAD: 63, DS: 63, EXP: 7, STORE: 63}
 _SPLIT = _WIDE | {SAMPLE: 63, BVH: 7, KM: 31, VA_VDST: 15, VM_VSRC: 7}
 
 _UP_TO_GFX10: tuple[Capability, ...] = ("vmem-write-vgpr-in-order", "gs-done-message")
-_FROM_GFX10: tuple[Capability, ...] = ("vscnt", "flat-counts-in-order", "back-off-barrier", "wavefrontsize32")
+_FROM_GFX10: tuple[Capability, ...] = ("vscnt", "flat-counts-in-order", "wavefrontsize32")
 _FROM_GFX11: tuple[Capability, ...] = (*_FROM_GFX10, "d16-write-vgpr32", "dealloc-vgprs")
 _FROM_GFX12: tuple[Capability, ...] = (*_FROM_GFX11, "split-counters", "expert-mode")
+_GFX11_AND_GFX120: tuple[Capability, ...] = ("images", "dealloc-needs-nop", "late-back-off-barrier")
 
 _GFX6 = _family(6, _NARROW, *_UP_TO_GFX10, "images", "stale-vccz", "smem-corrupts-vccz", "store-data-lock")
 _GFX7 = _family(7, _NARROW, *_UP_TO_GFX10, "images", "stale-vccz", "smem-corrupts-vccz")
 _GFX8 = _family(8, _NARROW, *_UP_TO_GFX10, "images", "stale-vccz", "scalar-stores")
 _VEGA = _family(9, _NARROW | {LOAD: 63}, *_UP_TO_GFX10, "stale-vccz", "scalar-stores", "lds-dma-m0-wait-state")
-_GFX10 = _family(10, _WIDE, *_UP_TO_GFX10, *_FROM_GFX10, "images")
-_GFX11 = _family(11, _WIDE, *_FROM_GFX11, "images", "vmem-write-vgpr-in-order", "dealloc-needs-nop")
-_GFX12 = _family(12, _SPLIT, *_FROM_GFX12, "images", "dealloc-needs-nop", "large-vgpr-file")
+_GFX10 = _family(10, _WIDE, *_UP_TO_GFX10, *_FROM_GFX10, "images", "back-off-barrier")
+_GFX11 = _family(11, _WIDE, *_FROM_GFX11, *_GFX11_AND_GFX120, "vmem-write-vgpr-in-order")
+_GFX12 = _family(12, _SPLIT, *_FROM_GFX12, *_GFX11_AND_GFX120, "large-vgpr-file")
 _GFX125 = _family(12, _SPLIT | {X: 63, ASYNC: 63, TENSOR: 63}, *_FROM_GFX12, "xcnt", "async-counters", "cumode")
 
 _FAMILIES = {
@@ -82,11 +85,11 @@ _FAMILIES = {
     "gfx1010 gfx1011 gfx1012 gfx1013 gfx10-1-generic": _GFX10.plus("scalar-stores"),
     "gfx1030 gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036 gfx10-3-generic": _GFX10,
     "gfx1100 gfx1101": _GFX11.plus("large-vgpr-file"),
-    "gfx1102 gfx1103 gfx1153 gfx11-generic": _GFX11,
+    "gfx1102 gfx1103 gfx1153 gfx1154 gfx11-generic gfx1170 gfx1171 gfx1172 gfx11-7-generic": _GFX11,
     "gfx1150 gfx1152": _GFX11.plus("point-sample-accel"),
     "gfx1151": _GFX11.plus("point-sample-accel", "large-vgpr-file"),
     "gfx1200 gfx1201 gfx12-generic": _GFX12,
-    "gfx1250 gfx1251 gfx12-5-generic": _GFX125.plus("entry-prologue"),
+    "gfx1250 gfx1251 gfx12-5-generic": _GFX125.plus("entry-prologue", "split-back-off-barrier"),
 }
 PROCESSORS = {name: family for names, family in _FAMILIES.items() for name in names.split()}
 
@@ -130,6 +133,8 @@ class Target:
         self.generation, self.limits, capabilities = PROCESSORS[mcpu]
         features = {item.lstrip("+-"): not item.startswith("-") for item in re.findall(r"[^,\s]+", mattr)}
         switched_off = {name for name in _SWITCHES if features.get(name) is False}
+        if "back-off-barrier" in switched_off:
+            switched_off |= {"late-back-off-barrier", "split-back-off-barrier"}
         self.capabilities = capabilities.union(name for name in _SWITCHES if features.get(name)) - switched_off
         self.wave_size = 32 if self.has("wavefrontsize32") and not features.get("wavefrontsize64") else 64
         self._counter_names = counters.SPLIT_NAMES if self.has("split-counters") else counters.LEGACY_NAMES
