@@ -61,6 +61,7 @@ class Access(NamedTuple):
     excluded_spaces: frozenset[int] = frozenset()  # `!noalias.addrspace`
 
 
+MARKS = ("ASYNCMARK", "WAIT_ASYNCMARK")
 NO_FIELDS: Mapping[Field, int] = {}
 
 
@@ -124,6 +125,12 @@ class Instruction:
     def is_soft_wait(self) -> bool:
         """Whether it is a fence's wait, which the pass may weaken to what is in flight."""
         return self.opcode.name.endswith("_soft")
+
+    def is_meta(self, marks_are_meta: bool) -> bool:
+        name = self.opcode.name
+        if "meta" in self.opcode.traits:
+            return marks_are_meta or name not in MARKS
+        return name == "BUNDLE"
 
     def __repr__(self) -> str:
         return f"Instruction({self.text!r})"

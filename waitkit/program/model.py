@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, Protocol, Self
 
 from waitkit.errors import unknown
 from waitkit.isa.counters import Counts
+from waitkit.isa.opcodes import Trait
 from waitkit.isa.processors import Target
 from waitkit.program.flow import Flow
 from waitkit.program.instruction import Instruction
@@ -95,6 +96,11 @@ class Function(_Value):
     @cached_property
     def flow(self) -> Flow:
         return Flow([block.successors for block in self.blocks])
+
+    @cached_property
+    def traits(self) -> frozenset[Trait]:
+        """Every trait that one of its instructions has."""
+        return frozenset().union(*{each.opcode.traits for block in self.blocks for each in block.instructions})
 
     def walk(self) -> Iterator[tuple[Block, int, Instruction]]:
         """Every instruction in layout order, with its block and line."""
@@ -189,10 +195,7 @@ class Program(_Value):
 
     def is_meta(self, instruction: Instruction) -> bool:
         """Whether an instruction takes no issue slot and fills no wait state."""
-        opcode = instruction.opcode
-        if opcode.name in ("ASYNCMARK", "WAIT_ASYNCMARK"):
-            return self.marks_are_meta
-        return "meta" in opcode.traits or opcode.name == "BUNDLE"
+        return instruction.is_meta(self.marks_are_meta)
 
     def __repr__(self) -> str:
         count = sum(len(block.instructions) for function in self.functions for block in function.blocks)

@@ -1,0 +1,134 @@
+"""`insert` and its result."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from waitkit import files
+from waitkit.formats.load import load
+from waitkit.frames import frame
+from waitkit.insertion.policy import Policy
+from waitkit.insertion.policy import policy as to_policy
+from waitkit.insertion.presets import DEFAULT
+from waitkit.insertion.rewrite import Rewrite, rewrite
+from waitkit.program.model import Program
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from waitkit.insertion.explain import Explanation
+
+TABLES = ("waits", "decisions", "instructions", "blocks", "functions", "in_flight", "edges")
+
+
+class Run:
+    """One run of the pass. Each table is built on first use; docs/tables.md lists the columns."""
+
+    def __init__(self, source: Program, result: Rewrite) -> None:
+        self.source = source
+        self.policy = result.policy
+        self.rewrite = result
+
+    @property
+    def text(self) -> str:
+        """The input with the waits put in."""
+        return self.rewrite.text
+
+    @property
+    def program(self) -> Program:
+        """The output, with the fences that its waits must meet."""
+        return self.rewrite.program
+
+    def save(self, path: files.FilePath) -> None:
+        files.write(path, self.text)
+
+    def explain(self, line: int) -> Explanation:
+        """Why a line of the input has its waits, or has none."""
+        from waitkit.insertion.explain import explain
+
+        return explain(self.rewrite, line)
+
+    @cached_property
+    def waits(self) -> pd.DataFrame:
+        """A row for each counter of each wait in the output."""
+        from waitkit.insertion.rows import WaitRow, wait_rows
+
+        return frame(WaitRow, wait_rows(self.rewrite))
+
+    @cached_property
+    def decisions(self) -> pd.DataFrame:
+        """A row for each thing that the pass weighed, on each visit of a block."""
+        from waitkit.insertion.rows import DecisionRow, all_functions
+
+        return frame(DecisionRow, (row for function in all_functions(self.rewrite) for row in function.decisions()))
+
+    @cached_property
+    def in_flight(self) -> pd.DataFrame:
+        """A row wherever the number of operations that may be in flight on a counter changes."""
+        from waitkit.insertion.rows import InFlightRow, all_functions
+
+        return frame(InFlightRow, (row for function in all_functions(self.rewrite) for row in function.in_flight()))
+
+    @cached_property
+    def edges(self) -> pd.DataFrame:
+        """A row for each counter that is busy on each edge of the control-flow graph."""
+        from waitkit.insertion.rows import EdgeRow, all_functions
+
+        return frame(EdgeRow, (row for function in all_functions(self.rewrite) for row in function.edges()))
+
+    @cached_property
+    def instructions(self) -> pd.DataFrame:
+        from waitkit.insertion.code_rows import InstructionRow, instruction_rows
+
+        return frame(InstructionRow, instruction_rows(self.rewrite))
+
+    @cached_property
+    def blocks(self) -> pd.DataFrame:
+        from waitkit.insertion.code_rows import BlockRow, block_rows
+
+        return frame(BlockRow, block_rows(self.rewrite))
+
+    @cached_property
+    def functions(self) -> pd.DataFrame:
+        from waitkit.insertion.code_rows import FunctionRow, function_rows
+
+        return frame(FunctionRow, function_rows(self.rewrite))
+
+    def __repr__(self) -> str:
+        from waitkit.insertion.code_rows import function_rows
+
+        rows = list(function_rows(self.rewrite))
+        counts = f"{sum(row.waits for row in rows)} waits in {sum(row.instructions for row in rows)} instructions"
+        return f"<Run of {self.policy.name} on {self.source.path} ({self.source.mcpu}): {counts}>"
+
+
+def program_of(subject: Any, **options: Any) -> Program:
+    """A Run's output, a Program itself, or whatever `load` reads, with `options`."""
+    if isinstance(subject, Run):
+        return subject.program
+    return subject if isinstance(subject, Program) else load(subject, **options)
+
+
+def insert(
+    program: Program | Run | files.FilePath, policy: Policy | files.FilePath = DEFAULT, *, rederive: bool = False
+) -> Run:
+    """Run the pass; the input is never changed. Assembly keeps its waits and gains the missing ones.
+
+    `rederive` first takes out the waits that only registers need, and leaves any that may be a fence.
+    """
+    source = program_of(program)
+    return Run(source, rewrite(source, to_policy(policy), rederive=rederive))
+
+
+def as_written(program: Program) -> Run:
+    """A Run that changes nothing, and explains the waits that the program has."""
+    return Run(program, Rewrite(program.listing or program, to_policy(), adds=False))
+
+
+def run_of(subject: Any, policy: Policy | None = None) -> Run:
+    """What `explain` and the pictures show: the pass on MIR, and assembly as it is unless a policy is given."""
+    if isinstance(subject, Run):
+        return subject
+    program = program_of(subject)
+    return as_written(program) if program.format == "asm" and policy is None else insert(program, policy or DEFAULT)

@@ -1,0 +1,32 @@
+"""`waitkit explain`"""
+
+import argparse
+
+from waitkit.api.run import TABLES, run_of
+from waitkit.cli.inputs import add_input_options, load_input
+from waitkit.cli.output import add_output_options, emit, emit_table
+from waitkit.cli.policy_options import add_policy_options, chosen_policy
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", help="the pass runs on MIR, and assembly is explained as it is; - is standard input")
+    parser.add_argument("--line", type=int, metavar="N", help="explain this line of the file; with --table, its rows")
+    add_input_options(parser)
+    add_policy_options(parser)
+    add_output_options(parser, TABLES)
+
+
+def run(args: argparse.Namespace) -> int:
+    policy = chosen_policy(args)
+    result = run_of(load_input(args.file, args), policy)
+    explanation = None if args.line is None else result.explain(args.line)
+    if explanation and not (args.table or args.format):
+        emit(explanation + "\n", args)
+        return 0
+    table = getattr(result, args.table or "waits")
+    if explanation and "input_line" in table:
+        table = table[table["input_line"] == args.line]
+    if not (args.table or args.format):
+        table = table.drop(columns="reason")  # Too wide for a terminal; --line tells it.
+    emit_table(table, args)
+    return 0

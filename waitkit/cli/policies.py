@@ -1,0 +1,25 @@
+"""`waitkit policies`"""
+
+import argparse
+
+from waitkit.cli.output import add_output_options, emit, emit_table
+from waitkit.cli.policy_options import add_policy_options, chosen_policy
+from waitkit.insertion.catalogue import TABLES, table
+from waitkit.insertion.policy_file import policy_text
+from waitkit.views.tables import render
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "With --policy or --set, print that policy as a YAML file instead."
+    add_policy_options(parser)
+    add_output_options(parser, TABLES)
+
+
+def run(args: argparse.Namespace) -> int:
+    if policy := chosen_policy(args):
+        emit(policy_text(policy.preset, policy.difference), args)
+    elif args.table or args.format:
+        emit_table(table(args.table or "presets"), args)
+    else:
+        emit("\n".join(f"{name.title()}\n{render(table(name), 'text')}" for name in TABLES), args)
+    return 0

@@ -1,0 +1,154 @@
+"""Why one line has its waits, or has none. Line numbers here count in the user's own file."""
+
+from collections.abc import Iterator
+from heapq import heappop, heappush
+
+from waitkit.errors import WaitkitError
+from waitkit.insertion.rewrite import Rewrite
+from waitkit.insertion.rows import DecisionRow, FunctionRows, WaitRow
+from waitkit.insertion.steps import Steps
+from waitkit.isa import waits
+from waitkit.isa.counters import BY_NAME, Counter
+from waitkit.program.instruction import Instruction
+from waitkit.program.model import Function
+
+_MOST_LINES_LISTED = 12
+
+
+class Explanation(str):
+    """Text that shows as itself in a notebook."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def explain(rewrite: Rewrite, line: int) -> Explanation:
+    for index, function in enumerate(rewrite.source.functions):
+        found = [each for _, number, each in function.walk() if rewrite.input_line(number) == line]
+        if found:
+            return Explanation("\n".join(_Explainer(rewrite, index, line).paragraphs(found)))
+    cause = "there is no instruction on this line of the input; `input_line` in the waits table gives those with waits"
+    raise WaitkitError(cause, rewrite.source.path, line)
+
+
+def shown(instruction: Instruction, function: Function) -> str:
+    """An instruction without what only LLVM reads, and a wait decoded."""
+    if instruction.wait is not None:
+        return f"{instruction.opcode.name} {waits.spell(instruction.wait, function.target)}"
+    text = instruction.text.partition(" :: ")[0].partition(", implicit")[0].partition(", debug-location")[0]
+    return text.replace("renamable ", "").replace("killed ", "")
+
+
+class _Explainer:
+    def __init__(self, rewrite: Rewrite, index: int, line: int) -> None:
+        self._line = line
+        self._path = rewrite.source.path
+        self._function = rewrite.program.functions[index]
+        self._steps = rewrite.steps(rewrite.source.functions[index])
+        self._input_lines = rewrite.program.input_lines or ()
+        self._rows = FunctionRows(rewrite, index)
+        self._at = {number: instruction for _, number, instruction in self._function.walk()}
+
+    def _input(self, output_line: int | None) -> int:
+        return self._input_lines[output_line or 0]
+
+    def _quoted(self, output_line: int) -> str:
+        place = f"line {self._input(output_line)}" if self._input(output_line) else "an added instruction"
+        return f"{place}: {shown(self._at[output_line], self._function)}"
+
+    def paragraphs(self, instructions: list[Instruction]) -> Iterator[str]:
+        line, function = self._line, self._function
+        more = f" (and {len(instructions) - 1} more from this line)" if len(instructions) > 1 else ""
+        place = f"{self._path}:{line}: in {function.name} ({function.target.mcpu})"
+        yield f"{place}: {shown(instructions[0], function)}{more}"
+        all_waits = list(self._rows.waits())
+        here = [row for row in all_waits if line in (row.input_line, self._input(row.consumer_line))]
+        for row in here:
+            yield from self._wait(row)
+        others = self._last_decisions(here)
+        for decision in others:
+            yield self._decision(decision)
+        later = [row for row in all_waits if self._input(row.producer_line) == line and row not in here]
+        for row in later:
+            yield f"  {row.counter}({row.count}) at line {row.input_line} waits for this instruction [{row.rule}]."
+        if not (here or others):
+            yield "  No wait here: it touches nothing that is in flight."
+
+    def _wait(self, row: WaitRow) -> Iterator[str]:
+        where = "here" if row.input_line == self._line else f"at line {row.input_line}"
+        yield f"  {row.counter}({row.count}) is {row.origin} {where} [{row.rule}]: {row.reason}."
+        if row.consumer_line:
+            yield f"    {f'needs {row.register}' if row.register else 'before'}, {self._quoted(row.consumer_line)}"
+        if not row.producer_line:
+            return
+        yield f"    {'from' if row.register else 'waits for'} {self._quoted(row.producer_line)}"
+        route = _route(self._function, self._steps, BY_NAME[row.counter], row.producer_line, row.line)
+        if route:
+            blocks, younger = route
+            if younger:
+                listed = ", ".join(str(self._input(line)) for line in younger[:_MOST_LINES_LISTED])
+                more = ", ..." if len(younger) > _MOST_LINES_LISTED else ""
+                yield f"    younger on {row.counter}: lines {listed}{more}"
+            yield f"    path: {' -> '.join(blocks)}"
+
+    def _last_decisions(self, explained: list[WaitRow]) -> list[DecisionRow]:
+        """What else the pass weighed on this line, as of the last visit that had anything to say on it."""
+        rows = [row for row in self._rows.decisions() if row.input_line == self._line and row.rule != "in-place"]
+        last = max((row.visit for row in rows), default=0)
+        told = {(row.counter, row.producer_line) for row in explained}
+        told_counters = {row.counter for row in explained}
+        return [
+            row
+            for row in dict.fromkeys(rows)
+            if row.visit == last
+            and (row.counter, row.producer_line) not in told
+            and not (row.rule == "hard-wait" and row.counter in told_counters)
+        ]
+
+    def _decision(self, row: DecisionRow) -> str:
+        subject = f"{row.counter}({row.count})" if row.count is not None else row.counter or "a wait"
+        if row.counter is None and row.action != "elided":
+            subject = shown(self._at[row.line], self._function) if row.action == "inserted" and row.line else "it"
+        source = f" for {row.register} from line {self._input(row.producer_line)}" if row.register else ""
+        return f"  {subject}{source} is {row.action} [{row.rule}]: {row.reason}."
+
+
+def _route(
+    function: Function, steps: Steps, counter: Counter, producer: int, wait: int
+) -> tuple[list[str], list[int]] | None:
+    """The path from a producer to a wait with the fewest younger operations: its blocks, and their lines."""
+    index, position = next(
+        (i, list(b.lines).index(producer)) for i, b in enumerate(function.blocks) if producer in b.lines
+    )
+    # Each step of a path points back to the one before it.
+    trail: list[tuple[int, int, list[int]]] = []
+    heap = [(0, 0, -1, index, position + 1)]
+    entered = set()
+    while heap:
+        count, length, parent, index, start = heappop(heap)
+        if not start and index in entered:
+            continue
+        if not start:
+            entered.add(index)
+        block, younger = function.blocks[index], list[int]()
+        trail.append((parent, index, younger))
+        for instruction, line in zip(block.instructions[start:], block.lines[start:], strict=True):
+            if line == wait:
+                return _unwound(function, trail)
+            if instruction.wait is not None:
+                if instruction.wait.get(counter) == 0:
+                    break
+            elif any(event.counter == counter for event in steps[instruction].events):
+                younger.append(line)
+        else:
+            for successor in block.successors:
+                heappush(heap, (count + len(younger), length + 1, len(trail) - 1, successor, 0))
+    return None
+
+
+def _unwound(function: Function, trail: list[tuple[int, int, list[int]]]) -> tuple[list[str], list[int]]:
+    path = [trail[-1]]
+    while path[-1][0] >= 0:
+        path.append(trail[path[-1][0]])
+    path.reverse()
+    return [function.blocks[index].name for _, index, _ in path], [line for _, _, lines in path for line in lines]

@@ -1,0 +1,159 @@
+"""What the pass adds around the waits: at a function's entry, at its calls and at its ends."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from waitkit.insertion import events
+from waitkit.insertion.draft import Draft, Edit, Tag, edited
+from waitkit.insertion.merging import plain_waits
+from waitkit.insertion.setup import EXPERT, SCHEDULING_MODE, Setup
+from waitkit.insertion.steps import RETURNS
+from waitkit.isa import registers
+from waitkit.isa.counters import BVH, EXP, SAMPLE
+from waitkit.program.instruction import Instruction
+from waitkit.program.model import Function
+
+if TYPE_CHECKING:
+    from waitkit.insertion.recorder import Recorder
+
+_DEALLOC_VGPRS = 3
+_SCOPE_SE = 8
+
+# How many VGPRs a wave32 may have before they, and not the wave slots, limit occupancy.
+_FREE_VGPRS = 64
+_FREE_VGPRS_IN_LARGE_FILE = 96
+
+
+def has_caller(function: Function, setup: Setup) -> bool:
+    return not (function.is_kernel or (setup.options.skip_naked_entry and "naked" in function.attributes))
+
+
+class Framing:
+    def __init__(self, draft: Draft, setup: Setup, recorder: Recorder | None) -> None:
+        self._draft = draft
+        self._function = draft.function
+        self._setup = setup
+        self._recorder = recorder
+
+    def before_sweeps(self) -> None:
+        setup = self._setup
+        if has_caller(self._function, setup) and setup.options.entry_wait:
+            absent = (EXP, SAMPLE, BVH) if setup.split and not setup.target.has("images") else ()
+            counts = {counter: 0 for counter in setup.all_zero if counter not in absent}
+            self._insert("function-entry", 0, self._after_leading_meta(), plain_waits(counts, setup))
+        if setup.has_xcnt and setup.options.one_xcnt_per_series:
+            for block in self._function.flow.order:
+                self._delete("atomic-series", block, list(self._repeated_xcnts(block)))
+
+    def after_sweeps(self, stores_at_end: dict[Tag, bool]) -> None:
+        setup = self._setup
+        if setup.options.defer_soft_deletion and not setup.restarts:
+            for block in self._function.flow.order:
+                self._delete("soft-wait-relax", block, list(self._unneeded_soft_waits(block)))
+        if setup.target.has("scalar-stores"):
+            self._write_back_scalar_cache()
+        if setup.expert:
+            self._switch_scheduling_mode()
+        if stores_at_end and not setup.optnone and setup.options.release_vgprs != "never":
+            self._release_vgprs(stores_at_end)
+        if self._function.is_kernel and setup.options.entry_prologue and setup.target.has("entry-prologue"):
+            prologue = [setup.build("GLOBAL_PREFETCH_B8_SADDR", 0, _SCOPE_SE), setup.build("V_NOP_e32")]
+            self._insert("entry-prologue", 0, 0, prologue)
+
+    def _insert(self, rule: str, block: int, position: int, instructions: Sequence[Instruction], at: Tag = 0) -> None:
+        tags = self._draft.insert(block, position, instructions, at)
+        if self._recorder:
+            self._recorder.added(rule, block, instructions, tags, at)
+
+    def _delete(self, rule: str, block: int, positions: list[int]) -> None:
+        if self._recorder:
+            instructions, tags = self._draft.blocks[block]
+            for position in positions:
+                self._recorder.deleted(rule, block, instructions[position], tags[position])
+        self._draft.delete(block, positions)
+
+    def _after_leading_meta(self) -> int:
+        instructions = self._draft.blocks[0].instructions
+        return next((p for p, each in enumerate(instructions) if "meta" not in each.opcode.traits), len(instructions))
+
+    def _repeated_xcnts(self, block: int) -> Iterator[int]:
+        """The soft xcnt waits of all but the first in a series of atomics, which any other load or store ends."""
+        instructions = self._draft.blocks[block].instructions
+        in_series = False
+        for position, instruction in enumerate(instructions[1:]):
+            opcode = instruction.opcode
+            loads, stores = "load" in opcode.traits, "store" in opcode.traits
+            is_flat_lds = opcode.family in events.FLAT_FAMILIES and events.reaches_lds(instruction, self._setup)
+            if loads != stores and not (opcode.family == "ds" or is_flat_lds):
+                in_series = False
+            elif loads and stores and instructions[position].opcode.name == "S_WAIT_XCNT_soft":
+                if in_series:
+                    yield position
+                in_series = True
+
+    def _unneeded_soft_waits(self, block: int) -> Iterator[int]:
+        for position, instruction in enumerate(self._draft.blocks[block].instructions):
+            name = instruction.opcode.name
+            is_foreign = self._setup.split and name == "S_WAITCNT_soft"
+            if instruction.is_soft_wait and name in self._setup.run_members and not is_foreign:
+                yield position
+
+    def _write_back_scalar_cache(self) -> None:
+        """Otherwise the next wave to use the same scratch memory may be overwritten."""
+        if "scalar-store" not in self._function.traits:
+            return
+        for block, (instructions, tags) in enumerate(self._draft.blocks):
+            is_clean, dirty_ends = False, []
+            for position, instruction in enumerate(instructions):
+                opcode = instruction.opcode
+                is_clean = opcode.name == "S_DCACHE_WB" or (is_clean and "scalar-store" not in opcode.traits)
+                if opcode.name in ("S_ENDPGM", "SI_RETURN_TO_EPILOG") and not is_clean:
+                    dirty_ends.append(position)
+            for position in reversed(dirty_ends):
+                self._insert("dcache-writeback", block, position, [self._setup.build("S_DCACHE_WB")], tags[position])
+
+    def _switch_scheduling_mode(self) -> None:
+        """Calls and returns are made in the normal mode."""
+        on, off = (self._setup.build("S_SETREG_IMM32_B32", mode, SCHEDULING_MODE) for mode in (EXPERT, 0))
+        self._insert("expert-switch", 0, self._after_leading_meta(), [on])
+        for block in self._function.flow.order:
+            edits = []
+            for position, instruction in enumerate(self._draft.blocks[block].instructions):
+                is_call = "call" in instruction.opcode.traits
+                if is_call or instruction.opcode.name in RETURNS:
+                    edits.append(Edit(position, False, off, self._draft.new_tag()))
+                # LLVM switches back even after a tail call, where its own verifier allows no instruction.
+                if is_call and not (self._setup.restarts and "terminator" in instruction.opcode.traits):
+                    edits.append(Edit(position + 1, False, on, self._draft.new_tag()))
+            self._draft.blocks[block] = edited(self._draft.blocks[block], edits)
+            if self._recorder:
+                self._recorder.added("expert-switch", block, [on] * len(edits), [edit.tag for edit in edits], 0)
+
+    def _release_vgprs(self, stores_at_end: dict[Tag, bool]) -> None:
+        setup = self._setup
+        if self._function.attributes.get("amdgpu-dynamic-vgpr-block-size", "0") != "0":
+            rule, release, ends = "dynamic-vgpr", [setup.build("S_ALLOC_VGPR", 0)], set(stores_at_end)
+        else:
+            ends = {tag for tag, has_stores in stores_at_end.items() if has_stores}
+            if not (ends and setup.target.has("dealloc-vgprs") and self._release_pays()):
+                return
+            nop = [setup.build("S_NOP", 0)] if setup.target.has("dealloc-needs-nop") else []
+            rule, release = "dealloc-vgprs", [*nop, setup.build("S_SENDMSG", _DEALLOC_VGPRS)]
+        for block, (_, tags) in enumerate(self._draft.blocks):
+            for position in reversed([position for position, tag in enumerate(tags) if tag in ends]):
+                self._insert(rule, block, position, release, tags[position])
+
+    def _release_pays(self) -> bool:
+        """Only if VGPRs are what keeps the next wave from starting. A call may use all of them."""
+        function, target = self._function, self._setup.target
+        if function.has_calls or self._setup.options.release_vgprs == "always":
+            return True
+        used = 0
+        for _, _, instruction in function.walk():
+            used |= instruction.reads | instruction.writes
+            if "call" in instruction.opcode.traits and ("csr_" in instruction.text or "RegMask" in instruction.text):
+                return True
+        free = _FREE_VGPRS_IN_LARGE_FILE if target.has("large-vgpr-file") else _FREE_VGPRS
+        return registers.highest(used, "v") >= free * 32 // target.wave_size

@@ -1,0 +1,69 @@
+"""The kinds of event that the counters count, and the places that an event can stamp."""
+
+from waitkit.isa import counters, registers
+from waitkit.isa.counters import Counter
+from waitkit.isa.processors import Target
+
+Kinds = int  # a set of the bits below
+
+NAMES = (
+    *("vmem", "inv", "sample", "bvh", "store", "scratch-store", "lds", "gds", "smem", "message", "scc"),
+    *("position", "parameter", "other-export", "gds-lock", "store-lock", "ldsdir", "x-vmem", "x-smem"),
+    *("async", "tensor", "xdl", "trans", "dp", "plain", "flat-read", "ds-read", "vmem-read"),
+)
+_BITS = [1 << index for index in range(len(NAMES))]
+VMEM, INV, SAMPLE, BVH, STORE, SCRATCH_STORE, LDS, GDS, SMEM, MESSAGE, SCC = _BITS[:11]
+POSITION, PARAMETER, OTHER_EXPORT, GDS_LOCK, STORE_LOCK, LDSDIR, X_VMEM, X_SMEM = _BITS[11:19]
+ASYNC, TENSOR, XDL, TRANS, DP, PLAIN, FLAT_READ, DS_READ, VMEM_READ = _BITS[19:]
+
+# These read `exec` only when they are granted, which can be long after issue.
+READS_EXEC_LATE = POSITION | PARAMETER | OTHER_EXPORT | GDS_LOCK
+
+# Scalar memory returns in any order, even among its own kind.
+NEVER_IN_ORDER = SMEM | X_SMEM
+
+_LEGACY: dict[Counter, Kinds] = {
+    counters.LOAD: VMEM | INV,
+    counters.DS: LDS | GDS | SMEM | MESSAGE | SCC,
+    counters.EXP: READS_EXEC_LATE | STORE_LOCK | LDSDIR,
+    counters.STORE: STORE | SCRATCH_STORE,
+}
+_SPLIT: dict[Counter, Kinds] = _LEGACY | {
+    counters.DS: LDS | GDS,
+    counters.SAMPLE: SAMPLE,
+    counters.BVH: BVH,
+    counters.KM: SMEM | MESSAGE | SCC,
+    counters.X: X_VMEM | X_SMEM,
+    counters.ASYNC: ASYNC,
+    counters.TENSOR: TENSOR,
+    counters.VA_VDST: XDL | TRANS | DP | PLAIN,
+    counters.VM_VSRC: FLAT_READ | DS_READ | VMEM_READ,
+}
+
+
+def by_counter(target: Target) -> list[Kinds]:
+    table = _SPLIT if target.has("split-counters") else _LEGACY
+    return [table.get(counter, 0) for counter in counters.COUNTERS]
+
+
+def names(kinds: Kinds) -> list[str]:
+    return [name for name, bit in zip(NAMES, _BITS, strict=True) if kinds & bit]
+
+
+# Places are bits too. They begin with the register units, so that one mask holds all that an event stamps.
+Places = int
+
+_REGISTER_BITS = registers.VECTOR.bit_length()
+REGISTERS = (1 << _REGISTER_BITS) - 1
+LAST_FLAT, LAST_GDS, LAST_WRITEBACK, ALL_LDS = (1 << _REGISTER_BITS + index for index in range(4))
+
+# A VALU instruction's sources share va_vdst with its results but guard only against writes, so they stand apart.
+SOURCE_SHIFT = _REGISTER_BITS + 4
+
+
+def lds_slot(number: int) -> Places:
+    return 1 << SOURCE_SHIFT + _REGISTER_BITS + number
+
+
+def registers_in(places: Places) -> registers.Units:
+    return (places | places >> SOURCE_SHIFT) & REGISTERS

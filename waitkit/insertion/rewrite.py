@@ -1,0 +1,115 @@
+"""The pass on a whole program."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from waitkit.errors import WaitkitError
+from waitkit.formats.mir.syntax import MirSyntax
+from waitkit.insertion.draft import Draft, Tag
+from waitkit.insertion.output import Layout, output_function
+from waitkit.insertion.policy import Policy
+from waitkit.insertion.setup import Setup, attributes_of
+from waitkit.insertion.steps import Steps
+from waitkit.insertion.sweep import insert_waits
+from waitkit.program.model import Function, Program
+
+if TYPE_CHECKING:
+    from waitkit.insertion.recorder import Recorder
+
+
+class Rewrite:
+    """The pass has run when this is made. Its text, its Program and its record are built on first use.
+
+    `source` is the text that the pass edited, which for macros or a disassembly is their listing.
+    With `adds=False` the pass only explains, and the output is the input.
+    """
+
+    def __init__(self, source: Program, policy: Policy, *, adds: bool = True) -> None:
+        self.source = source
+        self.policy = policy
+        is_symbolic = source.format == "mir" and policy.options.immediates == "symbolic"
+        self._syntax = MirSyntax(symbolic=True) if is_symbolic else source.syntax
+        self._steps: dict[tuple[object, ...], Steps] = {}
+        # A user's rule need not answer the same way twice, so it is recorded the first time.
+        self._recorders = self._new_recorders() if policy.rules else None
+        self.drafts = self._run(self._recorders) if adds else [Draft(function) for function in source.functions]
+
+    def steps(self, function: Function) -> Steps:
+        is_final = self.source.format == "asm"
+        attributes = attributes_of(function, is_final)
+        key = (function.target, *attributes)
+        if key not in self._steps:
+            self._steps[key] = Steps(Setup(self.policy.options, function.target, self._syntax, is_final, attributes))
+        return self._steps[key]
+
+    def _new_recorders(self) -> list[Recorder]:
+        from waitkit.insertion.recorder import Recorder
+
+        return [Recorder(self.steps(function)) for function in self.source.functions]
+
+    def _run(self, recorders: list[Recorder] | None) -> list[Draft]:
+        try:
+            return [
+                insert_waits(function, self.steps(function), self.policy.rules, recorders[index] if recorders else None)
+                for index, function in enumerate(self.source.functions)
+            ]
+        except WaitkitError as error:
+            raise WaitkitError(error.cause, self.source.path, self.input_line(error.line or 0)) from error.__cause__
+
+    @property
+    def recorders(self) -> list[Recorder]:
+        """What the pass weighed in each function. Recording is slow, so it takes a second run."""
+        if self._recorders is None:
+            recorders = self._new_recorders()
+            self._run(recorders)
+            self._recorders = recorders
+        return self._recorders
+
+    @cached_property
+    def _layout(self) -> Layout:
+        return Layout(self.source, self.drafts, self._syntax)
+
+    @cached_property
+    def text(self) -> str:
+        return self._layout.text()
+
+    @cached_property
+    def _numbering(self) -> tuple[list[int], list[int], list[dict[Tag, int]]]:
+        return self._layout.numbering()
+
+    def output_line(self, function: int, tag: Tag) -> int:
+        """Where an instruction of the function with this index stands in `text`; 0 if it is not there."""
+        forward, _, new = self._numbering
+        return forward[tag] if tag >= 0 else new[function].get(tag, 0)
+
+    def input_line(self, line: int) -> int:
+        """A line of `source` as a line of the user's own file."""
+        return self.source.input_lines[line] if self.source.input_lines else line
+
+    @cached_property
+    def program(self) -> Program:
+        source = self.source
+        forward, backward, new = self._numbering
+        functions = [output_function(draft, forward, lines) for draft, lines in zip(self.drafts, new, strict=True)]
+        if source.input_lines:
+            backward = [source.input_lines[line] for line in backward]
+        return source.replace(
+            text=self.text,
+            functions=functions,
+            syntax=self._syntax,
+            input_lines=backward,
+            measurements=source.measurements and {forward[line]: row for line, row in source.measurements.items()},
+            marks_are_meta=self.policy.options.marks_are_meta,
+        )
+
+
+def rewrite(program: Program, policy: Policy, *, rederive: bool = False) -> Rewrite:
+    """Run the pass. With `rederive`, the register waits of assembly are first taken out."""
+    source = program.listing or program
+    if rederive:
+        from waitkit.insertion.rederive import without_register_waits
+
+        source = without_register_waits(Rewrite(source, policy, adds=False))
+    return Rewrite(source, policy)

@@ -1,0 +1,210 @@
+"""The record of a Rewrite as rows. `line`, `producer_line` and `consumer_line` count in the output's text."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from waitkit.insertion import kinds, wording
+from waitkit.insertion.consumers import strictest_need
+from waitkit.insertion.draft import Code, Tag
+from waitkit.insertion.recorder import Decision, Recorder
+from waitkit.insertion.rewrite import Rewrite
+from waitkit.isa import registers
+from waitkit.isa.counters import Counter
+from waitkit.program.model import Function
+
+
+class WaitRow(NamedTuple):
+    function: str
+    block: str
+    line: int
+    input_line: int | None  # its own, or that of the instruction that it was put before
+    counter: str
+    count: int  # type: ignore[assignment]
+    rule: str
+    register: str | None
+    producer_line: int | None
+    consumer_line: int | None
+    loop_depth: int
+    origin: str  # inserted, kept, relaxed or tightened
+    weakest: int | None  # the largest count that its consumers allow; None if no instruction is known to need it
+    reason: str
+
+
+class DecisionRow(NamedTuple):
+    function: str
+    block: str
+    visit: int
+    line: int | None  # of the wait if it is in the output, or else of the instruction that it concerned
+    input_line: int | None
+    rule: str
+    counter: str | None
+    count: int | None  # type: ignore[assignment]
+    action: str
+    register: str | None
+    producer_line: int | None
+    consumer_line: int | None
+    reason: str
+
+
+class InFlightRow(NamedTuple):
+    function: str
+    block: str
+    line: int  # the level holds from this line on
+    counter: str
+    pending: int
+
+
+class EdgeRow(NamedTuple):
+    function: str
+    block: str
+    successor: str
+    counter: str
+    pending: int
+    register: str | None
+
+
+def _register(places: kinds.Places) -> str | None:
+    return registers.name(kinds.registers_in(places)) or ("lds" if places >= kinds.ALL_LDS else None)
+
+
+class FunctionRows:
+    """The rows of one function."""
+
+    def __init__(self, rewrite: Rewrite, index: int) -> None:
+        self._rewrite = rewrite
+        self._index = index
+        self._function: Function = rewrite.source.functions[index]
+        self._recorder: Recorder = rewrite.recorders[index]
+        self._name_of = self._function.target.counter_name
+
+    def _line(self, tag: Tag) -> int | None:
+        return self._rewrite.output_line(self._index, tag) or None
+
+    def _input_line(self, *tags: Tag) -> int | None:
+        return next((line for tag in tags if tag > 0 and (line := self._rewrite.input_line(tag))), None)
+
+    def waits(self) -> Iterator[WaitRow]:
+        function = self._function
+        for index, code in enumerate(self._rewrite.drafts[self._index].blocks):
+            block, depth = function.blocks[index], function.flow.depth(index)
+            positions = {line: position for position, line in enumerate(block.lines)}
+            for position, wait in enumerate(code.instructions):
+                if not wait.wait:
+                    continue
+                tag = code.tags[position]
+                old = block.instructions[positions[tag]].wait or {} if tag > 0 else None
+                input_line = self._input_line(tag) or self._input_line_near(code, position)
+                for counter, count in sorted(wait.wait.items()):
+                    cause, weakest = self._cause(index, positions.get(tag, 0), tag, counter, count)
+                    if old is None:
+                        origin = "inserted"
+                    else:
+                        origin = (
+                            "tightened"
+                            if old.get(counter) != count
+                            else "relaxed"
+                            if old.keys() - wait.wait.keys()
+                            else "kept"
+                        )
+                    yield WaitRow(
+                        function.name,
+                        block.name,
+                        self._line(tag) or 0,
+                        input_line,
+                        self._name_of(counter),
+                        count,
+                        cause.rule,
+                        _register(cause.places),
+                        self._line(cause.producer),
+                        self._line(cause.consumer),
+                        depth,
+                        origin,
+                        weakest,
+                        cause.reason,
+                    )
+
+    def _input_line_near(self, code: Code, position: int) -> int | None:
+        for positions in (range(position, len(code.tags)), range(position, -1, -1)):
+            for nearby in positions:
+                if line := self._input_line(code.tags[nearby]):
+                    return line
+        return None
+
+    def _cause(self, block: int, position: int, tag: Tag, counter: Counter, count: int) -> tuple[Decision, int | None]:
+        """What set a count, and the weakest that would do."""
+        cause = self._recorder.causes.get(tag, {}).get(counter)
+        if cause is None:
+            reason = "the pass does not look at this wait" if block in self._recorder.visits else "no path reaches it"
+            return Decision(block, 0, "hard-wait", "kept", reason), None
+        if cause.rule != "hard-wait":
+            return cause, count
+        if not self._function.is_kernel and block == 0 and self._opens_function(position):
+            return cause._replace(rule="function-entry", reason=wording.RULES["function-entry"], consumer=0), count
+        covered = self._recorder.covered.get(tag, {}).get(counter, [])
+        need = strictest_need(self._function, block, position, counter, covered, self._recorder.steps)
+        if need is None:
+            producer = covered[-1].event.line if covered else 0
+            return cause._replace(producer=producer, consumer=0, reason=wording.of_unclaimed(bool(covered))), None
+        reason = wording.of_existing(need.rule, self._name_of(counter), count, need.weakest, need.covered.distance)
+        found = Decision(block, 0, need.rule, "kept", reason, counter, count, tag, need.consumer)
+        return found._replace(producer=need.covered.event.line, places=need.places), need.weakest
+
+    def _opens_function(self, position: int) -> bool:
+        before = self._function.blocks[0].instructions[:position]
+        return all(
+            each.wait is not None or each.opcode.name.startswith("S_SETREG") or "meta" in each.opcode.traits
+            for each in before
+        )
+
+    def decisions(self) -> Iterator[DecisionRow]:
+        function = self._function
+        for each in self._recorder.decisions:
+            is_met_earlier = each.action == "elided" and each.subject
+            subject = 0 if is_met_earlier else each.subject
+            concerns_wait = each.rule in ("soft-wait-relax", "hard-wait", "in-place", "lds-direct", "atomic-series")
+            yield DecisionRow(
+                function.name,
+                function.blocks[each.block].name,
+                each.visit,
+                self._line(subject) or self._line(each.consumer),
+                self._input_line(subject if concerns_wait else 0, each.consumer, subject, each.producer),
+                each.rule,
+                None if each.counter is None else self._name_of(each.counter),
+                each.count,
+                each.action,
+                _register(each.places),
+                self._line(each.producer),
+                self._line(each.consumer),
+                each.reason,
+            )
+
+    def in_flight(self) -> Iterator[InFlightRow]:
+        """A row wherever a counter's level changes along the text."""
+        shown: dict[Counter, int] = {}
+        for index, block in enumerate(self._rewrite.program.functions[self._index].blocks):
+            for tag, pending in self._recorder.levels.get(index, ()):
+                if line := self._line(tag) if tag else block.line:
+                    for counter in sorted(shown.keys() | pending.keys()):
+                        if shown.get(counter, 0) != pending.get(counter, 0):
+                            yield InFlightRow(
+                                self._function.name, block.name, line, self._name_of(counter), pending.get(counter, 0)
+                            )
+                    shown = pending
+
+    def edges(self) -> Iterator[EdgeRow]:
+        function = self._function
+        for index, block in enumerate(function.blocks):
+            for successor in dict.fromkeys(block.successors):
+                names = function.name, block.name, function.blocks[successor].name
+                for counter, (pending, places) in sorted(self._recorder.exits.get(index, {}).items()):
+                    yield EdgeRow(
+                        *names, self._name_of(counter), pending, registers.name(kinds.registers_in(places)) or None
+                    )
+
+
+def all_functions(rewrite: Rewrite) -> list[FunctionRows]:
+    return [FunctionRows(rewrite, index) for index in range(len(rewrite.drafts))]
+
+
+def wait_rows(rewrite: Rewrite) -> list[WaitRow]:
+    return [row for function in all_functions(rewrite) for row in function.waits()]

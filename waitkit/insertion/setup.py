@@ -1,0 +1,123 @@
+"""What a policy comes to on one target, for functions with the same attributes."""
+
+from waitkit.insertion import kinds
+from waitkit.insertion.options import Options, Switch
+from waitkit.isa import waits
+from waitkit.isa.counters import (
+    ASYNC,
+    BVH,
+    COUNTERS,
+    DS,
+    EXP,
+    KM,
+    LOAD,
+    SAMPLE,
+    STORE,
+    TENSOR,
+    VA_VDST,
+    VM_VSRC,
+    Counts,
+)
+from waitkit.isa.processors import Target
+from waitkit.program.instruction import Instruction
+from waitkit.program.model import Function, Syntax
+
+SCHEDULING_MODE = 2074  # hwreg(HW_REG_WAVE_SCHED_MODE, 0, 2)
+EXPERT = 2
+
+
+def _switched(option: Switch, automatic: bool) -> bool:
+    return automatic if option == "auto" else bool(option)
+
+
+def _selects_expert_mode(function: Function) -> bool:
+    return any(
+        instruction.opcode.name.startswith("S_SETREG_IMM32_B32")
+        and [operand.value for operand in instruction.operands[:2]] == [EXPERT, SCHEDULING_MODE]
+        for _, _, instruction in function.walk()
+    )
+
+
+def attributes_of(function: Function, is_final: bool) -> tuple[bool, ...]:
+    """All that a Setup takes from a function besides its target."""
+    attributes = function.attributes
+    if is_final:
+        expert = function.target.has("expert-mode") and _selects_expert_mode(function)
+    else:
+        expert = attributes.get("amdgpu-expert-scheduling-mode") == "true"
+    return (
+        expert,
+        "optnone" in attributes,
+        "amdgpu-no-flat-scratch-init" in attributes,
+        "amdgpu-expand-waitcnt-profiling" in attributes,
+    )
+
+
+class Setup:
+    """`is_final` is for assembly, which is past every pass: its waits stay, and only missing ones are added."""
+
+    def __init__(
+        self, options: Options, target: Target, syntax: Syntax, is_final: bool, attributes: tuple[bool, ...]
+    ) -> None:
+        wants_expert, self.optnone, self.no_flat_scratch, self.expands_waits = attributes
+        self.options = options
+        self.target = target
+        self.syntax = syntax
+        self.is_final = is_final
+        self.split = target.has("split-counters")
+        self.expert = target.has("expert-mode") and _switched(options.expert_mode, wants_expert)
+        self.precise_memory = _switched(options.precise_memory, target.has("precise-memory"))
+        self.restarts = options.restart_visits or is_final
+        self.relaxes_soft = options.fence != "keep" and not self.optnone
+        self.has_xcnt = target.has("xcnt")
+        self.flat_in_order = target.has("flat-counts-in-order")
+        self.halves_interfere = target.has("d16-write-vgpr32")
+        self.smem_counter = KM if self.split else DS
+        self.limits = [target.limits.get(counter, 0) for counter in COUNTERS]
+        self.kinds_on = kinds.by_counter(target)
+        self._counter_of = {1 << bit: c for c in COUNTERS for bit in range(32) if self.kinds_on[c] >> bit & 1}
+        self._built: dict[tuple[str, int], Instruction] = {}
+
+        drained = (LOAD, DS, EXP, *(SAMPLE, BVH, KM) * self.split, *(VA_VDST, VM_VSRC) * self.expert)
+        self.all_zero: Counts = dict.fromkeys(drained, 0)
+        self.all_zero_with_stores = self.all_zero | ({STORE: 0} if target.has("vscnt") else {})
+        self.run_members = self._run_members()
+
+    def counter_of(self, kind: kinds.Kinds) -> int:
+        return self._counter_of[kind]
+
+    def _run_members(self) -> frozenset[str]:
+        """The waits that the pass merges with its own. Any other is an instruction like the rest."""
+        if self.is_final:
+            return frozenset()
+        names = {"S_WAITCNT", "S_WAITCNT_lds_direct"}
+        if self.split:
+            untracked = {ASYNC: not self.options.async_counter, TENSOR: not self.options.tensor_counter}
+            names |= {name for counter, name in waits.SPLIT_OPCODES.items() if not untracked.get(counter)}
+            names |= {"S_WAIT_LOADCNT_DSCNT", "S_WAIT_STORECNT_DSCNT", *["S_WAITCNT_DEPCTR"] * self.expert}
+        else:
+            names.add("S_WAITCNT_VSCNT")
+        if self.options.async_marks:
+            names.add("WAIT_ASYNCMARK")
+        return frozenset(names | {f"{name}_soft" for name in names})
+
+    @property
+    def backs_off(self) -> bool:
+        """Whether a barrier may be entered with operations in flight."""
+        has = self.target.has
+        return (
+            has("auto-waitcnt-before-barrier")
+            or has("back-off-barrier")
+            or (has("late-back-off-barrier") and self.options.late_back_off)
+            or (has("split-back-off-barrier") and self.options.split_back_off)
+        )
+
+    def build(self, opcode: str, *immediates: int) -> Instruction:
+        return self.syntax.build(opcode, immediates, self.target)
+
+    def wait(self, opcode: str, counts: Counts, over: int | None = None) -> Instruction:
+        """A wait instruction for those of `counts` that its opcode can hold."""
+        key = opcode, waits.encode(opcode, counts, self.target, over)
+        if key not in self._built:
+            self._built[key] = self.build(*key)
+        return self._built[key]

@@ -1,0 +1,280 @@
+"""What is in flight at one point of a function.
+
+Each counter is a timeline. An event takes the number above its `top` as a stamp, a wait lifts its `floor`, and the
+events in between are pending. A join aligns two timelines at their tops and keeps each place's younger stamp. It
+reports a change only for a new kind, a new type or a younger stamp, of which there are finitely many, so sweeps end.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from waitkit.insertion import kinds
+from waitkit.insertion.kinds import Kinds, Places
+from waitkit.insertion.setup import Setup
+from waitkit.isa import registers
+from waitkit.isa.counters import COUNTERS, DS, EXP, KM, LOAD, STORE, VM_VSRC, Counter, X
+from waitkit.isa.registers import Units
+from waitkit.program.instruction import Instruction
+
+MAX_MARKS = 16
+_LONGEST_QUEUE = 256
+
+
+class Pending(NamedTuple):
+    stamp: int
+    places: Places
+    line: int  # of the instruction, or 0 for what a caller left behind
+    kind: Kinds
+
+
+Mark = dict[Counter, Pending]  # the youngest async operation on each counter
+
+
+class State:
+    __slots__ = (
+        "floor",
+        "kinds",
+        "live",
+        "marks",
+        "queues",
+        "scc_stamp",
+        "scc_writer",
+        "setup",
+        "top",
+        "types",
+        "unmarked",
+        "writers",
+    )
+
+    def __init__(self, setup: Setup) -> None:
+        self.setup = setup
+        self.floor = [0] * len(COUNTERS)
+        self.top = [0] * len(COUNTERS)
+        self.kinds: Kinds = 0  # a kind stays flagged until its counter is waited to zero
+        self.queues: dict[Counter, list[Pending]] = {}  # of the busy counters only, oldest first
+        self.live: dict[Counter, Places] = {}  # all that each queue stamps
+        self.types: dict[Kinds, Units] = {}  # which registers plain, sample and BVH loads last wrote
+        self.writers: tuple[Instruction, ...] = ()  # the first writer of each LDS slot
+        self.scc_stamp = 0  # outlives its event, because LLVM also compares it with xcnt's window
+        self.scc_writer: tuple[int, Instruction] | None = None
+        self.marks: tuple[Mark, ...] = ()
+        self.unmarked: Mark = {}
+
+    def copy(self) -> State:
+        twin = State.__new__(State)
+        twin.setup, twin.kinds, twin.writers = self.setup, self.kinds, self.writers
+        twin.scc_stamp, twin.scc_writer = self.scc_stamp, self.scc_writer
+        twin.marks, twin.unmarked = self.marks, self.unmarked
+        twin.floor, twin.top, twin.live, twin.types = self.floor[:], self.top[:], self.live.copy(), self.types.copy()
+        twin.queues = {
+            counter: queue[:] if len(queue) < _LONGEST_QUEUE else _visible(queue, self.top[counter])
+            for counter, queue in self.queues.items()
+        }
+        return twin
+
+    # Questions.
+
+    def pending(self, counter: Counter) -> int:
+        return self.top[counter] - self.floor[counter]
+
+    def kinds_on(self, counter: Counter) -> Kinds:
+        return self.kinds & self.setup.kinds_on[counter]
+
+    def is_unordered(self, counter: Counter) -> bool:
+        """Whether its operations may finish out of order. An invalidate keeps its place among the loads."""
+        flagged = self.kinds & self.setup.kinds_on[counter] & ~kinds.INV
+        return bool(flagged & (flagged - 1 | kinds.NEVER_IN_ORDER))
+
+    def has_unordered_flat(self, counter: Counter) -> bool:
+        """Before gfx10 a flat access may leave whichever counter it does not use at once."""
+        if self.setup.flat_in_order or counter not in (LOAD, DS):
+            return False
+        return bool(self.live.get(LOAD, 0) & kinds.LAST_FLAT or self.live.get(DS, 0) & kinds.LAST_FLAT)
+
+    def count_for(self, counter: Counter, stamp: int) -> int:
+        """The count at which the event with this stamp has surely finished."""
+        if self.is_unordered(counter) or self.has_unordered_flat(counter):
+            return 0
+        return min(self.top[counter] - stamp, self.setup.limits[counter] - 1)
+
+    def producers(self, counter: Counter, places: Places) -> Iterator[tuple[Pending, Places]]:
+        """The youngest pending event on each of `places`, with its share of them."""
+        places &= self.live.get(counter, 0)
+        if places:
+            for event in reversed(self.queues[counter]):
+                if share := event.places & places:
+                    yield event, share
+                    if not (places := places ^ share):
+                        return
+
+    def watched(self) -> tuple[Units, Units]:
+        """Reading the first registers or writing the second is all that can concern an ALU instruction."""
+        reads = writes = 0
+        for counter, places in self.live.items():
+            if counter in (X, VM_VSRC):
+                writes |= places
+            else:
+                reads |= places
+        for units in self.types.values():
+            reads |= units
+        if self.kinds & kinds.READS_EXEC_LATE:
+            writes |= registers.EXEC
+        if self.scc_stamp:
+            writes |= registers.SCC
+        if self.setup.halves_interfere and self.setup.options.narrow_d16:
+            reads, writes = registers.widened(reads), registers.widened(writes)
+        return reads, writes | reads
+
+    # Changes.
+
+    def record(self, counter: Counter, kind: Kinds, places: Places, line: int, slots: int = 1) -> None:
+        if counter == X and self.kinds & (other := kind ^ self.setup.kinds_on[X]):
+            # The hardware drains xcnt between a scalar and a vector access.
+            self._lift(X, self.top[X])
+            self.kinds &= ~other
+        self.kinds |= kind
+        self.top[counter] = stamp = self.top[counter] + slots
+        if counter in self.queues:
+            self.queues[counter].append(Pending(stamp, places, line, kind))
+            self.live[counter] |= places
+        else:
+            self.queues[counter] = [Pending(stamp, places, line, kind)]
+            self.live[counter] = places
+        if counter == EXP and self.pending(EXP) > self.setup.limits[EXP]:
+            # Issue stalls while expcnt is full.
+            self._lift(EXP, stamp - self.setup.limits[EXP])
+
+    def assume_stores(self, line: int) -> None:
+        """No call boundary waits for stores, so on the far side of one any number may be in flight."""
+        if limit := self.setup.limits[STORE]:
+            self.record(STORE, self.setup.kinds_on[STORE], 0, line, limit)
+        else:
+            self.kinds |= self.setup.kinds_on[STORE]
+
+    def _lift(self, counter: Counter, floor: int) -> None:
+        if floor <= self.floor[counter]:
+            return
+        self.floor[counter] = floor
+        if floor == self.top[counter]:
+            del self.queues[counter], self.live[counter]
+            return
+        self.queues[counter] = queue = [event for event in self.queues[counter] if event.stamp > floor]
+        live = 0
+        for event in queue:
+            live |= event.places
+        self.live[counter] = live
+
+    def retire(self, counter: Counter, count: int) -> None:
+        """Pass a wait for `count` on one counter."""
+        if count >= self.top[counter] or (count and self.is_unordered(counter)):
+            return
+        self._lift(counter, self.top[counter] - count)
+        if not count:
+            self.kinds &= ~self.setup.kinds_on[counter]
+        if flagged := self.kinds & (kinds.X_VMEM | kinds.X_SMEM):
+            # An access that has returned will not replay.
+            if counter == KM and not count:
+                self._retire_replays(kinds.X_SMEM, flagged, 0)
+            elif counter == LOAD and not self.kinds_on(STORE):
+                self._retire_replays(kinds.X_VMEM, flagged, count)
+
+    def _retire_replays(self, kind: Kinds, flagged: Kinds, count: int) -> None:
+        if flagged == kind:
+            self.retire(X, count)
+        elif not count:
+            self.kinds &= ~kind
+
+    def retire_scc_write(self, barrier: int | None) -> None:
+        """Waiting on a barrier means that the `isfirst` signal on it has written SCC."""
+        writer = self.scc_writer and self.scc_writer[1]
+        if writer and writer.opcode.name == "S_BARRIER_SIGNAL_ISFIRST_IMM" and writer.immediate == barrier:
+            if self.kinds_on(KM) == kinds.SCC:
+                self._lift(KM, self.top[KM])
+            self.kinds &= ~kinds.SCC
+            self.scc_writer = None
+
+    def forget_types(self, units: Units) -> None:
+        self.types = {kind: rest for kind, typed in self.types.items() if (rest := typed & ~units)}
+
+    def join(self, other: State) -> bool:
+        """Take in the state of one more path. True if the blocks after this point must be visited again."""
+        changed = bool(other.kinds & ~self.kinds)
+        if other.kinds & kinds.SCC and self.scc_writer != other.scc_writer:
+            self.scc_writer = None if self.kinds & kinds.SCC else other.scc_writer
+        self.kinds |= other.kinds
+        tops = [floor + max(self.pending(c), other.pending(c)) for c, floor in enumerate(self.floor)]
+        if self.scc_stamp or other.scc_stamp:
+            mine, its = (state._aligned(KM, state.scc_stamp, tops) for state in (self, other))
+            self.scc_stamp = max(mine, its)
+            changed |= its > mine
+        if self.marks or other.marks or self.unmarked or other.unmarked:
+            changed |= self._join_marks(other, tops)
+        for counter, queue in other.queues.items():
+            if queue != self.queues.get(counter) or self.floor[counter] != other.floor[counter]:
+                changed |= self._join_queue(counter, other, tops[counter])
+        for kind, units in other.types.items():
+            changed |= bool(units & ~self.types.get(kind, 0))
+            self.types[kind] = self.types.get(kind, 0) | units
+        return changed
+
+    def _aligned(self, counter: Counter, stamp: int, tops: list[int]) -> int:
+        return stamp + tops[counter] - self.top[counter] if stamp > self.floor[counter] else 0
+
+    def _join_queue(self, counter: Counter, other: State, top: int) -> bool:
+        mine = _shifted(self.queues.get(counter, []), top - self.top[counter])
+        its = _shifted(other.queues[counter], top - other.top[counter])
+        # LLVM does not go round again for a longer queue, although a soft wait that it pruned may then be needed.
+        grew = self.setup.restarts and top > self.top[counter] and self.pending(counter) <= self.setup.limits[counter]
+        self.queues[counter] = queue = _visible(sorted(its + mine, key=_stamp), top)
+        self.top[counter] = top
+        self.live[counter] = self.live.get(counter, 0) | other.live[counter]
+        return grew or _is_younger(queue, mine)
+
+    def _join_marks(self, other: State, tops: list[int]) -> bool:
+        """Marks are aligned from the newest, and `unmarked` is the next one."""
+        mine, its = ([state.unmarked, *state.marks[: -MAX_MARKS - 1 : -1]] for state in (self, other))
+        joined: list[Mark] = [{} for _ in range(max(len(mine), len(its)))]
+        changed = False
+        for state, marks in ((self, mine), (other, its)):
+            for result, mark in zip(joined, marks, strict=False):
+                for counter, event in mark.items():
+                    stamp = state._aligned(counter, event.stamp, tops)
+                    if stamp > (result[counter].stamp if counter in result else 0):
+                        result[counter] = event._replace(stamp=stamp)
+                        changed |= state is other
+        self.unmarked, self.marks = joined[0], tuple(joined[:0:-1])
+        return changed
+
+
+def _stamp(event: Pending) -> int:
+    return event.stamp
+
+
+def _shifted(queue: list[Pending], shift: int) -> list[Pending]:
+    return [Pending(stamp + shift, *rest) for stamp, *rest in queue] if shift else queue
+
+
+def _visible(queue: list[Pending], top: int) -> list[Pending]:
+    """The events that are the youngest on some place, and one for each stamp that a count can still reach."""
+    kept: list[Pending] = []
+    seen = 0
+    for event in reversed(queue):
+        if event.places & ~seen or (top - event.stamp < 64 and not (kept and kept[-1].stamp == event.stamp)):
+            kept.append(event)
+            seen |= event.places
+    return kept[::-1]
+
+
+def _is_younger(queue: list[Pending], before: list[Pending]) -> bool:
+    """Whether any place has a younger stamp in `queue` than `before` gave it."""
+    covered = 0
+    index = len(before)
+    for event in reversed(queue):
+        while index and before[index - 1].stamp >= event.stamp:
+            index -= 1
+            covered |= before[index].places
+        if event.places & ~covered:
+            return True
+    return False

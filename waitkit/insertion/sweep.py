@@ -1,0 +1,62 @@
+"""The pass on one function: sweep its blocks in reverse post-order until no entry state changes."""
+
+from __future__ import annotations
+
+from heapq import heappop, heappush
+from typing import TYPE_CHECKING
+
+from waitkit.insertion.draft import Draft
+from waitkit.insertion.framing import Framing, has_caller
+from waitkit.insertion.policy import UserRule
+from waitkit.insertion.state import State
+from waitkit.insertion.steps import Steps
+from waitkit.insertion.visit import Visitor
+from waitkit.program.model import Function
+
+if TYPE_CHECKING:
+    from waitkit.insertion.recorder import Recorder
+
+
+def insert_waits(function: Function, steps: Steps, rules: tuple[UserRule, ...], recorder: Recorder | None) -> Draft:
+    draft = Draft(function)
+    visitor = Visitor(draft, steps, rules, recorder)
+    framing = Framing(draft, steps.setup, recorder)
+    if not steps.setup.is_final:
+        framing.before_sweeps()
+    _sweep(draft, visitor, steps, recorder)
+    if not steps.setup.is_final:
+        framing.after_sweeps(visitor.stores_at_end)
+    return draft
+
+
+def _sweep(draft: Draft, visitor: Visitor, steps: Steps, recorder: Recorder | None) -> None:
+    function, setup = draft.function, steps.setup
+    order, rank = function.flow.order, function.flow.rank
+    # LLVM edits in place, so a later visit finds an earlier one's waits, and takes them for hard.
+    starts = draft.blocks[:] if setup.restarts else draft.blocks
+    entries: dict[int, State] = {}
+    if has_caller(function, setup):
+        entries[0] = State(setup)
+        entries[0].assume_stores(0)
+    dirty = [(0, index) for index in range(len(order))]  # a heap of (sweep, rank)
+    waiting = set(order)
+    while dirty:
+        sweep, index = heappop(dirty)
+        block = order[index]
+        waiting.remove(block)
+        state = entries[block].copy() if block in entries else State(setup)
+        if recorder:
+            recorder.begin(block, state)
+        draft.blocks[block] = visitor.visit(block, starts[block], state)
+        if recorder:
+            recorder.end(state, function.blocks[block].successors)
+        if not state.kinds:
+            continue
+        for successor in function.blocks[block].successors:
+            if successor not in entries:
+                entries[successor] = state.copy()
+            elif not entries[successor].join(state):
+                continue
+            if successor not in waiting:
+                waiting.add(successor)
+                heappush(dirty, (sweep + (rank[successor] <= index), rank[successor]))
