@@ -2,8 +2,8 @@
 
 An instruction starts events. Each event sits on one counter until it ends, which it may do at any time, unless an older
 event of the same line-up is still there or its instruction has yet to read its sources. A wait blocks while its counter
-is too high. The explorer tries every branch and, while the wave is blocked, every order in which events can end. An event
-that ends sooner than it must can only remove a hazard.
+is too high. The explorer tries every branch and, while the wave is blocked, every order in which events can end. An
+event that ends sooner than it must can only remove a hazard.
 """
 
 from random import Random
@@ -184,7 +184,7 @@ def _after_one_ends(flight):
 
 
 def hazards(ops):
-    """The 1-based positions of the instructions that can meet a conflicting event, or None if there are too many states."""
+    """The 1-based positions of the instructions that can meet a conflicting event, or None past MOST_STATES."""
     labels = {op.label: index for index, op in enumerate(ops) if op.label is not None}
     found = set()
     work = [(0, False, 0, ())]

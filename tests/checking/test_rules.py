@@ -208,6 +208,15 @@ def test_alu_units_finish_apart():
     expect("gfx1200", code.format("v_mov_b32") + " ; ! expert-mode-raw va_vdst 0")
 
 
+def test_a_wide_matrix_instruction_is_in_order_with_plain_ones_on_gfx1250():
+    code = EXPERT + "\n{}\n{} v1, v9\ns_wait_alu depctr_va_vdst(1)\nds_store_b32 v8, v16"
+    flagged = code + " ; ! expert-mode-raw va_vdst 0"
+    wide = "v_wmma_f32_16x16x32_f16 v[16:23], v[24:31], v[24:31], v[16:23]"
+    expect("gfx1250", code.format(wide, "v_mov_b32"))
+    expect("gfx1250", flagged.format(wide, "v_exp_f32"))
+    expect("gfx1200", flagged.format("v_wmma_f32_16x16x16_f16 v[16:23], v[24:27], v[24:27], v[16:23]", "v_mov_b32"))
+
+
 def test_an_async_copy_holds_its_sources():
     copy = f"{EXPERT}\nglobal_load_async_to_lds_b64 v0, v[2:3], off\n"
     expect("gfx1250", copy + "s_wait_dscnt 0\nv_mov_b32 v0, 0 ; ! expert-mode-war vm_vsrc 0")

@@ -10,6 +10,7 @@ from waitkit.checking import hardware as facts
 from waitkit.checking.hardware import Queue, Role, hardware
 from waitkit.checking.state import (
     ALWAYS_GDS,
+    ATOMIC,
     GDS,
     INVALIDATE,
     LDS_DMA,
@@ -59,6 +60,7 @@ class Effect(NamedTuple):
     entries: Sequence[Entry] = ()
     mark: int = 0  # for an async mark, the argument of `state.mark`
     replayed: Units = 0  # what a vector access reads again if it replays
+    expert: bool | None = None  # the scheduling mode that it selects
 
 
 NOTHING = Effect()
@@ -107,6 +109,10 @@ def is_private(instruction: Instruction) -> bool:
     return instruction.opcode.family == "scratch" and "lds-dma" not in instruction.opcode.traits
 
 
+def is_atomic(instruction: Instruction) -> bool:
+    return "atomic-return" in instruction.opcode.traits or "atomic-no-return" in instruction.opcode.traits
+
+
 def is_gds(instruction: Instruction) -> bool:
     return "always-gds" in instruction.opcode.traits or bool(instruction.fields.get("gds"))
 
@@ -132,6 +138,18 @@ def _writes_back(instruction: Instruction) -> bool:
 
 def _wider_scope(text: str) -> str:
     return text.lower().replace("scope_cu", "")
+
+
+def _scheduling_mode(instruction: Instruction) -> bool | None:
+    """Whether an `s_setreg` selects expert mode, or None if it leaves the mode alone."""
+    numbers = [operand.value for operand in instruction.operands if operand.value is not None]
+    from_register = "IMM32" not in instruction.opcode.name
+    if len(numbers) < (1 if from_register else 2):
+        return None
+    register, offset, width = numbers[-1] & 63, numbers[-1] >> 6 & 31, (numbers[-1] >> 11 & 31) + 1
+    if register != facts.SCHEDULING_MODE_REGISTER or not facts.EXPERT_MODE >> offset & (1 << width) - 1:
+        return None
+    return from_register or bool(numbers[0] << offset & facts.EXPERT_MODE)
 
 
 class Semantics:
@@ -210,13 +228,14 @@ class Semantics:
     def _alu_entries(self, instruction: Instruction, reads: Units, writes: Units) -> list[Entry]:
         traits = instruction.opcode.traits
         stream = next((stream for trait, stream in facts.ALU_UNITS.items() if trait in traits), "alu")
+        if stream == "alu-matrix" and self.replays and writes.bit_count() >= 2 * facts.WIDE_MATRIX_REGISTERS:
+            stream = "alu-wide-matrix"
         # A scaled matrix instruction is two instructions to the hardware.
         steps = 2 if "scaled-matrix" in traits else 1
         results, sources = self.hardware.alu[stream]
         entries: list[Entry] = [(results, writes & VECTOR, steps), (sources, reads & VECTOR, steps)]
-        if stream == "alu-matrix" and self.replays and writes.bit_count() >= 2 * facts.ORDERING_MATRIX_REGISTERS:
-            others = [pair for other, pair in self.hardware.alu.items() if other != stream]
-            entries += [(queue, None, 1) for pair in others for queue in pair]
+        for other in facts.ALSO_FINISHES_AFTER.get(stream, ()) if self.replays else ():
+            entries += [(queue, None, steps if "matrix" in other else 1) for queue in self.hardware.alu[other]]
         return entries
 
     def _scalar(self, instruction: Instruction, reads: Units, writes: Units) -> Effect:
@@ -233,6 +252,10 @@ class Semantics:
         if "call" in traits:
             stores = [(hardware.foreign[STORE], SHARED, 1)] if STORE in hardware.foreign else []
             return Effect(waits, (), demands, dict.fromkeys((*_CONVENTION, VA_VDST, VM_VSRC), 0), stores)
+        if name.startswith("S_SETREG") and self.target.has("expert-mode"):
+            expert = _scheduling_mode(instruction)
+            # Outside expert mode the hardware takes these checks over again.
+            return Effect(waits, (), demands, {VA_VDST: 0, VM_VSRC: 0} if expert is False else None, expert=expert)
         if "return" in traits and not name.startswith(("S_ENDPGM", "S_CODE_END")):
             demands.append(Demand("calling-convention", REGISTERS | SHARED, counts=dict.fromkeys(_CONVENTION, 0)))
         if name == "S_BARRIER" and self.target.has("auto-waitcnt-before-barrier"):
@@ -350,7 +373,7 @@ class Semantics:
         if self.replays and family == "smem":
             held["scalar-replay"] = reads | SHARED
         elif self.replays and family in VECTOR_MEMORY and "vm" in traits and "cache" not in traits:
-            held["vector-replay"] = reads | EXEC | SHARED
+            held["vector-replay"] = reads | EXEC | (ATOMIC if is_atomic(instruction) else SHARED)
         if self.expert and "cache" not in traits and (family == "ds" or family in VECTOR_MEMORY):
             held["ds-read" if family == "ds" else "buffer-read" if family in ("buffer", "image") else "flat-read"] = (
                 vectors

@@ -49,13 +49,23 @@ STREAMS = {
     "ds-read": Stream((VM_VSRC,)),
     "alu": Stream((VA_VDST,)),
     "alu-matrix": Stream((VA_VDST,)),
+    "alu-wide-matrix": Stream((VA_VDST,)),
     "alu-trans": Stream((VA_VDST,)),
     "alu-double": Stream((VA_VDST,)),
 }
 
 # The first trait that an ALU instruction has gives its stream.
 ALU_UNITS = {"xdl": "alu-matrix", "trans": "alu-trans", "dp": "alu-double", "dp-unflagged": "alu-double"}
-ALU_STREAMS = ("alu", "alu-matrix", "alu-trans", "alu-double")
+ALU_STREAMS = ("alu", "alu-matrix", "alu-wide-matrix", "alu-trans", "alu-double")
+
+# On gfx125x, a matrix instruction with a result of this many registers leaves va_vdst after every older instruction,
+# and before younger plain and matrix ones. So each key counts as a younger operation in these streams too.
+WIDE_MATRIX_REGISTERS = 8
+ALSO_FINISHES_AFTER = {
+    "alu-wide-matrix": ("alu", "alu-matrix", "alu-trans", "alu-double"),
+    "alu-matrix": ("alu-wide-matrix",),
+    "alu": ("alu-wide-matrix",),
+}
 
 # Streams in which operations read their sources, and those in which the same operations finish. One that has finished
 # has read its sources, and so have all that read before it.
@@ -97,12 +107,9 @@ STALLING_COUNTERS = {9: (LOAD, DS)}
 FLAT_MEANS_GLOBAL = (7, 8)
 
 # These wait until nothing can replay, as do branches, calls and returns.
-REPLAY_DRAINS = ("S_BARRIER_SIGNAL", "S_BARRIER_WAIT", "S_GETREG", "S_SENDMSG", "S_SETREG", "S_TRAP")
+REPLAY_DRAINS = ("S_BARRIER_SIGNAL", "S_BARRIER_WAIT", "S_GETREG", "S_SENDMSG", "S_SETREG", "S_SET_VGPR_MSB", "S_TRAP")
 
 SCC_WRITERS = ("S_BARRIER_SIGNAL_ISFIRST", "S_BARRIER_LEAVE")
-
-# A matrix instruction with a result of this many registers leaves va_vdst after every older instruction (gfx125x).
-ORDERING_MATRIX_REGISTERS = 8
 
 SCHEDULING_MODE_REGISTER = 26
 EXPERT_MODE = 2

@@ -14,7 +14,7 @@ from waitkit.checking import state as flight
 from waitkit.checking.effects import Demand, Effect
 from waitkit.checking.hardware import Queue
 from waitkit.checking.rules import RULES
-from waitkit.checking.state import INVALIDATE, REGISTERS, SHARED, State
+from waitkit.checking.state import FENCED, REGISTERS, State
 from waitkit.checking.steps import Step, Steps
 from waitkit.isa.counters import Counter
 from waitkit.isa.registers import widened
@@ -56,7 +56,7 @@ class Proof:
         """Sweep in reverse post-order over the nodes whose entry has changed."""
         rank = self.function.flow.rank
         unranked = len(rank)
-        counted = SHARED | INVALIDATE if any(any(fence.counts.values()) for fence in self.function.fences) else 0
+        counted = FENCED if any(any(fence.counts.values()) for fence in self.function.fences) else 0
         dirty = set(self._entries)
         while dirty:
             sweep = [(rank.get(node[0], unranked + node[0]), node) for node in dirty]
@@ -94,7 +94,7 @@ class Proof:
                             exact = self._builder.semantics(False).effect(instruction)
                             self._require(state, exact, node, index, start + offset)
                             unreadable, unwritable = self._busy(state)
-            waits, drains, demands, completes, entries, mark, _ = effect
+            waits, drains, demands, completes, entries, mark, _, _ = effect
             if state:
                 if waits:
                     flight.wait(state, waits)

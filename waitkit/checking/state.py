@@ -22,13 +22,16 @@ REGISTERS = (1 << _FIRST_TOKEN) - 1
 (
     SHARED,  # an access that another wave could observe, which a fence covers
     INVALIDATE,  # a cache invalidation, which a fence covers and a return need not
+    ATOMIC,  # an atomic that may replay, which need not hold up the next one
     WRITE_BACK,
     LDS_WRITE,
     LDS_DMA,  # towards LDS, and not left to async marks
     GDS,
     ALWAYS_GDS,
     UNMARKED,  # an async operation with no mark after it; each mark moves it up by one bit
-) = (1 << _FIRST_TOKEN + index for index in range(8))
+) = (1 << _FIRST_TOKEN + index for index in range(9))
+
+FENCED = SHARED | INVALIDATE | ATOMIC
 
 MAX_MARKS = 64
 MARKED = (UNMARKED << MAX_MARKS) - UNMARKED

@@ -6,12 +6,11 @@ from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from waitkit.checking import hardware as facts
-from waitkit.checking.effects import NOTHING, Demand, Effect, Semantics
+from waitkit.checking.effects import NOTHING, Demand, Effect, Semantics, is_atomic
 from waitkit.checking.lds import LdsRegions
-from waitkit.checking.state import ALWAYS_GDS, INVALIDATE, LDS_DMA, MARKED, MAX_MARKS, SHARED, UNMARKED
+from waitkit.checking.state import ALWAYS_GDS, ATOMIC, FENCED, LDS_DMA, MARKED, MAX_MARKS, UNMARKED
 from waitkit.checking.survey import Site, Survey
-from waitkit.isa.counters import VA_VDST, VM_VSRC, X
+from waitkit.isa.counters import X
 from waitkit.isa.processors import Target
 from waitkit.program.instruction import Instruction
 from waitkit.program.model import Block, Function
@@ -24,18 +23,6 @@ class Step(NamedTuple):
     start: int  # the position of the first of `plain`
     position: int
     effect: Effect
-
-
-def scheduling_mode(instruction: Instruction) -> bool | None:
-    """Whether an `s_setreg` selects expert mode, or None if it leaves the mode alone."""
-    numbers = [operand.value for operand in instruction.operands if operand.value is not None]
-    from_register = "IMM32" not in instruction.opcode.name
-    if len(numbers) < (1 if from_register else 2):
-        return None
-    register, offset, width = numbers[-1] & 63, numbers[-1] >> 6 & 31, (numbers[-1] >> 11 & 31) + 1
-    if register != facts.SCHEDULING_MODE_REGISTER or not facts.EXPERT_MODE >> offset & (1 << width) - 1:
-        return None
-    return from_register or bool(numbers[0] << offset & facts.EXPERT_MODE)
 
 
 def is_filler(instruction: Instruction) -> bool:
@@ -77,32 +64,30 @@ class Steps:
         instructions = self.function.blocks[index].instructions
         before = self._before.get(index, {})
         semantics = self.semantics(expert)
-        has_dma, has_modes = bool(self.survey.dmas), self.function.target.has("expert-mode")
         replayable: deque[int] = deque(maxlen=self.function.target.limits.get(X, 0))
         steps = []
         start = 0
         for position, instruction in enumerate(instructions):
-            if position in before:
-                for obligation in before[position]:
-                    steps.append(Step(instructions[start:position], start, position, obligation))
-                    start = position
             effect = semantics.special.get(instruction, NOTHING)
             if effect is NOTHING:
                 effect = semantics.classify(instruction)
-            if effect is None:
-                continue
-            if has_dma:
-                effect = self._with_dma(effect, instruction, (index, position), semantics)
-            if effect.replayed:
-                effect = _after_replayable(effect, instruction, replayable)
-            if has_modes and instruction.opcode.name.startswith("S_SETREG"):
-                mode = scheduling_mode(instruction)
-                semantics = semantics if mode is None else self.semantics(mode)
-                if mode is False:
-                    # The hardware takes these checks over again.
-                    effect = effect._replace(completes={VA_VDST: 0, VM_VSRC: 0})
-            steps.append(Step(instructions[start:position], start, position, effect))
-            start = position + 1
+            if effect is not None:
+                if self.survey.dmas:
+                    effect = self._with_dma(effect, instruction, (index, position), semantics)
+                if effect.replayed:
+                    effect = _after_replayable(effect, instruction, replayable)
+                if effect.expert is not None:
+                    semantics = self.semantics(effect.expert)
+            if position in before:
+                # What an instruction stalls for by itself is over before it issues.
+                stalls = effect or NOTHING
+                for obligation in before[position]:
+                    obligation = obligation._replace(waits=stalls.waits, drains=stalls.drains)
+                    steps.append(Step(instructions[start:position], start, position, obligation))
+                    start = position
+            if effect is not None:
+                steps.append(Step(instructions[start:position], start, position, effect))
+                start = position + 1
         end = len(instructions)
         for effect in before.get(end) or ([NOTHING] if start < end else []):
             steps.append(Step(instructions[start:], start, end, effect))
@@ -119,7 +104,9 @@ class Steps:
 
     def _fences(self) -> Iterator[tuple[int, int, Effect]]:
         for fence in self.function.fences:
-            demands = [Demand("fence", SHARED | INVALIDATE, counts=fence.counts, origin=fence.input_line)]
+            following = self.function.blocks[fence.block].instructions[fence.position : fence.position + 1]
+            bits = FENCED ^ ATOMIC if any(map(is_atomic, following)) else FENCED
+            demands = [Demand("fence", bits, counts=fence.counts, origin=fence.input_line)]
             if fence.lds_dma:
                 demands.append(Demand("fence", LDS_DMA, origin=fence.input_line))
             yield fence.block, fence.position, Effect(demands=demands)
