@@ -66,7 +66,9 @@ def moments(estimate: Estimate, log: Log, start: float) -> Iterator[Moment]:
                 site = (index, digest.spans[number][0])
                 completing.setdefault((operation[3], done), site)
                 for counter, latency in operation[6]:
-                    completing.setdefault((counter, done if latency is None else round(ended - slot + latency, 6)), site)
+                    completing.setdefault(
+                        (counter, done if latency is None else round(ended - slot + latency, 6)), site
+                    )
             elif kind == WAIT and ended > tried + slot:
                 keys = [(counter, time) for counter, _ in operation for time in (ended, round(ended, 6))]
                 key = next((key for key in keys if key in completing), keys[0])
@@ -123,7 +125,9 @@ def _add_unsimulated_queueing(estimate: Estimate, spent: dict[Site, list[float]]
             times[1] += share * operation[1]
 
 
-def _share_out(estimate: Estimate, result: Breakdown, block: int, number: int, running: float, operating: float) -> None:
+def _share_out(
+    estimate: Estimate, result: Breakdown, block: int, number: int, running: float, operating: float
+) -> None:
     """Gives a step's times to its instructions, in proportion to what each takes when nothing holds it up."""
     digest = estimate.digests[block]
     kind, fixed, vector, operation = digest.steps[number]

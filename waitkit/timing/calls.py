@@ -17,6 +17,9 @@ def is_call(instruction: Instruction) -> bool:
 def callee_names(function: Function) -> dict[int, str | None]:
     """By the line of each call, the symbol that it goes to; None where that is only known at run time."""
     names: dict[int, str | None] = {}
+    # A tail call ends its block, and does not count towards `has_calls`.
+    if not function.has_calls and not any(is_call(b.instructions[-1]) for b in function.blocks if b.instructions):
+        return names
     holders: dict[int, str] = {}  # scalar registers, and the symbol whose address they hold
     for _, line, instruction in function.walk():
         if instruction.opcode.family not in ("salu", "smem"):

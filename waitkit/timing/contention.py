@@ -19,7 +19,9 @@ class Balance(NamedTuple):
     stretch: list[float]  # by how much each unit seems slower
 
 
-def balance(run: Callable[[Sequence[float]], float], demand: Sequence[float], workgroups: float, guess: float) -> Balance:
+def balance(
+    run: Callable[[Sequence[float]], float], demand: Sequence[float], workgroups: float, guess: float
+) -> Balance:
     """The lifetime at which `run`, given each unit's stretch, agrees with the use that this lifetime implies."""
     others = [max(0.0, workgroups - 1) * cycles for cycles in demand]
     pairs = [(own, theirs) for own, theirs in zip(demand, others, strict=True) if theirs]
@@ -57,5 +59,7 @@ def _solve(pairs: Sequence[tuple[float, float]], base: float, slope: float, leas
     """The lifetime, from `least` up, that equals `base + slope * delay`. Newton's method nears it from below."""
     cycles = least
     while (gap := base + slope * _delay(pairs, cycles) - cycles) > 1e-7 * cycles:
-        cycles += gap / (1 + slope * sum([own * theirs / (cycles - theirs) / (cycles - theirs) for own, theirs in pairs]))
+        cycles += gap / (
+            1 + slope * sum([own * theirs / (cycles - theirs) / (cycles - theirs) for own, theirs in pairs])
+        )
     return cycles

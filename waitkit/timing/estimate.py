@@ -83,6 +83,10 @@ class Estimate:
         visits = [(changed.get(index) or self.digests[index].steps, weight) for index, weight in self.plan]
         return self._balanced(visits, self.assumptions.latency_scale).cycles
 
+    def saving(self, lines: Iterable[int]) -> float:
+        """What the waits on these lines cost. It is less than their stall where another wait or wave takes that up."""
+        return max(0.0, self.cycles - self.cycles_without(lines))
+
     @cached_property
     def occupancy(self) -> Occupancy:
         return occupancy(self.function, self.machine.figures, self.assumptions, bool(self.staggering))
@@ -194,8 +198,6 @@ def estimate(program: Program, assumptions: Assumptions = Assumptions()) -> list
     numbers = {function.name: number for number, function in enumerate(functions)}
     targets = [
         {line: numbers[name] for line, name in calls.callee_names(function).items() if name in numbers}
-        if any(calls.is_call(i) for block in function.blocks for i in block.instructions)
-        else {}
         for function in functions
     ]
     called = {number for found in targets for number in found.values()}

@@ -86,7 +86,9 @@ class Machine(NamedTuple):
     figures: Figures
     origins: tuple[tuple[str, str], ...]
 
-    def with_figures(self, values: Mapping[str, float], kind: str = "guessed", source: str = "set by hand") -> "Machine":
+    def with_figures(
+        self, values: Mapping[str, float], kind: str = "guessed", source: str = "set by hand"
+    ) -> "Machine":
         """A copy with other values for some figures."""
         checked = {name: _checked_value(name, value) for name, value in values.items()}
         pairs = zip(Figures._fields, self.origins, strict=True)

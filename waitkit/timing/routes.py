@@ -72,8 +72,7 @@ class _Chooser:
         self.through = through
         has_choice = any(len(block.successors) > 1 for block in function.blocks)
         self.work = {
-            index: (work(function.blocks[index]) if has_choice else 0) + (index in through)
-            for index in self.flow.order
+            index: (work(function.blocks[index]) if has_choice else 0) + (index in through) for index in self.flow.order
         }
         self.ahead: dict[int, float] = {END: 0.0}  # the most work that can follow from a block on
         for index in reversed(self.flow.order):
@@ -200,7 +199,7 @@ def routes(traffic: Traffic, region: Region) -> list[Route] | None:
     while max(left[first].values(), default=0.0) > min(negligible, 1e-6):
         if len(found) == MAX_ROUTES:
             return None
-        edges = []
+        edges: list[tuple[int, int]] = []
         node = first
         while left.get(node) and (node != first or not edges):
             edges.append((node, node := max(left[node], key=left[node].__getitem__)))

@@ -69,7 +69,9 @@ def simulate(
     """The mean lifetime of the waves of one workgroup for each of `starts`. Unit `u` is `stretch[u]` times slower."""
     free = [0.0] * len(UNITS)
     rivals = conditions.waves * len(starts) - 1
-    members = [(group, index) for _ in starts for group in [_Workgroup(conditions.waves)] for index in range(conditions.waves)]
+    members = [
+        (group, index) for _ in starts for group in [_Workgroup(conditions.waves)] for index in range(conditions.waves)
+    ]
     if logs is not None:
         logs += [[] for _ in members]
     times = [start for start in starts for _ in range(conditions.waves)]

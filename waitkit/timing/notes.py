@@ -1,0 +1,108 @@
+"""What a reader of the cycles has to know: the assumptions, and what was left out."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from waitkit.timing.assumptions import DEFAULT_TRIPS, OTHERS, Assumptions
+from waitkit.timing.calls import callee_names
+from waitkit.timing.estimate import Estimate
+
+_MAX_NAMED = 5
+_OPAQUE = {
+    "INLINEASM": "inline assembly",
+    "INLINEASM_BR": "inline assembly",
+    "UNKNOWN": "unknown instruction",
+    "S_SETPC_B64": "indirect branch",
+}
+
+
+class Uncosted(NamedTuple):
+    """Something on the path that is charged one issue slot, whatever it does."""
+
+    function: str
+    line: int
+    what: str
+
+
+class Summary(NamedTuple):
+    """The assumptions that were derived for one function, small enough to send between processes."""
+
+    model: str
+    occupancy: str
+    workgroup: str
+    trips: tuple[str, ...]  # the source of each loop's count
+    traced_waves: int | None
+    uncosted: tuple[Uncosted, ...]
+
+
+def summary(estimate: Estimate) -> Summary:
+    found = estimate.occupancy
+    source = {"set": "as set", "code": "from the code", "default": "by default"}[found.workgroup_source]
+    limit = "as set" if found.limit == "set" else f"limited by {found.limit}"
+    if estimate.hits and found.limit != "set":
+        limit += "; a trace does not record it, so set it if you know it"
+    return Summary(
+        estimate.machine.label(estimate.function.target.mcpu),
+        f"{found.waves_per_simd:g} ({limit})",
+        f"{found.workgroup_size} ({source})",
+        tuple(source for loop, (_, source) in estimate.routing.trips.items() if loop.header in estimate.executions),
+        estimate.traced_waves or None,
+        tuple(uncosted(estimate)),
+    )
+
+
+def uncosted(estimate: Estimate) -> Iterator[Uncosted]:
+    function, flow = estimate.function, estimate.routing.flow
+    callees = callee_names(function)
+    for index in sorted(estimate.executions):
+        block = function.blocks[index]
+        for line, instruction in zip(block.lines, block.instructions, strict=True):
+            if instruction.opcode.family not in ("salu", "generic"):
+                continue
+            if line in callees and line not in estimate.callees:
+                yield Uncosted(function.name, line, f"call to {callees[line]}" if callees[line] else "indirect call")
+            elif what := _OPAQUE.get(instruction.opcode.name):
+                yield Uncosted(function.name, line, what)
+        back = [to for to in flow.successors[index] if flow.rank[to] <= flow.rank[index]]
+        if not estimate.hits and any(not flow.dominators.dominates(to, index) for to in back):
+            yield Uncosted(function.name, block.line, "repeats of a cycle with two entries")
+
+
+def describe(estimates: Iterable[Estimate]) -> list[str]:
+    """The notes for some estimates that share their assumptions, a line each."""
+    estimates = list(estimates)
+    return describe_summaries([summary(each) for each in estimates], estimates[0].assumptions) if estimates else []
+
+
+def describe_summaries(summaries: list[Summary], assumptions: Assumptions) -> list[str]:
+    scale = assumptions.latency_scale
+    notes = [
+        f"modelled cycles of one wave; machine model: {_listed(each.model for each in summaries)}"
+        + (f", memory latency times {scale:g}" if scale != 1 else ""),
+        f"waves per SIMD: {_listed(each.occupancy for each in summaries)}",
+        f"workgroup size: {_listed(each.workgroup for each in summaries)}",
+    ]
+    if waves := sum(each.traced_waves or 0 for each in summaries):
+        notes.append(f"path: the hit counts of {waves:,} traced waves")
+    if not all(each.traced_waves for each in summaries):
+        notes += _path_notes(Counter(source for each in summaries for source in each.trips), assumptions)
+    if left_out := [item for each in summaries for item in each.uncosted]:
+        notes.append(f"not costed: {_listed(f'{what} ({name}, line {line})' for name, line, what in left_out)}")
+    return notes
+
+
+def _path_notes(loops: Counter[str], assumptions: Assumptions) -> Iterator[str]:
+    set_trips = _listed(f"{n:g}" if name == OTHERS else f"{name}={n:g}" for name, n in assumptions.trips)
+    sources = {"code": "read from the code", "set": f"set ({set_trips})", "default": f"assumed to be {DEFAULT_TRIPS}"}
+    if parts := [f"{words} in {loops[s]:,} loop{'s' * (loops[s] > 1)}" for s, words in sources.items() if loops[s]]:
+        yield f"trip counts: {', '.join(parts)}"
+    chances = dict(assumptions.branches)
+    usual = f"taken with probability {chances.pop(OTHERS):g}" if OTHERS in chances else "the way with the most work"
+    yield f"branches: {usual}" + (f", except {_listed(f'{n}={p:g}' for n, p in chances.items())}" if chances else "")
+
+
+def _listed(items: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(items))
+    more = len(distinct) - _MAX_NAMED
+    return ", ".join(distinct[:_MAX_NAMED]) + (f" and {more:,} more" if more > 0 else "")
