@@ -1,209 +1,281 @@
-"""Write waitkit/isa/mnemonics.txt from LLVM 22: `python -m tests.derive.mnemonics [/usr/lib/llvm-22]`.
+"""Write waitkit/isa/mnemonics.txt from LLVM 22 and 24.0.0git: `python -m tests.derive.mnemonics`.
 
 The instruction printer names each encoded opcode, LLVM's encoding table leads from there to the MIR opcode, and its
 MCInstrDesc gives results, ties and implicit registers. Further spellings are found by asking llvm-mc.
+It needs what tests/derive/opcodes.py needs.
 """
 
 import ctypes
-import io
+import multiprocessing
 import re
 import struct
 import subprocess
-import sys
+import tempfile
 from collections import defaultdict
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from elftools.elf.elffile import ELFFile
-
+from tests.derive import llvm
 from waitkit.isa import mnemonics
 from waitkit.isa.opcodes import table_name
 
-GENERATIONS = range(6, 13)
-
 # The columns of LLVM's encoding table (SIEncodingFamily), and the generations that each one serves.
-FAMILIES = [(6, 7), (8, 9), (8,), (9,), (8,), (9,), (10,), (10,), (9,), (9,), (11,), (12,), (12,)]
+_SHARED = [(6, 7), (8, 9), (8,), (9,), (8,), (9,), (10,), (10,), (9,), (9,), (11,)]
+FAMILIES = {22: [*_SHARED, (12,), (12,)], 24: [*_SHARED, (11,), (12,), (12,), ()]}
 SHARED_BY_8_AND_9 = 1
 IMAGE_GENERATIONS = {"si": (6, 7), "vi": (8, 9), "gfx90a": (9,), "gfx10": (10,), "gfx11": (11,), "gfx12": (12,)}
+IMAGE_GENERATIONS |= {"gfx13": ()}
 
-REGISTERS = {"EXEC": "exec", "EXEC_LO": "exec_lo", "VCC": "vcc", "M0": "m0", "SCC": "scc", "MODE": "mode"}
-REGISTERS |= {"FLAT_SCR": "flat_scratch"}
+PROCESSORS = {6: ["gfx600"], 7: ["gfx700"], 8: ["gfx803"], 9: ["gfx900", "gfx90a", "gfx942", "gfx950"]}
+PROCESSORS |= {10: ["gfx1010", "gfx1030"], 11: ["gfx1150"], 12: ["gfx1201", "gfx1250"]}
+
+SUFFIX = re.compile("_(e32|e64|dpp|sdwa|e64_dpp)$")
+
+NOT_IN_MNEMONIC = re.compile(r"_(IMM|IDXEN|VBUFFER|[a-z]\w*)")
+
+RESPELLINGS = {
+    r"(accvgpr_\w+)_b32": r"\1",
+    r"(x\d+)_(\d+b_)?(f|bf|i|xf)": r"\1\3",
+    r"_tr\d+_": "_tr_",
+    r"_tr_b64": "_tr8_b64",
+    r"_tr_b128": "_tr16_b128",
+    r"_tr(\d*)_(b\d+)": r"_\2_tr_b\1",
+    r"load_tr_b64": "load_b64_tr_b8",
+    r"load_tr_b128": "load_b128_tr_b16",
+    r"_rsub_": "_subrev_",
+    r"_add3_": "_add3_nc_",
+    r"_xad_": "_xor_add_",
+    r"_(min|max)_flt": r"_\1_num_flt",
+    r"_pk_add_(b?f16)": r"_pk_add_\1_flt",
+    r"_num_": "_",
+    r"_nc_": "_",
+    r"_pk_norm": "_pknorm",
+    r"_csub$": "_csub_u32",
+    r"_sub_clamp_": "_csub_",
+    r"_d16_(hi_)?format_": r"_format_d16_\1",
+    r"_i8$": "_b8",
+}
 
 
-class Description(NamedTuple):
+class Printed(NamedTuple):
     name: str
     mnemonic: str
+    size: int
     results: int
     tied: str
     uses: tuple[str, ...]
     defines: tuple[str, ...]
+    encodings: dict[int, str]
 
 
-def pointer_at(address):
-    return ctypes.c_void_p.from_address(address).value
+class Library(llvm._Library):
+    class _Mnemonic(ctypes.Structure):
+        _fields_ = (("text", ctypes.c_char_p), ("bits", ctypes.c_uint64))
 
+    def __init__(self, version, path):
+        super().__init__(version, path)
+        listing = subprocess.run(["nm", "--defined-only", path], capture_output=True, text=True, check=True).stdout
+        function, table = (
+            int(re.search(rf"^(\w+) \w {symbol}", listing, re.MULTILINE)[1], 16)
+            for symbol in ("_ZNK4llvm17AMDGPUInstPrinter11getMnemonicE", "_ZN4llvm11AMDGPUDescsE")
+        )
+        address = self._symbol("AMDGPUDescs")[0] - table + function
+        self._get_mnemonic = ctypes.CFUNCTYPE(self._Mnemonic, ctypes.c_void_p, ctypes.c_char_p)(address)
 
-def unpack_at(layout, address):
-    return struct.unpack(layout, ctypes.string_at(address, struct.calcsize(layout)))
-
-
-class Mnemonic(ctypes.Structure):
-    _fields_ = (("text", ctypes.c_char_p), ("bits", ctypes.c_uint64))
-
-
-def descriptions(root):
-    """Every opcode, read from the objects behind a disassembler of the C API. The offsets are those of LLVM 22."""
-    llvm = ctypes.CDLL(str(root / "lib/libLLVM.so"))
-    for part in ("TargetInfo", "TargetMC", "Disassembler"):
-        getattr(llvm, f"LLVMInitializeAMDGPU{part}")()
-    llvm.LLVMCreateDisasmCPU.restype = ctypes.c_void_p
-    context = llvm.LLVMCreateDisasmCPU(b"amdgcn-amd-amdhsa", b"gfx1200", None, 0, None, None)
-    registers, info, printer = (pointer_at(context + offset) for offset in (80, 96, 120))
-    last, name_offsets, names, _, _, count = unpack_at("5QI", info)
-    get_mnemonic = ctypes.CFUNCTYPE(Mnemonic, ctypes.c_void_p, ctypes.c_char_p)(pointer_at(pointer_at(printer) + 24))
-    register_table, register_names = pointer_at(registers + 8), pointer_at(registers + 72)
-
-    def register(number):
-        return ctypes.string_at(register_names + unpack_at("I", register_table + 24 * number)[0]).decode()
-
-    for number in range(count):
-        _, operands, results, _, _, uses, defines, operands_at, implicit_at = unpack_at("HHBBHBBHH", last - 32 * number)
-        constraints = unpack_at("4xH" * operands, last + 32 + 6 * operands_at)
-        implicit = [register(n) for n in unpack_at(f"{uses + defines}H", last + 32 + 2 * implicit_at)]
-        text = get_mnemonic(printer, struct.pack("I252x", number)).text or b""
-        name = ctypes.string_at(names + unpack_at("I", name_offsets + 4 * number)[0]).decode()
+    def printed(self, number):
+        operands, results, uses, defs, slots_at, implicit_at, general, _ = self._record(number)
+        record_at, slots = (len(self.names) - 1 - number) * 32, len(self.names) * 32
+        (size,) = self.unpack("AMDGPUDescs", "B", record_at + (7 if self.version >= 24 else 5))
+        constraints = self.unpack("AMDGPUDescs", "<" + "4xH" * operands, slots + 6 * slots_at)
         tied = "".join(sorted({str(constraint >> 4 & 15) for constraint in constraints if constraint & 1}))
-        yield Description(name, text.decode().strip(), results, tied, tuple(implicit[:uses]), tuple(implicit[uses:]))
+        implicit = [text.replace("flat_scr", "flat_scratch") for text in self._implicit(implicit_at, uses, defs)]
+        reads, writes = (
+            tuple(text.partition("$")[2] for text in implicit if text.startswith(kind) and not text.endswith("cnt"))
+            for kind in ("implicit ", "implicit-def ")
+        )
+        words = (self._get_mnemonic(None, struct.pack("I252x", number)).text or b"").decode().split()
+        encodings = self._encodings(number) if general >> 3 & 1 else {}
+        return Printed(
+            self.names[number], SUFFIX.sub("", "".join(words[:1])), size, results, tied, reads, writes, encodings
+        )
 
 
-def library_object(root, library, member):
-    command = [root / "bin/llvm-ar", "p", root / "lib" / f"libLLVMAMDGPU{library}.a", f"{member}.cpp.o"]
-    return ELFFile(io.BytesIO(subprocess.run(command, capture_output=True, check=True).stdout))
+def _read(version):
+    with tempfile.TemporaryDirectory() as folder:
+        library = Library(version, llvm.libtriton() if version == 24 else llvm._link(version, folder))
+        return {name: library.printed(number) for number, name in enumerate(library.names)}
 
 
-def encodings(root):
-    """Rows of a MIR opcode and its encoded opcode in each family. The shared library does not export the table."""
-    elf = library_object(root, "Utils", "AMDGPUBaseInfo")
-    symbols = elf.get_section_by_name(".symtab").iter_symbols()
-    table = next(s for s in symbols if "getMCOpcodeGen" in s.name and s["st_info"]["type"] == "STT_OBJECT")
-    data = elf.get_section(table["st_shndx"]).data()[table["st_value"] :][: table["st_size"]]
-    return struct.iter_unpack(f"{1 + len(FAMILIES)}H", data)
-
-
-def candidates(root, opcodes):
-    """For each mnemonic and generation, the MIR opcodes that print as it."""
-    found = defaultdict(lambda: defaultdict(list))
-    for pseudo, *columns in encodings(root):
-        for family, real in enumerate(columns):
-            for generation in FAMILIES[family] if real < len(opcodes) and "pad_s_nop" not in opcodes[real].name else ():
-                # gfx9 gave some of gfx8's names to other instructions, so its own column goes first.
-                found[opcodes[real].mnemonic.split()[0]][generation].append(
-                    (family == SHARED_BY_8_AND_9, opcodes[pseudo])
-                )
-    for opcode in opcodes:
+def candidates(opcodes, version):
+    """For each mnemonic and generation, the MIR opcodes that print as it, each with its family and encoding."""
+    found = defaultdict(list)
+    for opcode in opcodes.values():
+        for family, name in opcode.encodings.items():
+            for generation in FAMILIES[version][family] if "pad_s_nop" not in name else ():
+                found[opcodes[name].mnemonic, generation].append((opcode, family, opcodes[name]))
         if opcode.name.startswith("IMAGE_") and opcode.mnemonic:
             for generation in IMAGE_GENERATIONS.get(opcode.name.rpartition("_")[2], range(6, 10)):
-                found[opcode.mnemonic.split()[0]][generation].append((False, opcode))
+                found[opcode.mnemonic, generation].append((opcode, None, opcode))
     return found
 
 
 def variant(opcode):
-    """What in the text selects this opcode among those of its mnemonic; see waitkit/isa/mnemonics.py."""
+    """What in the text selects this opcode among those of its mnemonic."""
     name = opcode.name
     if "ATOMIC" in name and not name.startswith("DS_") and opcode.results:
         return "return"
-    if name.startswith("BUFFER_LOAD") and "_LDS_" in name or re.match("(GLOBAL|SCRATCH)_LOAD_LDS", name):
+    if re.match(r"BUFFER_LOAD\w*_LDS_|(GLOBAL|SCRATCH)_LOAD_LDS", name):
         return "lds"
     if name.endswith("_M0"):
         return "m0"
     if name.startswith("EXP") and "DONE" in name:
         return "done"
-    if name.startswith("V_") and name.endswith("_e32") and "VCC" in opcode.uses + opcode.defines:
+    if name.startswith("V_") and name.endswith("_e32") and "vcc" in opcode.uses + opcode.defines:
         return "vcc"
     return "plain"
 
 
-def preference(candidate):
+def preference(opcode):
     """The plainest opcode first, and the 64-bit encoding, which names all its operands, before the 32-bit one."""
-    is_shared, opcode = candidate
-    special = re.search("_(dpp|sdwa|TFE|mac|vgprcd|agpr|t16)", opcode.name) is not None
-    return (
-        special,
-        is_shared and opcode.name[0] == "V",
-        "inreg" not in opcode.name,
-        opcode.name.endswith("_e32"),
-        len(opcode.name),
-        opcode.name,
-    )
+    name = opcode.name
+    special = re.search("_(dpp|sdwa|TFE|mac|vgprcd|agpr)", name) is not None
+    return special, "_t16" in name, name.endswith("_e32"), len(name), name
 
 
-def facts(opcode, generation, names):
+def facts(opcode, generation, opcodes):
     # Matrix instructions name their accumulator, which only LLVM's register allocator ties to the result.
     tied = "" if opcode.name.startswith(("V_WMMA", "V_MFMA")) else opcode.tied
-    # LLVM does not model that a conditional move may keep the old value.
+    # LLVM does not model that these keep or use the old value.
     tied = "0" if opcode.name.startswith(("S_CMOV", "V_PK_FMAC", "V_CVT_PKACCUM")) else tied
-    uses = names.get(f"{opcode.name}_gfx9", opcode).uses if generation >= 9 else opcode.uses
-    implicit = (
-        ",".join(REGISTERS[name] for name in group if not name.endswith("cnt")) or "-"
-        for group in (uses, opcode.defines)
-    )
-    return f"{opcode.results} {tied or '-'} {' '.join(implicit)}"
+    uses = opcodes.get(f"{opcode.name}_gfx9", opcode).uses if generation >= 9 else opcode.uses
+    return f"{opcode.results} {tied or '-'} {','.join(uses) or '-'} {','.join(opcode.defines) or '-'}"
 
 
-def forms(root):
-    """For each mnemonic and generation, each variant's MIR opcode and facts."""
-    opcodes = list(descriptions(root))
-    names = {opcode.name: opcode for opcode in opcodes}
-    table = defaultdict(dict)
-    for mnemonic, by_generation in candidates(root, opcodes).items():
-        mnemonic = re.sub("_(e32|e64|dpp|sdwa|e64_dpp)$", "", mnemonic)
-        for generation, found in by_generation.items():
-            table[mnemonic].setdefault(generation, []).extend(found)
-    for by_generation in table.values():
-        for generation, found in by_generation.items():
-            ranked = sorted(found, key=preference)
-            chosen = {}
-            for is_shared, opcode in ranked:
-                if not (opcode.name.startswith("V_") and is_shared and not ranked[0][0]):
-                    chosen.setdefault(variant(opcode), (table_name(opcode.name), facts(opcode, generation, names)))
-            if len(chosen) == 1:
-                chosen = {"plain": chosen.popitem()[1]}
-            by_generation[generation] = chosen
-    return table
+def meanings(found, generation, opcodes):
+    """Each variant's MIR opcode and facts, and the encoded opcodes behind them all."""
+    ordinary = [row for row in found if not preference(row[0])[0]] or found
+    # gfx9 gave some of gfx8's vector names to other instructions.
+    renamed = [row for row in ordinary if row[0].name.startswith("V_") and row[1] != SHARED_BY_8_AND_9]
+    sizes = {real.size for _, _, real in found if not re.search("_(dpp|sdwa)", real.name)}
+    size = sizes.pop() if len(sizes) == 1 else 0
+    chosen = {}
+    for opcode, _, real in sorted(renamed or ordinary, key=lambda row: preference(row[0])):
+        if "inreg" in real.name:  # LLVM's table confuses gfx11's interpolation with its older namesake
+            opcode = opcodes.get(real.name.rpartition("_gfx")[0], opcode)
+        chosen.setdefault(variant(opcode), (table_name(opcode.name), f"{size} {facts(opcode, generation, opcodes)}"))
+    return {"plain": chosen.popitem()[1]} if len(chosen) == 1 else chosen
 
 
-def add_old_names(table):
-    """Where a generation renamed an instruction, its assembler still takes the old name."""
-    by_opcode = {
-        (chosen["plain"][0], generation): chosen
-        for by_generation in table.values()
-        for generation, chosen in by_generation.items()
+def forms(version):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        opcodes = pool.submit(_read, version).result()
+    return {key: meanings(found, key[1], opcodes) for key, found in candidates(opcodes, version).items()}
+
+
+def operand_lists(mnemonic):
+    """Enough shapes of operands for llvm-mc to take one with any instruction that has a second name."""
+    v, s = ["v0", "v[0:1]", "v[0:2]", "v[0:3]"], ["s0", "s[0:1]"]
+    family = mnemonic.partition("_")[0]
+    if family == "s":
+        loads = [
+            f"{d}, {base}, 0" for d in (*s, "s[0:2]", "s[0:3]", "s[0:7]", "s[0:15]") for base in ("s[0:1]", "s[0:3]")
+        ]
+        return ["", "0", "s0, 0", *(", ".join([r] * n) for r in s for n in (1, 2, 3)), "s[0:1], 0", *loads]
+    if family in ("buffer", "tbuffer"):
+        return ["", *(f"{d}, off, s[0:3], s0{more}" for d in v for more in ("", " glc"))]
+    if family == "image":
+        samplers = ("", ", s[0:3]")
+        images = [f"{d}, v0, s[0:7]{x} dmask:{m} dim:1D" for d, m in (("v0", 1), ("v[0:1]", 3)) for x in samplers]
+        nsa = ("[v0, v1, v[2:4], v[2:4], v[2:4]]", "[v[0:1], v1, v[2:4], v[2:4], v[2:4]]")
+        dual = [f"v[0:9], [v[0:1], v[2:3], v[2:4], v[2:4], {last}], s[0:3]" for last in v[:2]]
+        return [*images, *(f"v[0:3], {address}, s[0:3]" for address in nsa), *dual]
+    if family in ("flat", "global", "scratch"):
+        pairs = [f"{a}, {b}" for a in v for b in v]
+        return [*v, *(f"{x}{end}" for x in (*pairs, "v0") for end in ("", ", off")), "v0, v[0:1], v0, off glc"]
+    if family == "v":
+        tails = [", ".join([r] * n) for r in (*v[:2], "v0.l") for n in (1, 2, 3)]
+        heads = [*v[:2], "v0.l", *s, "v0, vcc", "v0, vcc_lo", "v[0:1], s0"]
+        carries = ["v0, vcc, v0, v0, vcc", "v0, vcc_lo, v0, v0, vcc_lo", "v[0:1], s0, v0, v0, v[0:1]"]
+        return [
+            *(f"{h}, {t}" for h in heads for t in tails),
+            *carries,
+            "v0, v[0:1]",
+            "v0, v0, v0, 1.0",
+            "a0, v0",
+            "v0, a0",
+        ]
+    triples = [f"{a}, {b}, {c}" for a in v[:2] for b in v[:2] for c in v[:2]]
+    return ["v0", "v0, attr0.x", *(f"{a}, {b}" for a in v for b in v), *triples, *(f"{d}, v0, {r}, {r}" for d in v for r in v[:2]), "v0, v0, v0, v[0:3]", "mrt0 off, off, off, off"]  # fmt: skip
+
+
+def matrix_operand_lists():
+    tuples = ["v0", *(f"v[0:{n - 1}]" for n in (2, 4, 8, 16, 32))]
+    dense = [f"{d}, {a}, {a}, {d}" for d in tuples for a in tuples]
+    return [*dense, *(f"{d}, {a}, {b}, v0" for d in tuples for a in tuples for b in tuples)]
+
+
+def assemble(lines, processor):
+    """What llvm-mc prints for each line that it takes."""
+    command = ["llvm-mc-22", "-triple=amdgcn-amd-amdhsa", f"-mcpu={processor}"]
+    text = "".join(f"n{index}: {line}\n" for index, line in enumerate(lines))
+    output = subprocess.run(command, input=text, capture_output=True, text=True, timeout=600, check=False)
+    printed = {int(index): word for index, word in re.findall(r"^n(\d+):\n\t(\w+)", output.stdout, re.MULTILINE)}
+    refused = {
+        int(line) - 1
+        for line in re.findall(r":(\d+):\d+: error: (?:invalid instr|instruction not supp)", output.stderr)
     }
-    for by_generation in table.values():
-        name = by_generation[max(by_generation)]["plain"][0]
-        for generation in range(max(11, max(by_generation) + 1), GENERATIONS.stop):
-            if (name, generation) in by_opcode:
-                by_generation[generation] = by_opcode[name, generation]
+    return printed, refused
+
+
+def possible_aliases(table):
+    """LLVM compiles its aliases into code, so they are guessed here, and llvm-mc says which ones exist."""
+    data = Path("/usr/lib/llvm-22/lib/libLLVMAMDGPUAsmParser.a").read_bytes().decode("latin-1")
+    words = set(re.findall(r"(?<![a-z_])(?:s|v|ds|lds|flat|global|scratch|t?buffer|image|cluster)_[a-z0-9_]+", data))
+    words |= {mnemonic for mnemonic, _ in table}
+    words |= {NOT_IN_MNEMONIC.sub("", chosen["plain"][0]).lower() for chosen in table.values()}
+    words |= {re.sub(old, new, word) for word in words for old, new in RESPELLINGS.items()}
+    return {SUFFIX.sub("", word) for word in words if not re.search("_(t16|fake16|op_sel|gfx1250|dual)", word)}
+
+
+def aliases(table):
+    """Each further name that the assembler takes, with its generation and the mnemonic that it then prints."""
+    words = possible_aliases(table)
+    for generation, processors in PROCESSORS.items():
+        for processor in processors:
+            names = sorted(word for word in words if (word, generation) not in table)
+            _, refused = assemble(names, processor)
+            trials = [
+                f"{name} {operands}"
+                for index, name in enumerate(names)
+                if index not in refused
+                for operands in (matrix_operand_lists() if "mfma" in name else operand_lists(name))
+            ]
+            for index, printed in assemble(trials, processor)[0].items():
+                yield trials[index].split()[0], generation, SUFFIX.sub("", printed)
 
 
 def rows(table):
     """One row for all the mnemonics that share generations, variant and facts."""
+    generations = defaultdict(str)
+    for (mnemonic, generation), chosen in sorted(table.items()):
+        for kind, (name, text) in chosen.items():
+            generations[f"{kind} {text}", f"{mnemonic}={name.replace(mnemonic.upper(), '*')}"] += f"{generation:x}"
     grouped = defaultdict(list)
-    for mnemonic, by_generation in sorted(table.items()):
-        generations = defaultdict(str)
-        for generation, chosen in sorted(by_generation.items()):
-            for kind, (name, text) in chosen.items():
-                generations[kind, name, text] += f"{generation:x}"
-        for (kind, name, text), digits in generations.items():
-            grouped[f"{digits} {kind} {text}"].append(f"{mnemonic}={name.replace(mnemonic.upper(), '*')}")
-    return [f"{key}\t{' '.join(entries)}\n" for key, entries in sorted(grouped.items())]
+    for (text, pair), digits in generations.items():
+        grouped[f"{digits} {text}"].append(pair)
+    return [f"{key}\t{' '.join(pairs)}\n" for key, pairs in sorted(grouped.items())]
 
 
-def derive(root):
-    table = forms(root)
-    add_old_names(table)
-    return "".join(["# Written by tests/derive/mnemonics.py; waitkit/isa/mnemonics.py describes it.\n", *rows(table)])
+def derive():
+    table = forms(22)
+    for alias, generation, printed in list(aliases(table)):
+        table.setdefault((alias, generation), table[printed, generation])
+    table = forms(24) | table
+    return "".join(
+        ["# Written by `python -m tests.derive.mnemonics`; mnemonics.py describes the rows.\n", *rows(table)]
+    )
 
 
 if __name__ == "__main__":
-    Path(mnemonics.TABLE).write_text(derive(Path(sys.argv[1] if sys.argv[1:] else "/usr/lib/llvm-22")))
+    Path(mnemonics.TABLE).write_text(derive())

@@ -1,6 +1,6 @@
 """Assembly's mnemonics: the MIR opcode of each, and which registers it writes and reads without naming them.
 
-A row of mnemonics.txt holds generations as hex digits, a variant, the number of results, the tied ones, and the implicit
+A row of mnemonics.txt holds generations as hex digits, a variant, the size, the number of results, the tied ones, and the implicit
 reads and writes. After a tab follow `mnemonic=OPCODE` pairs, where `*` stands for the mnemonic in upper case.
 """
 
@@ -31,6 +31,7 @@ class Form(NamedTuple):
     tied: tuple[int, ...]  # the results that are read too
     uses: tuple[str, ...]
     defines: tuple[str, ...]
+    size: int  # in bytes, less any literal; 0 if the mnemonic has encodings of several sizes
 
 
 @cache
@@ -59,8 +60,8 @@ def forms(mnemonic: str, generation: int) -> dict[Variant, Form]:
     """What a lower-case mnemonic without an encoding suffix can mean; nothing if the generation lacks it."""
     found = {}
     for name, facts in _entries(generation).get(mnemonic, ()):
-        variant, results, tied, *implicit = facts.split()
+        variant, size, results, tied, *implicit = facts.split()
         uses, defines = (() if names == "-" else tuple(names.split(",")) for names in implicit)
-        meaning = opcode(name.replace("*", mnemonic.upper()))
-        found[cast(Variant, variant)] = Form(meaning, int(results), tuple(map(int, tied.strip("-"))), uses, defines)
+        meaning, ties = opcode(name.replace("*", mnemonic.upper())), tuple(map(int, tied.strip("-")))
+        found[cast(Variant, variant)] = Form(meaning, int(results), ties, uses, defines, int(size))
     return found

@@ -4,14 +4,17 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Container
 from functools import cached_property
-from typing import NamedTuple
+from itertools import accumulate
 
 from waitkit.errors import WaitkitError
+from waitkit.formats.assembly.decoder import UNTRACEABLE
 from waitkit.formats.assembly.errors import NeedsAssembler
-from waitkit.formats.assembly.operands import integer, is_local
+from waitkit.formats.assembly.operands import integer, is_local, number_in
 from waitkit.formats.assembly.scanner import Code
+from waitkit.formats.assembly.sizes import size
 from waitkit.isa import registers
 from waitkit.isa.opcodes import opcode
+from waitkit.isa.processors import Target
 from waitkit.program.instruction import Instruction
 
 _RETURN_ADDRESS = registers.numbered("s", 30, 2)
@@ -33,23 +36,18 @@ _ADDRESS_ARITHMETIC = (
 )
 
 
-class Distance(NamedTuple):
-    """A number in a long branch that must change if code is put in between: the bytes from `origin` to the target."""
-
-    position: int
-    origin: int
-
-
 class Branches:
     """Resolves the control instructions, and gives jumps, calls and returns in `instructions` their MIR opcodes."""
 
-    def __init__(self, code: Code, instructions: list[Instruction], functions: Container[str]) -> None:
+    def __init__(self, code: Code, instructions: list[Instruction], functions: Container[str], target: Target) -> None:
+        self._target = target
         self._code = code
         self._instructions = instructions
         self._functions = functions
         self.targets: dict[int, int] = {}  # from a branch's position to its target's
         self.numeric: set[int] = set()  # the branches that count words instead of naming a label
-        self.distances: dict[int, Distance] = {}  # by the position of the jump
+        # For a long branch by a number: the instruction that holds it, and the one from whose end it counts.
+        self.distances: dict[int, tuple[int, int]] = {}
 
     def resolve(self, position: int) -> None:
         instruction = self._instructions[position]
@@ -58,6 +56,8 @@ class Branches:
             self._jump(position)
         elif name == "S_ADD_PC_I64":
             self._relative_jump(position)
+        elif name in UNTRACEABLE:
+            self._rename(position, "S_SETPC_B64")
         elif "call" in traits:
             self._rename(position, "SI_CALL")
         elif "branch" in traits:
@@ -117,17 +117,33 @@ class Branches:
 
     def _counted(self, position: int, distance: int) -> int | None:
         """The instruction that lies `distance` bytes on from the end of a one-word instruction."""
-        if position not in self._code.addresses:
-            raise NeedsAssembler("a branch that counts words needs addresses beside the code, or an assembler")
-        return self._positions.get(self._code.addresses[position] + 4 + distance)
+        if position in self._code.addresses:
+            return self._positions.get(self._code.addresses[position] + 4 + distance)
+        offsets, unsized = self._offsets
+        goal = offsets[position + 1] + distance
+        target = min(bisect_left(offsets, goal), len(offsets) - 1)
+        index = bisect_left(unsized, min(position + 1, target))
+        if index < len(unsized) and unsized[index] < max(position + 1, target):
+            line = self._code.lines[unsized[index]]
+            raise NeedsAssembler(f"this branch counts words across line {line}, whose size only an assembler knows")
+        return target if offsets[target] == goal else None
+
+    @cached_property
+    def _offsets(self) -> tuple[list[int], list[int]]:
+        """Where each instruction would start, and the positions of those whose size is a guess."""
+        by_instruction = {instruction: size(instruction, self._target) for instruction in set(self._instructions)}
+        sizes = [by_instruction[instruction] for instruction in self._instructions]
+        aligned = {position - 1 for position in self._code.aligned if position}
+        unsized = [position for position, known in enumerate(sizes) if known is None or position in aligned]
+        return list(accumulate((4 if known is None else known for known in sizes), initial=0)), unsized
 
     def _relative_jump(self, position: int) -> None:
         word = _last_word(self._instructions[position])
         target = self._label_in(word, position)
-        if target is None and position in self._code.addresses and (distance := integer(word.strip("lit()"))):
+        if target is None and position in self._code.addresses and (distance := number_in(word)):
             origin = self._code.addresses.get(position + 1)
             target = None if origin is None else self._positions.get(origin + _signed(distance))
-            self.distances[position] = Distance(position, position + 1)
+            self.distances[position] = (position, position)
         if target is None:
             self.distances.pop(position, None)
             self._rename(position, "S_SETPC_B64")
@@ -135,7 +151,7 @@ class Branches:
             self._lead(position, target)
 
     def _label_in(self, expression: str, position: int) -> int | None:
-        name = _NAME.search(expression.removeprefix("lit"))
+        name = _NAME.search(expression.removeprefix("lit64("))
         return self._label(name[0], position) if name else None
 
     def _jump(self, position: int) -> None:
@@ -154,13 +170,14 @@ class Branches:
         terms = [operand for operand in self._instructions[adder].operands if not operand.units]
         if len(terms) != (1 if in_place else 2):
             return
-        if terms[0].value is None:
+        numbers = [number_in(term.text) for term in terms]
+        if numbers[0] is None:
             target = self._label_in(terms[0].text, position)
             is_named = "@" in terms[0].text
-        elif distance := _signed(sum(term.value or 0 for term in terms)):
+        elif distance := _signed(sum(filter(None, numbers))):
             target = self._counted(start, distance)
             is_named = in_place
-            self.distances[position] = Distance(adder, start + 1)
+            self.distances[position] = (adder, start)
         else:
             target, is_named = None, True  # left for the linker to fill in
         if target is not None and not (is_named and self._is_function(target)):

@@ -14,6 +14,9 @@ from waitkit.program.instruction import NO_FIELDS, Instruction, Operand
 
 UNKNOWN = Opcode("UNKNOWN", "generic", frozenset(), {})
 
+# They jump to an address in a register, though LLVM does not flag them as branches.
+UNTRACEABLE = ("S_CBRANCH_I_FORK", "S_CBRANCH_G_FORK", "S_CBRANCH_JOIN", "S_RFE_B64", "S_RFE_RESTORE_B64")
+
 _ENCODING = re.compile(r"(?:_e32|_e64)?(?:_dpp|_sdwa)?$")
 _MARK = re.compile(r"; (?:asyncmark|wait_asyncmark\((\d+)\))")
 _WORD_BEFORE_VALUE = re.compile(r"(?<![:(\w.$@])[A-Za-z_][\w.$]*")
@@ -108,7 +111,7 @@ class Decoder(dict[str, Instruction]):
             return self._packed_last(text, shape, rest.lower())
         if name.startswith("S_SETREG"):
             return self._setreg(text, shape, rest)
-        if "terminator" in traits or "call" in traits:
+        if "terminator" in traits or "call" in traits or name in UNTRACEABLE:
             instruction = self._control(text, shape, rest)
             self.control.add(instruction)
             return instruction
@@ -225,7 +228,7 @@ class Decoder(dict[str, Instruction]):
     def _control(self, text: str, shape: _Shape, rest: str) -> Instruction:
         """A label may be any word, even a register's name, so a branch's last operand is kept as it is written."""
         name, _, traits, _ = shape.opcode
-        if ("branch" in traits and name != "S_SETPC_B64") or name == "S_CALL_B64":
+        if ("branch" in traits and name != "S_SETPC_B64") or name in ("S_CALL_B64", UNTRACEABLE[0]):
             registers_, _, label = rest.rpartition(",")
             if not label:
                 raise WaitkitError(f"the branch has no target: {text}")
@@ -281,7 +284,7 @@ def _halve(shape: _Shape, operands: list[Operand]) -> None:
 
 
 def _fields(opcode: Opcode, text: str) -> dict[Field, int]:
-    fields: dict[Field, int] = dict.fromkeys(opcode.fields, 0)
+    fields: dict[Field, int] = {field: 0 for field in opcode.fields if field != "async"}  # which has no bit
     if "gds" in fields:
         fields["gds"] = int("gds" in text.replace(",", " ").split())
     if "target" in fields:

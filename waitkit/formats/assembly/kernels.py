@@ -99,10 +99,6 @@ def resources(settings: Settings) -> Resources:
 def features(settings: Settings) -> list[str]:
     """The settings that bear on waits, as `-mattr` spells them."""
     found = []
-    if "wavefront_size32" in settings or "wavefront_size" in settings:
-        # The oldest descriptors hold the logarithm.
-        is_wide = settings.get("wavefront_size") in (6, 64) or settings.get("wavefront_size32") == 0
-        found.append("+wavefrontsize64" if is_wide else "-wavefrontsize64")
     if settings.get("workgroup_processor_mode") == 0:
         found.append("+cumode")
     if settings.get("tg_split"):
@@ -110,6 +106,10 @@ def features(settings: Settings) -> list[str]:
     return found
 
 
-def uses_wide_masks(texts: list[str]) -> bool:
-    """Whether code that may be for either wave size shows itself to be for 64 lanes."""
-    return any(map(_WAVE64.match, set(texts)))
+def wave_size(settings: Settings, texts: list[str]) -> int:
+    """For a processor that runs both sizes: what the descriptor says, or else what the code shows."""
+    if "wavefront_size32" in settings:
+        return 32 if settings["wavefront_size32"] else 64
+    if "wavefront_size" in settings:
+        return 64 if settings["wavefront_size"] in (6, 64) else 32  # the oldest descriptors hold the logarithm
+    return 64 if any(map(_WAVE64.match, set(texts))) else 32

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from waitkit.formats.assembly.operands import is_local
 from waitkit.formats.assembly.scanner import Code, Label
 from waitkit.program.instruction import Instruction
-from waitkit.program.model import Block
+from waitkit.program.model import Block, Function
 
 _PADDING = ("S_NOP", "S_CODE_END")
 
@@ -72,6 +72,11 @@ class Layout:
             not falls_through(self._instructions[end - 1]) or not falls_through(self._instructions[stop - 1])
         )
         return end if is_padding else stop
+
+    def runs_off(self, function: Function) -> bool:
+        """Whether the last function of the code can reach its end and go on."""
+        stops = self._ends_before(len(self._instructions)) and bool(function.blocks[-1].instructions)
+        return not stops and len(function.blocks) - 1 in function.flow.rank
 
     def blocks(self, extent: Extent) -> list[Block]:
         code, instructions = self._code, self._instructions

@@ -52,6 +52,11 @@ def integer(word: str) -> int | None:
         return None
 
 
+def number_in(word: str) -> int | None:
+    """A number, also inside the `lit()` that forces it into a word of its own."""
+    return integer(_SOURCE_MODIFIER.sub("", word) if word.startswith("lit") else word)
+
+
 def register(word: str) -> Units:
     """The registers that a lower-case word names, or 0."""
     match = _REGISTER.fullmatch(word)

@@ -4,14 +4,19 @@ from collections.abc import Iterable
 
 from waitkit.errors import WaitkitError
 from waitkit.formats.assembly import kernels
+from waitkit.formats.assembly.banks import Banks
 from waitkit.formats.assembly.branches import Branches
 from waitkit.formats.assembly.decoder import Decoder
-from waitkit.formats.assembly.layout import Extent, Layout, falls_through
+from waitkit.formats.assembly.errors import NeedsAssembler
+from waitkit.formats.assembly.layout import Extent, Layout
+from waitkit.formats.assembly.listing import Distance, listing
 from waitkit.formats.assembly.scanner import Code, Source, scan
 from waitkit.formats.assembly.syntax import AssemblySyntax
 from waitkit.isa.processors import Target, target
 from waitkit.program.instruction import Instruction
 from waitkit.program.model import Function, Program
+
+__all__ = ["NeedsAssembler", "read_assembly", "read_rows"]
 
 SNIPPET = "snippet"  # the name of code that has no label
 
@@ -21,7 +26,10 @@ def read_assembly(
 ) -> Program:
     """Read a listing. Raises NeedsAssembler for macros, symbols, expressions and raw words."""
     source = scan(text, path)
-    return _Reader(source, kernels.file_target(source, mcpu), mattr or "", allow_unknown).program(text)
+    _require_code(source)
+    program = _Reader(source, kernels.file_target(source, mcpu), mattr or "", allow_unknown).program(text)
+    _require_compilers_ending(source, text)
+    return program
 
 
 def read_rows(
@@ -29,12 +37,34 @@ def read_rows(
 ) -> Program:
     """Read rows of a line in `text`, an address, and an instruction or a function's label with its colon."""
     source = Source(path)
+    source.is_disassembly = True
     for line, address, statement in rows:
         if statement.endswith(":"):
             source.add_label(statement[:-1], line)
         else:
             source.add_instruction(statement.strip(), line, address)
+    _require_code(source)
     return _Reader(source, kernels.file_target(source, target.mcpu), target.mattr, allow_unknown).program(text)
+
+
+def _require_code(source: Source) -> None:
+    """Say that a text is no assembly at all before asking which processor it is for."""
+    first = next((code for code in source.code if code.texts), None)
+    if first is None:
+        raise WaitkitError("there are no instructions in it", source.path)
+    word = first.texts[0].partition(" ")[0]
+    if "_" not in word and not word.lower().startswith(("exp", ";", ".", "<")):
+        raise WaitkitError(
+            f"not an instruction, label or directive: {first.texts[0][:60]!r}", source.path, first.lines[0]
+        )
+
+
+def _require_compilers_ending(source: Source, text: str) -> None:
+    """LLVM ends every listing for HSA with metadata. One that starts as LLVM's and has none may have lost functions."""
+    is_whole_listing = "; -- Begin function" in text and any("amdhsa" in name for name, _ in source.processors)
+    if is_whole_listing and not any("metadata" in passage.directive for passage in source.passages):
+        line = len(source.lines) - (not source.lines[-1])
+        raise WaitkitError("the listing ends before its .amdgpu_metadata; is the file cut short?", source.path, line)
 
 
 class _Reader:
@@ -46,56 +76,80 @@ class _Reader:
         self._kernels = kernels.kernel_settings(source)
         self._labels = {label.name for code in source.code for label in code.labels}
         self._decoders: dict[Target, Decoder] = {}
+        self._numeric: set[int] = set()  # these two are for the listing
+        self._distances: dict[int, Distance] = {}
 
     def program(self, text: str) -> Program:
-        functions = [function for code in self._source.code if code.texts for function in self._functions(code)]
-        if not functions:
-            raise WaitkitError("there are no instructions in it", self._source.path)
-        return Program(self._source.path, "asm", text, functions, AssemblySyntax())
+        source = self._source
+        functions = [function for code in source.code for function in self._functions(code)]
+        program = Program(source.path, "asm", text, functions, AssemblySyntax())
+        if source.is_disassembly or source.crowded or self._numeric or self._distances:
+            program.listing = listing(program, source, self._numeric, self._distances)
+        return program
 
-    def _target(self, code: Code) -> Target:
-        name = code.labels[0].name if code.labels else ""
-        features = kernels.features(self._kernels.get(name, {}))
-        if not self._base.has("wavefrontsize32"):
-            features = [feature for feature in features if "wavefrontsize" not in feature]
-        elif "wavefrontsize" not in "".join([*features, self._mattr]) and kernels.uses_wide_masks(code.texts):
-            features.append("+wavefrontsize64")
-        features = [feature for feature in features if feature[0] == "+"]
-        return target(self._base.mcpu, ",".join(filter(None, [self._base.mattr, *features, self._mattr])))
-
-    def _decoder(self, target: Target) -> Decoder:
-        if target not in self._decoders:
-            self._decoders[target] = Decoder(target, self._labels, self._source.symbols, self._allow_unknown)
-        return self._decoders[target]
+    def _decoder(self, code: Code) -> Decoder:
+        settings = self._kernels.get(code.labels[0].name if code.labels else "", {})
+        features = kernels.features(settings)
+        if self._base.has("wavefrontsize32") and "wavefrontsize" not in self._mattr:
+            features += ["+wavefrontsize64"] * (kernels.wave_size(settings, code.texts) == 64)
+        own = target(self._base.mcpu, ",".join(filter(None, [self._base.mattr, *features, self._mattr])))
+        if own not in self._decoders:
+            self._decoders[own] = Decoder(own, self._labels, self._source.symbols, self._allow_unknown)
+        return self._decoders[own]
 
     def _functions(self, code: Code) -> list[Function]:
-        decoder = self._decoder(self._target(code))
+        path = self._source.path
+        if not code.texts:
+            if code.declared and code.closed_at < 0 and code is self._source.code[-1]:
+                name, _, line = code.labels[0]
+                raise WaitkitError(f"{name} has no instructions; is the file cut short?", path, line)
+            return []
+        decoder = self._decoder(code)
         instructions: list[Instruction] = []
         try:
             instructions.extend(map(decoder.__getitem__, code.texts))
         except WaitkitError as error:
-            raise error.at(self._source.path, code.lines[len(instructions)]) from None
+            raise error.at(path, code.lines[len(instructions)]) from None
         control = [position for position, instruction in enumerate(instructions) if instruction in decoder.control]
-        branches = Branches(code, instructions, self._source.functions)
+        layout = Layout(code, instructions, control, self._targets(code, instructions, control, decoder.target))
+        functions = [self._function(code, layout, extent, decoder) for extent in layout.extents()]
+        self._require_end(code, functions[-1], layout)
+        return functions
+
+    def _targets(self, code: Code, instructions: list[Instruction], control: list[int], own: Target) -> dict[int, int]:
+        branches = Branches(code, instructions, self._source.functions, own)
         for position in control:
             try:
                 branches.resolve(position)
             except WaitkitError as error:
                 raise error.at(self._source.path, code.lines[position]) from None
-        layout = Layout(code, instructions, control, branches.targets)
-        return [self._function(code, layout, extent, decoder.target) for extent in layout.extents()]
+        lines = code.lines
+        self._numeric.update(lines[position] for position in branches.numeric)
+        for jump, (holder, origin) in branches.distances.items():
+            self._distances[lines[jump]] = Distance(lines[holder], lines[origin])
+        return branches.targets
 
-    def _function(self, code: Code, layout: Layout, extent: Extent, target: Target) -> Function:
+    def _function(self, code: Code, layout: Layout, extent: Extent, decoder: Decoder) -> Function:
         blocks = layout.blocks(extent)
         name, line = (extent.label.name, extent.label.line) if extent.label else (SNIPPET, code.lines[extent.start])
-        names = {instruction.opcode.name for block in blocks for instruction in block.instructions}
-        returns = not names.isdisjoint(("S_SETPC_B64_return", "SI_TCRETURN"))
+        opcodes = {instruction.opcode.name for block in blocks for instruction in block.instructions}
+        if "S_SET_VGPR_MSB" in opcodes:
+            Banks(decoder, self._source.path).resolve(blocks)
+        returns = not opcodes.isdisjoint(("S_SETPC_B64_return", "SI_TCRETURN"))
+        is_described_elsewhere = bool(self._kernels) and code.declared and "S_ENDPGM" not in opcodes
         return Function(
             name,
             line,
-            target,
+            decoder.target,
             blocks,
-            is_kernel=name in self._kernels or not returns,
-            has_calls="SI_CALL" in names,
+            is_kernel=name in self._kernels or not (returns or is_described_elsewhere),
+            has_calls="SI_CALL" in opcodes,
             resources=kernels.resources(self._kernels.get(name, {})),
         )
+
+    def _require_end(self, code: Code, last: Function, layout: Layout) -> None:
+        """A snippet may simply stop. So may a function that is closed, as after a call that never returns."""
+        is_whole = code.declared or self._source.is_objdump
+        if is_whole and code.closed_at < len(code.texts) and layout.runs_off(last):
+            cause = f"{last.name} runs off its end, with no s_endpgm or return; is the file cut short?"
+            raise WaitkitError(cause, self._source.path, code.lines[-1])

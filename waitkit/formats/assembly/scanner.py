@@ -7,7 +7,7 @@ from waitkit.errors import WaitkitError
 from waitkit.formats.assembly.errors import NeedsAssembler
 from waitkit.formats.assembly.operands import integer
 
-_COMMENTS = re.compile(r'"(?:\\.|[^"\\\n])*+"|(?:[;#]|//)[^\n]*|/\*(?s:.*?)(?:\*/|\Z)')
+_COMMENTS = re.compile(r'"(?:\\.|[^"\\\n])*+"|(?:[;#]|//)[^\n]*| ?/\*(?s:.*?)(?:\*/|\Z)')
 _COMMENT_START = re.compile(r"[;#]|//")
 _MARK = re.compile(r"(?:;|//)\s*(asyncmark|wait_asyncmark\(\d+\))", re.IGNORECASE)
 _BLOCK_COMMENT = re.compile(r"; %(bb\.\d+):")
@@ -25,7 +25,7 @@ _SYMBOL_LINE = re.compile(r"(?:[0-9a-fA-F]{8,16} )?<(.+)>:")
 _ADDRESS_COMMENT = re.compile(r"\s*([0-9A-Fa-f]{8,16}):")
 _ADDRESS_PREFIX = re.compile(r"(?:=>\s*)?0x([0-9a-fA-F]+)(?:\s+<.*>)?:\s*")
 _SYMBOL_ROW = re.compile(
-    r"[0-9a-f]{16} [lgu! ][w ][C ][W ][Ii ][dD ]([FfO ]) \S+\s+[0-9a-f]{16}(?: \.\w+| 0x\w\w)? (.*)"
+    r"[0-9a-f]{16} [lgu! ][w ][C ][W ][Ii ][dD ]([FfO ]) \S+\s+([0-9a-f]{16})(?: \.\w+| 0x\w\w)? (.*)"
 )
 _NOISE = re.compile(r"SYMBOL TABLE:|[0-9a-f]{16}:\s+R_AMDGPU_.*|(?:Dump|End) of assembler .*|```\w*")
 
@@ -35,10 +35,12 @@ _DATA = re.compile(
     r"|zero|space|skip|fill|inst|dc(?:\.\w)?)"
 )
 _HARMLESS = re.compile(
-    r"\.(?:loc|file|cfi_\w+|globa?l|local|weak|hidden|protected|internal|extern|p2align[wl]?|b?align[wl]?|ident|l?comm"
+    r"\.(?:loc|file|cfi_\w+|globa?l|local|weak|hidden|protected|internal|extern|ident|l?comm"
     r"|addrsig\w*|amd\w+|hsa_\w+|end|symver|weakref|reloc|cg_profile|no_dead_strip|loc_label|print|warning)"
 )
 _PADDING_WORDS = (0xBF800000, 0xBF9F0000)  # s_nop 0 and s_code_end
+
+_LONGEST_INSTRUCTION = 12  # bytes, of those that end a function
 
 _BLOCK_ENDS = {
     ".amdhsa_kernel": ".end_amdhsa_kernel",
@@ -65,7 +67,14 @@ class Code:
         self.addresses: dict[int, int] = {}  # by position
         self.labels: list[Label] = []
         self.block_names: dict[int, Label] = {}  # from the compiler's `; %bb.3:` comments
+        self.aligned: set[int] = set()  # positions that padding may precede
         self.closed_at = -1  # the position of its `.size` or `.Lfunc_end`
+
+    def close_after(self, size: int) -> None:
+        """It is whole if its last instruction is the last that its symbol's size covers, or a later one."""
+        addresses = list(self.addresses.values())
+        if addresses[-1] + _LONGEST_INSTRUCTION >= addresses[0] + size:
+            self.closed_at = len(self.texts)
 
 
 class Passage(NamedTuple):
@@ -90,6 +99,7 @@ class Source:
         self.symbols: set[str] = set()  # those that `.set` gives a value
         self.lines: list[str] = []  # without block comments
         self.crowded: dict[int, str] = {}  # lines with more than an instruction, and the labels that it follows
+        self.is_disassembly = False  # its instructions stand beside their addresses
         self.is_objdump = False  # it has llvm-objdump's heading, and so should be whole
 
     def add_label(self, name: str, line: int) -> None:
@@ -104,6 +114,7 @@ class Source:
         code = self.code[-1]
         if address is not None:
             code.addresses[len(code.texts)] = address
+            self.is_disassembly = True
         code.texts.append(text)
         code.lines.append(line)
 
@@ -126,6 +137,7 @@ class _Scanner:
         self.rows = enumerate(source.lines, 1)
         self.seen: dict[str, str] = {}  # lines that are one instruction wherever they stand, or "" for nothing
         self.objects: set[str] = set()
+        self.sizes: dict[str, int] = {}  # of functions, from a symbol table
         self.sections = [True]  # a stack: whether each holds code
         self.previous_section = True
         self.has_sections = False
@@ -135,7 +147,7 @@ class _Scanner:
 
         def blanked(match: re.Match[str]) -> str:
             nonlocal line, counted
-            comment = match[0]
+            comment = match[0].lstrip(" ")
             if not comment.startswith("/*"):
                 return comment
             breaks = comment.count("\n")
@@ -146,7 +158,9 @@ class _Scanner:
                 if not is_closed:
                     raise WaitkitError("this /* comment never ends; is the file cut short?", self.source.path, line)
                 self.source.crowded[line + breaks] = ""
-            return "\n" * breaks or " "
+            if breaks:
+                return "\n" * breaks
+            return "" if text[match.end() : match.end() + 1] in " ," else " "
 
         return _COMMENTS.sub(blanked, text)
 
@@ -164,6 +178,9 @@ class _Scanner:
             elif text:
                 code.texts.append(text)
                 code.lines.append(line)
+        for code in source.code:
+            if code.declared and code.addresses and (size := self.sizes.get(code.labels[0].name)):
+                code.close_after(size)
         instruction_lines = {line for code in source.code for line in code.lines} if source.crowded else ()
         source.crowded = {line: labels for line, labels in source.crowded.items() if line in instruction_lines}
         return source
@@ -186,7 +203,7 @@ class _Scanner:
         elif "_" in mnemonic and mnemonic.isidentifier() and "=" not in text and text[-1] != ":":
             self.seen[row] = text
             self.source.add_instruction(text, line, None)
-        elif mnemonic.startswith(".loc\t"):
+        elif mnemonic.startswith((".loc\t", ".cfi_")):
             self.seen[row] = ""
         elif not self._tool_output(text, line):
             self._statement(text, line)
@@ -214,12 +231,13 @@ class _Scanner:
         elif text.startswith("Disassembly of section "):
             self.sections = [".text" in text]
         elif "file format elf" in text:
-            source.is_objdump = True
+            source.is_objdump = source.is_disassembly = True
         elif entry := _SYMBOL_ROW.fullmatch(text):
             if entry[1] == "F":
-                source.functions.add(entry[2])
-            elif entry[2].endswith(".kd"):
-                source.kernels.add(entry[2].removesuffix(".kd"))
+                source.functions.add(entry[3])
+                self.sizes[entry[3]] = int(entry[2], 16)
+            elif entry[3].endswith(".kd"):
+                source.kernels.add(entry[3].removesuffix(".kd"))
         else:
             return _NOISE.fullmatch(text) is not None
         return True
@@ -259,6 +277,9 @@ class _Scanner:
             self._section(name, first, arguments)
         elif name in _BLOCK_ENDS:
             self._passage(name, first, line)
+        elif "align" in name:
+            if self.sections[-1]:
+                source.code[-1].aligned.add(len(source.code[-1].texts))
         elif name == ".size":
             source.code[-1].closed_at = len(source.code[-1].texts)
         elif name == ".type":

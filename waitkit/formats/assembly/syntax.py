@@ -5,8 +5,20 @@ from functools import cache
 
 from waitkit.formats.assembly.decoder import Decoder
 from waitkit.isa import counters, waits
+from waitkit.isa.opcodes import Field
 from waitkit.isa.processors import Target
 from waitkit.program.instruction import Instruction
+
+# A line up to the end of its instruction, which a block comment may interrupt.
+_CODE = re.compile(r"((?:[^;#/]|/\*.*?\*/(?=\s*[^\s;#/]))*).*")
+
+# What the pass adds that has registers.
+_TEMPLATES = {
+    "S_MOV_B64": "s_mov_b64 vcc, vcc",
+    "S_MOV_B32": "s_mov_b32 vcc_lo, vcc_lo",
+    "V_NOP_e32": "v_nop",
+    "GLOBAL_PREFETCH_B8_SADDR": "global_prefetch_b8 v0, s[0:1] scope:SCOPE_SE",
+}
 
 
 def _waitcnt(immediate: int, target: Target) -> str:
@@ -45,9 +57,8 @@ def _spelled(opcode: str, immediates: tuple[int, ...], target: Target) -> str:
         return f"{mnemonic} {_hwreg(immediates[1])}, {immediates[0]}"
     if opcode == "S_SENDMSG" and immediates == (3,) and target.has("dealloc-vgprs"):
         return "s_sendmsg sendmsg(MSG_DEALLOC_VGPRS)"
-    if opcode in ("S_MOV_B32", "S_MOV_B64"):
-        # The pass refreshes vccz by copying vcc to itself.
-        return f"{mnemonic} vcc, vcc" if opcode == "S_MOV_B64" else f"{mnemonic} vcc_lo, vcc_lo"
+    if opcode in _TEMPLATES:
+        return _TEMPLATES[opcode]
     return f"{mnemonic} {', '.join(map(str, immediates))}".rstrip()
 
 
@@ -63,9 +74,15 @@ class AssemblySyntax:
     def with_waitexp(self, instruction: Instruction, count: int, target: Target) -> Instruction:
         text = re.sub(r"\s*wait_exp:\s*\w+", "", instruction.text)
         text = f"{text} wait_exp:{count}" if count else text
-        fields = {**instruction.fields, "waitexp": count}
-        return Instruction(text, instruction.opcode, instruction.operands, fields=fields)  # type: ignore[arg-type]
+        fields: dict[Field, int] = {**instruction.fields, "waitexp": count}
+        return Instruction(text, instruction.opcode, instruction.operands, fields=fields)
 
     def line_like(self, instruction: Instruction, neighbour: str) -> str:
-        indent = neighbour[: len(neighbour) - len(neighbour.lstrip(" \t"))]
-        return indent + instruction.text + ("\r" if neighbour.endswith("\r") else "")
+        return _indent(neighbour) + instruction.text + "\r" * neighbour.endswith("\r")
+
+    def rewritten(self, instruction: Instruction, line: str) -> str:
+        return _indent(line) + instruction.text + line[len(_CODE.sub(r"\1", line, count=1).rstrip()) :]
+
+
+def _indent(line: str) -> str:
+    return line[: len(line) - len(line.lstrip(" \t"))]

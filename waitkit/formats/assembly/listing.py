@@ -1,0 +1,133 @@
+"""The same code as a text that lines can be put into: one instruction a line, and a label for every branch."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from waitkit.formats.assembly.scanner import Source
+from waitkit.program.instruction import Instruction, Operand
+from waitkit.program.model import Function, Program
+
+
+class Distance(NamedTuple):
+    """A long branch's number: the line that holds it, and the line from whose end it counts."""
+
+    line: int
+    origin: int
+
+
+def listing(program: Program, source: Source, numeric: set[int], distances: dict[int, Distance]) -> Program:
+    """`numeric` has the lines of the branches that count words, and `distances` is by the line of the jump."""
+    draft = _Draft(source, numeric, distances)
+    functions = [draft.relabelled(index, function) for index, function in enumerate(program.functions)]
+    rows, input_lines, moved = draft.rows(functions)
+    for index, function in enumerate(functions):
+        blocks = [
+            block.replace(
+                line=moved[block.lines[0]] if block.lines else moved.get(block.line, len(rows)),
+                lines=[moved[line] for line in block.lines],
+                addresses=None,
+            )
+            for block in function.blocks
+        ]
+        functions[index] = function.replace(blocks=blocks, line=blocks[0].line)
+    return Program(program.path, "asm", "\n".join(rows), functions, program.syntax, input_lines=input_lines)
+
+
+class _Draft:
+    def __init__(self, source: Source, numeric: set[int], distances: dict[int, Distance]) -> None:
+        self._source = source
+        self._numeric = numeric
+        self._distances = distances
+        self._is_disassembly = source.is_disassembly
+        self._before: dict[int, list[str]] = defaultdict(list)  # new lines, by the instruction that they go with
+        self._after: dict[int, list[str]] = defaultdict(list)
+        self._changed: set[int] = set()
+
+    def relabelled(self, number: int, function: Function) -> Function:
+        """The function with a label in place of each distance."""
+        blocks = [block.replace(instructions=list(block.instructions)) for block in function.blocks]
+        last_line = next(block.lines[-1] for block in reversed(blocks) if block.lines)
+        if self._is_disassembly:
+            self._frame(function, number, last_line)
+        targets = set()
+        for index, block in enumerate(blocks):
+            line = block.lines[-1] if block.lines else 0
+            if not (block.successors and line and "branch" in block.instructions[-1].opcode.traits):
+                continue
+            label = f".Lblock{number}_{block.successors[0]}"
+            if distance := self._distances.get(line):
+                # Tensile works the distance out two blocks before the jump.
+                holder = next(b for b in reversed(blocks[max(index - 16, 0) : index + 1]) if distance.line in b.lines)
+                position = holder.lines.index(distance.line)
+                origin = f".Lorigin{distance.origin}"
+                holder.instructions[position] = _with_distance(holder.instructions[position], f"{label}-{origin}")
+                self._after[distance.origin][:] = [f"{origin}:"]
+                self._changed.add(distance.line)
+            elif line in self._numeric or self._is_disassembly:
+                block.instructions[-1] = _with_label(block.instructions[-1], label)
+                self._changed.add(line)
+            else:
+                continue
+            targets.add(block.successors[0])
+        for index in sorted(targets):
+            place = self._before[blocks[index].lines[0]] if blocks[index].lines else self._after[last_line]
+            place.insert(len(place) if blocks[index].lines else 0, f".Lblock{number}_{index}:")
+        return function.replace(blocks=blocks)
+
+    def _frame(self, function: Function, number: int, last_line: int) -> None:
+        name = function.name if function.name.replace(".", "_").isidentifier() else f'"{function.name}"'
+        heading = [] if number else [f'\t.amdgcn_target "{_target_id(function)}"', "\t.text"]
+        heading += [f"\t.globl {name}", f"\t.p2align {8 if function.is_kernel else 2}", f"\t.type {name},@function"]
+        self._before[function.blocks[0].lines[0]] += [*heading, f"{name}:"]
+        self._after[last_line] += [f".Lfunc_end{number}:", f"\t.size {name}, .Lfunc_end{number}-{name}"]
+
+    def rows(self, functions: list[Function]) -> tuple[list[str], list[int], dict[int, int]]:
+        """The new lines, the input's line for each, and the new line of each that was kept."""
+        source = self._source
+        code = {line: instruction for function in functions for _, line, instruction in function.walk()}
+        rows: list[str] = []
+        input_lines = [0]
+        moved = {}
+        for line in code if self._is_disassembly else range(1, len(source.lines) + 1):
+            is_new = self._is_disassembly or (line in code and (line in source.crowded or line in self._changed))
+            old = "" if self._is_disassembly else source.lines[line - 1]
+            ending = "\r" if old.endswith("\r") else ""
+            labels = [source.crowded[line]] if is_new and source.crowded.get(line) and not self._is_disassembly else []
+            before = [row + ending for row in labels + self._before.get(line, [])]
+            after = [row + ending for row in self._after.get(line, [])]
+            moved[line] = len(rows) + len(before) + 1
+            rows += [*before, f"\t{code[line].text}{_comment(old)}{ending}" if is_new else old, *after]
+            input_lines += [0] * len(before) + [line] + [0] * len(after)
+        if self._is_disassembly:
+            rows.append("")
+            input_lines.append(0)
+        return rows, input_lines, moved
+
+
+def _target_id(function: Function) -> str:
+    features = function.target.mattr.split(",")
+    settings = [f":{name}{sign}" for name in ("sramecc", "xnack") for sign in "+-" if sign + name in features]
+    return f"amdgcn-amd-amdhsa--{function.target.mcpu}{''.join(settings)}"
+
+
+def _comment(line: str) -> str:
+    starts = [line.index(sign) for sign in (";", "//") if sign in line]
+    return f" {line[min(starts) :].rstrip()}" if starts else ""
+
+
+def _with_label(branch: Instruction, label: str) -> Instruction:
+    named = [operand for operand in branch.operands if not operand.implicit]
+    if named[-1].units:  # a long branch, whose label is in the arithmetic before it
+        return branch
+    text = branch.text.removesuffix(named[-1].text) + label
+    operands = tuple(Operand(label) if operand is named[-1] else operand for operand in branch.operands)
+    return Instruction(text, branch.opcode, operands)
+
+
+def _with_distance(adder: Instruction, distance: str) -> Instruction:
+    """The first number becomes the distance, and a second, which was added to it, becomes 0."""
+    is_32_bits = adder.opcode.name in ("S_ADD_U32", "S_ADD_I32")
+    terms = iter([f"({distance})&4294967295" if is_32_bits else distance, "0"])
+    operands = tuple(operand if operand.units else Operand(next(terms)) for operand in adder.operands)
+    words = ", ".join(operand.text for operand in operands if not operand.implicit)
+    return Instruction(f"{adder.text.partition(' ')[0]} {words}", adder.opcode, operands)
