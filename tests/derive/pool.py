@@ -144,13 +144,16 @@ def _can_emit(opcodes, name, mcpu):
         suffix = re.search(r"_(gfx\w+|ci)$", name)
         return mcpu.startswith(suffix[1]) if suffix else max(_ENCODINGS[mcpu]) < 6
     if "_t16" in name and not description.encodings:  # it is emitted as its D16 form
-        return mcpu.startswith("gfx11")
+        return mcpu.startswith("gfx11") and not re.match("FLAT_.*SADDR", name)
     return bool(description.encodings.keys() & _ENCODINGS[mcpu])
 
 
 @cache
 def _draws(template, dialect):
     random = Random(0)
+    traits = opcode(pool.opcode_name(template)).traits
+    if "IMAGE_" in template and (direction := " ".join(sorted(traits & {"load", "store"}))):
+        template += f" :: ({direction} (s32))"  # the verifier insists on one
     return "".join(f"    {pool.fill(random, template, dialect)}\n" for _ in range(3))
 
 
@@ -198,7 +201,14 @@ def _accepted(check, templates, dialect):
     except RefusedError:
         half = len(templates) // 2
         return _accepted(check, templates[:half], dialect) + _accepted(check, templates[half:], dialect) if half else []
-    return [template for position, template in enumerate(templates) if position not in refused]
+    rest = [template for position, template in enumerate(templates) if position not in refused]
+    return _accepted(check, rest, dialect) if refused and dialect.version >= 24 else rest  # assertions end it early
+
+
+def _is_unchanged(name, tables):
+    """Whether LLVM 24 has the opcode with the same operands, `async` aside."""
+    new = tables[24].get(name)
+    return new is not None and new.operands - ("async" in new.named) == tables[22][name].operands
 
 
 def _masks(candidates, harvest22, harvest24, tables):
@@ -210,10 +220,9 @@ def _masks(candidates, harvest22, harvest24, tables):
             lines = list(dict.fromkeys(harvest22[mcpu] + lines))
             lines = valid[mcpu, wave_size] = _accepted(_assemble, _accepted(_verify, lines, dialect), dialect)
         else:
-            lines = dict.fromkeys(
-                valid[mcpu, wave_size] + harvest24.get(mcpu, []) * (wave_size == pool.wave_sizes(mcpu)[0])
-            )
-            lines = _accepted(_verify, [line for line in lines if pool.opcode_name(line) in tables[24]], dialect)
+            lines = [line for line in valid[mcpu, wave_size] if _is_unchanged(pool.opcode_name(line), tables)]
+            lines += harvest24.get(mcpu, []) if wave_size == pool.wave_sizes(mcpu)[0] else []
+            lines = _accepted(_verify, list(dict.fromkeys(lines)), dialect)
         print(dialect, len(lines), file=sys.stderr)
         for line in lines:
             masks[line] |= 1 << bit
@@ -221,7 +230,7 @@ def _masks(candidates, harvest22, harvest24, tables):
 
 
 def _thinned(masks, real):
-    """One real line of each opcode, and enough others that each kind and shape of memory opcode is on each processor."""
+    """One real line of each opcode, and enough others to have each kind and shape on each processor."""
     covered = defaultdict(int)
     shuffled = Random(0).sample(sorted(masks), len(masks))
     for line in sorted(shuffled, key=lambda line: -masks[line].bit_count()):

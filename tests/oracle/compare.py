@@ -18,19 +18,19 @@ class Setup(NamedTuple):
     mcpu: str
     alias_analysis: bool = False
     force_zero: bool = False
-    load_force_zero: bool = False
+    force_zero_loads: bool = False
     expert_mode: bool = False
 
     def options(self):
         flags = {
             "-amdgpu-waitcnt-forcezero": self.force_zero,
-            "-amdgpu-waitcnt-load-forcezero": self.load_force_zero,
+            "-amdgpu-waitcnt-load-forcezero": self.force_zero_loads,
             "-amdgpu-expert-scheduling-mode": self.expert_mode,
         }
         return [flag for flag, given in flags.items() if given]
 
     def policy(self):
-        switches = {name: True for name in ("force_zero", "load_force_zero", "expert_mode") if getattr(self, name)}
+        switches = {name: True for name in ("force_zero", "force_zero_loads", "expert_mode") if getattr(self, name)}
         preset = "llvm-22" if self.version == 22 else "llvm-24git"
         return wk.policy(preset, alias_analysis=self.alias_analysis, **switches)
 
@@ -74,3 +74,11 @@ def mismatches(mir, setup):
     expected = bodies(setup.by_llc(mir))
     as_written = differences(_opcodes(expected), _opcodes(bodies(setup.by_waitkit(mir))))
     return as_written | differences(expected, bodies(setup.by_waitkit(setup.reprinted(mir))))
+
+
+def compile_mismatches(ir, version, mcpu):
+    """For each function of an IR module, how waitkit differs from a full compile; empty where it does not."""
+    before, after = (llc(version, ir, "ir", mcpu, f"-stop-{when}={PASS}") for when in ("before", "after"))
+    expected = bodies(after)
+    found = differences(expected, bodies(Setup(version, mcpu, alias_analysis=True).by_waitkit(before)))
+    return dict.fromkeys(expected, "") | found

@@ -93,7 +93,7 @@ def _body(lines, is_entry, scale):
 
 def _features(lines):
     features = [f"+wavefrontsize{lines.dialect.wave_size}"] * (lines.target.generation >= 10)
-    if lines.chance(0.12):
+    if lines.precise_memory:
         features.append("+precise-memory")
     if lines.dialect.mcpu in ("gfx90a", "gfx942", "gfx950") and lines.wild(0.1):
         features.append("+tgsplit")

@@ -108,6 +108,7 @@ class Lines:
         self.target = target(dialect.mcpu)
         self.span = random.choice((4, 8, 8, 16, 24))
         self.has_debug_locations = random.random() < 0.2
+        self.precise_memory = random.random() < 0.12
         self.templates = self._palette()
         others = (
             self.wait,
@@ -204,7 +205,7 @@ class Lines:
 
     def _accesses(self, facts):
         loads, stores = "load" in facts.traits, "store" in facts.traits
-        if facts.family not in _SPACES or not (loads or stores) or self.wild(0.15):
+        if facts.family not in _SPACES or not (loads or stores) or (facts.family != "image" and self.wild(0.15)):
             return []
         if "lds-dma" in facts.traits:
             source, destination = (1, 3) if "writes-lds" in facts.traits else (3, 1)
@@ -233,8 +234,9 @@ class Lines:
         """A header that lists what its contents write and read, as LLVM's does."""
         makers = (self.pooled, self.pooled, self.reader, *(self.meta,) * (not self.sound))
         contents = [line for _ in range(self.random.randint(1, 4)) for line in self.random.choice(makers)()]
-        if not self.target.has("split-counters") and self.chance(0.2):
-            contents.append("S_WAITCNT 0")  # as after a GWS operation; llc crashes on a bundled wait that it deletes
+        # llc crashes when it merges two waits inside a bundle, and these would each be followed by one.
+        if self.precise_memory or any("always-gds" in _traits(line) for line in contents):
+            return contents
         written, read = {}, {}
         for line in contents:
             results, _, sources = line.partition(pool.opcode_name(line))

@@ -1,7 +1,7 @@
 """Real instruction lines with their registers left open, and the processors on which each is valid.
 
-`<v2.5>` stands for two consecutive VGPRs, the same ones wherever the line repeats it; `s` is scalar, `a` an AGPR and `h`
-half a VGPR. `<target>`, `<waitexp>` and `<async>` are fields. `python -m tests.derive.pool` writes pool.txt.
+`<v2.5>` stands for two consecutive VGPRs, the same ones wherever the line repeats it; `s` is scalar, `a` an AGPR and
+`h` half a VGPR. `<target>`, `<waitexp>` and `<async>` are fields. `python -m tests.derive.pool` writes pool.txt.
 """
 
 import re

@@ -1,0 +1,57 @@
+"""The pass equals llc's on the corpus, and on quick slices of the random and the shuffled campaigns."""
+
+from random import Random
+
+import pytest
+
+import waitkit as wk
+from tests.oracle.compare import Setup, bodies, differences, mismatches
+from tests.oracle.generate import random_module
+from tests.oracle.llc import readable
+from tests.oracle.pool import PROCESSORS
+from tests.oracle.shuffle import shuffled
+from tests.oracle.trials import trial
+from waitkit.formats.mir.reader import read_mir
+
+
+@pytest.mark.parametrize(("name", "preset", "pairs"), [("llvm22", "llvm-22", 341), ("llvm24git", "llvm-24git", 244)])
+def test_corpus_pairs_are_equal(corpus, name, preset, pairs):
+    inputs = sorted(corpus(name).glob("*.before.mir"))
+    assert len(inputs) == pairs
+    for path in inputs:
+        expected = path.with_name(path.name.replace(".before.", ".after.")).read_text()
+        actual = wk.insert(wk.load(path, path.name.split(".")[1]), preset).text
+        assert differences(bodies(expected), bodies(actual)) == {}, path.name
+
+
+@pytest.mark.parametrize("seed", range(2 * len(PROCESSORS)))
+def test_random_functions_are_equal(tool, seed):
+    tool("llc-22")
+    outcomes = list(trial(seed, functions=12).outcomes().values())
+    assert [difference for difference in outcomes if difference] == []
+    assert outcomes.count("") >= 10, "llc crashed on too many"
+
+
+@pytest.mark.parametrize("name", ["sgemm_lds.gfx600", "lds_dma_scoped.gfx942", "ps_param.gfx1100", "calls.gfx1250"])
+def test_shuffled_kernels_are_equal(corpus, tool, name):
+    tool("llc-22")
+    mir = readable((corpus("llvm22") / f"{name}.before.mir").read_text())
+    assert shuffled(Random(0), mir) != mir
+    assert mismatches(shuffled(Random(0), mir), Setup(22, name.split(".")[1], alias_analysis=True)) == {}
+
+
+def test_the_comparison_sees_a_wrong_wait(tool):
+    class Careless(Setup):
+        def policy(self):
+            return wk.policy("llvm-22", force_zero_loads=True)
+
+    tool("llc-22")
+    module = random_module(2, functions=12)
+    assert mismatches(module.text, Careless(22, module.mcpu))
+
+
+@pytest.mark.parametrize("version", [22, 24])
+def test_a_seed_gives_one_module_that_loads(version):
+    module = random_module(11, functions=5, version=version)
+    assert module == random_module(11, functions=5, version=version) != random_module(23, functions=5, version=version)
+    assert len(read_mir(module.text, "random.mir", None, None).functions) == 5
