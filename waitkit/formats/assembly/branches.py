@@ -20,20 +20,10 @@ from waitkit.program.instruction import Instruction
 _RETURN_ADDRESS = registers.numbered("s", 30, 2)
 _NAME = re.compile(r"[\w.$]+")
 
-# How far before a jump its address may be worked out, and what may stand in between.
-_REACH = 16
-_ADDRESS_ARITHMETIC = (
-    "S_ADD",
-    "S_SUB",
-    "S_ABS",
-    "S_SEXT",
-    "S_CMP",
-    "S_CBRANCH_SCC",
-    "S_SETPC",
-    "S_WAIT",
-    "S_NOP",
-    "S_DELAY",
-)
+# How many instructions before a jump its address may be worked out, and what may change it in between.
+_REACH = 128
+_ADDITIONS = ("S_ADD_U32", "S_ADD_I32", "S_ADD_U64")
+_ADDRESS_ARITHMETIC = (*_ADDITIONS, "S_ADDC_U32", "S_SUB_U32", "S_SUBB_U32", "S_SEXT_I32_I16")
 
 
 class Branches:
@@ -107,7 +97,7 @@ class Branches:
             index = bisect_right(self._named, position)
             first = bisect_left(places, self._named[index - 1]) if index else 0
             places = places[first : bisect_left(places, self._named[index]) if index < len(self._named) else None]
-            if len(places) != 1:
+            if len(places) != 1 or not is_local(word):
                 raise WaitkitError(f"the label {word} is defined more than once")
         return places[0] if places else None
 
@@ -158,46 +148,75 @@ class Branches:
         """`s_setpc_b64` is a long branch, a tail call or a return, where the code shows it; else it stays indirect."""
         address = self._instructions[position].reads
         start = self._address_source(position, address)
-        if start is None:
-            if address == _RETURN_ADDRESS:
-                self._rename(position, "S_SETPC_B64_return")
-            return
-        adder = next((p for p in range(start + 1, position) if self._instructions[p].opcode.name[:5] == "S_ADD"), None)
-        if adder is None:
-            return
-        # Compilers add to the address itself. Tensile first puts the distance in another register.
-        in_place = bool(self._instructions[adder].writes & address)
-        terms = [operand for operand in self._instructions[adder].operands if not operand.units]
-        if len(terms) != (1 if in_place else 2):
-            return
-        numbers = [number_in(term.text) for term in terms]
-        if numbers[0] is None:
-            target = self._label_in(terms[0].text, position)
-            is_named = "@" in terms[0].text
-        elif distance := _signed(sum(filter(None, numbers))):
-            target = self._counted(start, distance)
-            is_named = in_place
-            self.distances[position] = (adder, start)
-        else:
-            target, is_named = None, True  # left for the linker to fill in
-        if target is not None and not (is_named and self._is_function(target)):
-            self._lead(position, target)
-            return
-        self.distances.pop(position, None)
-        if not is_named:
-            raise WaitkitError("the long branch leads to no instruction of its function; is the file cut short?")
-        self._rename(position, "SI_TCRETURN")
+        source = self._instructions[start]
+        if source.opcode.name.startswith("S_GETPC") and source.writes == address:
+            if (adder := self._only_adder(start, position, address)) is not None:
+                self._jump_from(start, adder, position)
+        elif source.opcode.name.startswith("S_LOAD") and self._is_from_the_offset_table(start):
+            self._rename(position, "SI_TCRETURN")
+        elif address == _RETURN_ADDRESS:
+            self._rename(position, "S_SETPC_B64_return")
 
-    def _address_source(self, position: int, address: int) -> int | None:
-        """The position of the `s_getpc_b64` from which nothing but arithmetic leads to a jump."""
+    def _address_source(self, position: int, address: int) -> int:
+        """The last instruction that sets an address by other means than arithmetic, or else `position` itself."""
         for earlier in range(position - 1, max(position - _REACH, -1), -1):
             instruction = self._instructions[earlier]
-            name = instruction.opcode.name
-            if name.startswith("S_GETPC") and instruction.writes == address:
+            if instruction.writes & address and instruction.opcode.name not in _ADDRESS_ARITHMETIC:
                 return earlier
-            if instruction.writes & address and not name.startswith(_ADDRESS_ARITHMETIC):
-                break
-        return None
+        return position
+
+    def _is_from_the_offset_table(self, load: int) -> bool:
+        start = self._address_source(load, self._instructions[load].sources)
+        return any("@gotpcrel" in instruction.text for instruction in self._instructions[start:load])
+
+    def _only_adder(self, start: int, jump: int, address: int) -> int | None:
+        """The instruction that holds the distance, if nothing else is added to the program counter.
+
+        Compilers add a constant to the address itself. Tensile first sums two in another register, which it adds or,
+        made positive, subtracts.
+        """
+        steps = {p: self._instructions[p] for p in range(start + 1, jump)}
+        changes = [
+            p for p, step in steps.items() if step.writes & address and step.opcode.name in (*_ADDITIONS, "S_SUB_U32")
+        ]
+        spares = {steps[p].sources & ~address for p in changes}
+        if len(spares) != 1 or len({steps[p].opcode.name for p in changes}) < len(changes):
+            return None
+        if not (spare := spares.pop()):
+            return changes[0] if len(changes) == 1 and steps[changes[0]].opcode.name in _ADDITIONS else None
+        setters = [p for p, step in steps.items() if step.writes & spare and step.opcode.name != "S_ABS_I32"]
+        is_constant = (
+            len(setters) == 1 and steps[setters[0]].opcode.name in _ADDITIONS and not steps[setters[0]].sources
+        )
+        return setters[0] if is_constant else None
+
+    def _jump_from(self, start: int, adder: int, position: int) -> None:
+        terms = [operand.text for operand in self._instructions[adder].operands if not operand.units]
+        if not terms:
+            return
+        numbers = [number_in(term) for term in terms]
+        distance = _signed(sum(filter(None, numbers)))
+        if numbers[0] is None:
+            target, may_be_call = self._label_in(terms[0], position), "@" in terms[0]
+        else:
+            # Zero is left for the linker to fill in.
+            target, may_be_call = self._counted(start, distance) if distance else None, len(terms) == 1
+        if may_be_call and (target is None or self._is_function(target)):
+            self._rename(position, "SI_TCRETURN")
+        elif target is None:
+            raise WaitkitError("the long branch leads to no instruction of its function; is the file cut short?")
+        elif all(start <= source < position for p in range(start, position) for source in self._sources.get(p + 1, ())):
+            self._lead(position, target)
+            if numbers[0] is not None:
+                self.distances[position] = (adder, start)
+
+    @cached_property
+    def _sources(self) -> dict[int, list[int]]:
+        """The ordinary branches to each position. A path that joins after `s_getpc_b64` may bring another address."""
+        sources: dict[int, list[int]] = {}
+        for position, target in self.targets.items():
+            sources.setdefault(target, []).append(position)
+        return sources
 
     def _is_function(self, position: int) -> bool:
         index = bisect_left(self._named, position)

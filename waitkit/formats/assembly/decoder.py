@@ -19,7 +19,7 @@ UNTRACEABLE = ("S_CBRANCH_I_FORK", "S_CBRANCH_G_FORK", "S_CBRANCH_JOIN", "S_RFE_
 
 _ENCODING = re.compile(r"(?:_e32|_e64)?(?:_dpp|_sdwa)?$")
 _MARK = re.compile(r"; (?:asyncmark|wait_asyncmark\((\d+)\))")
-_WORD_BEFORE_VALUE = re.compile(r"(?<![:(\w.$@])[A-Za-z_][\w.$]*")
+_WORD_OR_VALUE = re.compile(r"\([^)]*\)?|::|:\s*\[?\w+|[^\s,]*@.*|([\w.$]+)")
 _RELOCATED = re.compile(r"((?:[sv][\d\[\]:]+, ?|vcc\w*, ?)*)(.*@.*)")
 _LANE_SHUFFLE = re.compile(r"quad_perm|row_(?!mask)|wave_(?:sh|ro)|dpp8")
 _PARTIAL_RESULT = re.compile(r"dst_sel:\s*(?:byte|word)(?!.*unused_(?:pad|sext))")
@@ -75,6 +75,7 @@ class Decoder(dict[str, Instruction]):
         self.target = target
         self.control: set[Instruction] = set()  # those decoded so far that branch, call or return
         self._labels = labels
+        self._symbols = symbols
         self._allow_unknown = allow_unknown
         self._vocabulary = Vocabulary(labels, symbols)
         self._shapes: dict[str, dict[Variant, _Shape]] = {}
@@ -84,7 +85,7 @@ class Decoder(dict[str, Instruction]):
     def __missing__(self, text: str) -> Instruction:
         mnemonic, _, rest = text.partition(" ")
         shape = self._ordinary.get(mnemonic)
-        if shape is None or "@" in rest:
+        if shape is None or "@" in rest or not text.islower():
             instruction = self._decode(text)
         else:
             instruction = self._build(text, shape, self._operands(rest))
@@ -121,14 +122,20 @@ class Decoder(dict[str, Instruction]):
         if len(shapes) == 1:
             self._ordinary[mnemonic] = shape
         operands = self._operands(rest)
-        return self._build(text, _chosen(shapes, rest.lower(), operands), operands)
+        shape = _chosen(shapes, rest.lower(), operands)
+        if shape is shapes.get("lds") and len(operands) == (4 if shape.opcode.family == "buffer" else 3):
+            del operands[0]  # older assemblers wanted a result, which the hardware never writes
+        return self._build(text, shape, operands)
 
     def _tidied(self, text: str) -> str:
         """Single spaces, and the lower case that compilers print."""
         text = " ".join(text.split())
-        if text.partition(" ")[0].islower():
-            return text
-        return _WORD_BEFORE_VALUE.sub(lambda word: word[0] if word[0] in self._labels else word[0].lower(), text)
+        return text if text.islower() else _WORD_OR_VALUE.sub(self._lowered, text)
+
+    def _lowered(self, match: re.Match[str]) -> str:
+        word = match[0]
+        is_name = not match[1] or word[0] in "._" or word in self._labels or word in self._symbols
+        return word if is_name else word.lower()
 
     def _shapes_of(self, mnemonic: str) -> dict[Variant, _Shape]:
         if mnemonic not in self._shapes:

@@ -21,7 +21,7 @@ def _numbered(names: str) -> dict[str, int]:
     return table
 
 
-# Without the `HW_REG_` or `HW_REG_WAVE_` in front. No name has two numbers, but for gfx1250's XNACK_MASK.
+# Without the `HW_REG_` or `HW_REG_WAVE_` in front. A few have another number on one generation.
 HARDWARE_REGISTERS = _numbered(
     "mode=1 status trapsts hw_id/state_priv=4 gpr_alloc lds_alloc ib_sts perf_snapshot_data=10 perf_snapshot_pc_lo "
     "perf_snapshot_pc_hi sh_mem_bases/perf_snapshot_data1=15 tba_lo/perf_snapshot_data2 tba_hi/excp_flag_priv "
@@ -31,7 +31,7 @@ HARDWARE_REGISTERS = _numbered(
     "sq_perf_snapshot_pc_lo sq_perf_snapshot_pc_hi trapsts=3"
 )
 _RENUMBERED = {(11, "perf_snapshot_data"): 27, (11, "perf_snapshot_pc_lo"): 18, (11, "perf_snapshot_pc_hi"): 19}
-_RENUMBERED |= {(12, "xnack_mask"): 34}
+_RENUMBERED |= {(10, "hw_id"): 23, (12, "xnack_mask"): 34}
 
 # Without the `MSG_` in front.
 MESSAGES = _numbered(

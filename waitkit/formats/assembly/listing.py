@@ -57,7 +57,7 @@ class _Draft:
             label = f".Lblock{number}_{block.successors[0]}"
             if distance := self._distances.get(line):
                 # Tensile works the distance out two blocks before the jump.
-                holder = next(b for b in reversed(blocks[max(index - 16, 0) : index + 1]) if distance.line in b.lines)
+                holder = next(b for b in map(blocks.__getitem__, range(index, -1, -1)) if distance.line in b.lines)
                 position = holder.lines.index(distance.line)
                 origin = f".Lorigin{distance.origin}"
                 holder.instructions[position] = _with_distance(holder.instructions[position], f"{label}-{origin}")

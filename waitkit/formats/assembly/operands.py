@@ -88,6 +88,7 @@ class Vocabulary(dict[str, Operand | None]):
         return operand
 
     def _parse(self, word: str) -> Operand | None:
+        self._refuse_symbols(word.partition(":")[2] if _SETTING.fullmatch(word.lower()) else word)
         lower = word.lower()
         if units := register(lower):
             return Operand(lower, units)
@@ -98,9 +99,7 @@ class Vocabulary(dict[str, Operand | None]):
         if setting := _SETTING.fullmatch(lower):
             if not _SETTING_VALUE.fullmatch(setting[1]):
                 raise NeedsAssembler(f"{word!r} is an expression, which needs an assembler")
-            self._refuse_symbols(word.partition(":")[2])
             return None
-        self._refuse_symbols(word)
         bare = _SOURCE_MODIFIER.sub("", _SOURCE_MODIFIER.sub("", lower))
         if units := register(bare) or self._register_list(lower):
             return Operand(lower, units)
@@ -109,7 +108,7 @@ class Vocabulary(dict[str, Operand | None]):
         raise NeedsAssembler(f"{word!r} is no register, number or modifier; a symbol or expression needs an assembler")
 
     def _refuse_symbols(self, text: str) -> None:
-        for name in _SYMBOL.findall(text) if self._symbols else ():
+        for name in _SYMBOL.findall(text) if self._symbols and "@" not in text else ():
             if name in self._symbols:
                 raise NeedsAssembler(f"the symbol {name!r} needs an assembler")
 

@@ -118,7 +118,8 @@ class _Reader:
 
     def _targets(self, code: Code, instructions: list[Instruction], control: list[int], own: Target) -> dict[int, int]:
         branches = Branches(code, instructions, self._source.functions, own)
-        for position in control:
+        # Jumps go last, since what is known of their address depends on where the other branches lead.
+        for position in sorted(control, key=lambda position: instructions[position].opcode.name == "S_SETPC_B64"):
             try:
                 branches.resolve(position)
             except WaitkitError as error:
@@ -149,7 +150,7 @@ class _Reader:
 
     def _require_end(self, code: Code, last: Function, layout: Layout) -> None:
         """A snippet may simply stop. So may a function that is closed, as after a call that never returns."""
-        is_whole = code.declared or self._source.is_objdump
+        is_whole = code.declared or last.name in self._source.exported or self._source.is_objdump
         if is_whole and code.closed_at < len(code.texts) and layout.runs_off(last):
             cause = f"{last.name} runs off its end, with no s_endpgm or return; is the file cut short?"
             raise WaitkitError(cause, self._source.path, code.lines[-1])

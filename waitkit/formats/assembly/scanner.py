@@ -35,7 +35,7 @@ _DATA = re.compile(
     r"|zero|space|skip|fill|inst|dc(?:\.\w)?)"
 )
 _HARMLESS = re.compile(
-    r"\.(?:loc|file|cfi_\w+|globa?l|local|weak|hidden|protected|internal|extern|ident|l?comm"
+    r"\.(?:loc|file|cfi_\w+|local|weak|hidden|protected|internal|extern|ident|l?comm"
     r"|addrsig\w*|amd\w+|hsa_\w+|end|symver|weakref|reloc|cg_profile|no_dead_strip|loc_label|print|warning)"
 )
 _PADDING_WORDS = (0xBF800000, 0xBF9F0000)  # s_nop 0 and s_code_end
@@ -96,6 +96,7 @@ class Source:
         self.processors: list[tuple[str, int]] = []  # each directive that names one, with its line
         self.functions: set[str] = set()
         self.kernels: set[str] = set()
+        self.exported: set[str] = set()
         self.symbols: set[str] = set()  # those that `.set` gives a value
         self.lines: list[str] = []  # without block comments
         self.crowded: dict[int, str] = {}  # lines with more than an instruction, and the labels that it follows
@@ -160,7 +161,7 @@ class _Scanner:
                 self.source.crowded[line + breaks] = ""
             if breaks:
                 return "\n" * breaks
-            return "" if text[match.end() : match.end() + 1] in " ," else " "
+            return "" if text[match.end() : match.end() + 1] in " ,|)." else " "
 
         return _COMMENTS.sub(blanked, text)
 
@@ -229,7 +230,7 @@ class _Scanner:
         elif place := _ADDRESS_PREFIX.match(text):
             source.add_instruction(text[place.end() :], line, int(place[1], 16))
         elif text.startswith("Disassembly of section "):
-            self.sections = [".text" in text]
+            self.sections = [text.startswith("Disassembly of section .text")]
         elif "file format elf" in text:
             source.is_objdump = source.is_disassembly = True
         elif entry := _SYMBOL_ROW.fullmatch(text):
@@ -277,6 +278,8 @@ class _Scanner:
             self._section(name, first, arguments)
         elif name in _BLOCK_ENDS:
             self._passage(name, first, line)
+        elif name in (".globl", ".global"):
+            source.exported.add(first)
         elif "align" in name:
             if self.sections[-1]:
                 source.code[-1].aligned.add(len(source.code[-1].texts))
