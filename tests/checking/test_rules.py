@@ -263,6 +263,12 @@ def test_an_lds_write_at_a_barrier_is_a_warning():
     expect("gfx900", "ds_write_b32 v0, v1\ns_barrier", "+auto-waitcnt-before-barrier")
 
 
+def test_a_store_in_flight_at_the_end_of_a_geometry_shader_is_a_warning():
+    store = "buffer_store_dword v0, off, s[4:7], 0\n"
+    expect("gfx900", store + "s_sendmsg sendmsg(MSG_GS_DONE, GS_OP_NOP) ; ? gs-done vmcnt 0")
+    expect("gfx900", store + "s_sendmsg sendmsg(MSG_INTERRUPT)")
+
+
 def test_a_warning_hides_no_error():
     expect(
         "gfx942",

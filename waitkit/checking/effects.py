@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from functools import cache
 from typing import NamedTuple
 
 from waitkit.checking import hardware as facts
@@ -21,7 +20,7 @@ from waitkit.checking.state import (
 )
 from waitkit.isa import registers
 from waitkit.isa.counters import BVH, DS, EXP, KM, LOAD, SAMPLE, STORE, VA_VDST, VM_VSRC, Counts, X
-from waitkit.isa.opcodes import VECTOR_MEMORY
+from waitkit.isa.opcodes import VECTOR_MEMORY, Opcode
 from waitkit.isa.processors import Target
 from waitkit.isa.registers import EXEC, M0, MODE, NULL, SCC, VCC, VECTOR, Units
 from waitkit.program.instruction import FLAT, LOCAL, PRIVATE, Instruction
@@ -66,20 +65,13 @@ class Effect(NamedTuple):
 NOTHING = Effect()
 
 
-@cache
-def is_plain(name: str, family: str, traits: frozenset[str]) -> bool:
-    """Whether an opcode does no more than read and write registers."""
-    if family in ("valu", "generic"):
-        return "vinterp" not in traits
-    return family == "salu" and not traits & {"call", "return", "branch"} and not name.startswith(_SPECIAL_SCALARS)
-
-
 def operands(instruction: Instruction) -> tuple[Units, Units]:
     """The registers that the hardware reads and writes."""
     opcode = instruction.opcode
     if "meta" in opcode.traits or opcode.name == "BUNDLE":
         return 0, 0
-    indexed = "MOVREL" in opcode.name or "_indirect" in opcode.name
+    # An indexed move uses some register of its implicit operand, and a trap handler reads the queue's address.
+    indexed = "MOVREL" in opcode.name or "_indirect" in opcode.name or opcode.name == "S_TRAP"
     # The implicit operands of a call or a return are arguments, which the other side waits for.
     unnamed = REGISTERS if indexed else 0 if "call" in opcode.traits or "return" in opcode.traits else _UNNAMED
     reads = writes = 0
@@ -123,6 +115,10 @@ def is_async(instruction: Instruction) -> bool:
     return "async" in traits or "tensor" in traits or bool(instruction.fields.get("async"))
 
 
+def _is_gs_done(message: Instruction) -> bool:
+    return (message.immediate or 0) & 15 == facts.GS_DONE
+
+
 def _stores_registers(instruction: Instruction) -> bool:
     _, family, traits, _ = instruction.opcode
     return family in VECTOR_MEMORY and "store" in traits and "lds-dma" not in traits and "sampler" not in traits
@@ -162,12 +158,26 @@ class Semantics:
         self.flat_reaches_lds = flat_reaches_lds  # where the instruction does not say
         self.replays = target.has("xcnt")
         self.widens = target.has("d16-write-vgpr32")
-        self.special: dict[Instruction, Effect | None] = {}  # None for an instruction that puts nothing in flight
+        # What `classify` has found so far, for callers that cannot afford a call for each instruction.
+        self.plain: set[str] = set()
+        self.special: dict[Instruction, Effect] = {}
+
+    def is_plain(self, opcode: Opcode) -> bool:
+        """Whether an opcode does no more than read and write registers."""
+        name, family, traits, _ = opcode
+        if family != "salu":
+            return family == "generic" or (family == "valu" and not self.expert and "vinterp" not in traits)
+        drains = self.replays and "branch" in traits
+        return not (drains or "call" in traits or "return" in traits or name.startswith(_SPECIAL_SCALARS))
 
     def classify(self, instruction: Instruction) -> Effect | None:
-        opcode = instruction.opcode
-        plain = is_plain(opcode.name, opcode.family, opcode.traits) and not (self.expert and opcode.family == "valu")
-        effect = self.special[instruction] = None if plain else self.effect(instruction)
+        """The effect of an instruction, or None if it is plain."""
+        name = instruction.opcode.name
+        if name not in self.plain and self.is_plain(instruction.opcode):
+            self.plain.add(name)
+        if name in self.plain:
+            return None
+        effect = self.special[instruction] = self.effect(instruction)
         return effect
 
     def effect(self, instruction: Instruction, tokens: int = 0) -> Effect:
@@ -262,6 +272,8 @@ class Semantics:
             waits |= dict.fromkeys((*_CONVENTION, STORE), 0)
         if name == "S_BARRIER" or name.startswith("S_BARRIER_SIGNAL"):
             demands.append(Demand("barrier", LDS_WRITE))
+        if name.startswith("S_SENDMSG") and self.target.has("gs-done-message") and _is_gs_done(instruction):
+            demands.append(Demand("gs-done", SHARED, counts={LOAD: 0}))
         drains = [hardware.scc(instruction.immediate)] if name == "S_BARRIER_WAIT" else []
         entries: list[Entry] = []
         if name.startswith(facts.SCC_WRITERS):

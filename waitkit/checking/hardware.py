@@ -111,6 +111,8 @@ REPLAY_DRAINS = ("S_BARRIER_SIGNAL", "S_BARRIER_WAIT", "S_GETREG", "S_SENDMSG", 
 
 SCC_WRITERS = ("S_BARRIER_SIGNAL_ISFIRST", "S_BARRIER_LEAVE")
 
+GS_DONE = 3  # the id of the message with which a geometry shader hands over what it stored
+
 SCHEDULING_MODE_REGISTER = 26
 EXPERT_MODE = 2
 

@@ -6,7 +6,7 @@ Addresses are rarely known, so this goes by what the code shows of its intent, a
 from __future__ import annotations
 
 from waitkit.checking.addresses import lds_ranges
-from waitkit.checking.effects import Semantics, is_gds
+from waitkit.checking.effects import Semantics, is_async, is_gds
 from waitkit.checking.state import FIRST_REGION
 from waitkit.checking.survey import Site, Survey
 from waitkit.isa.counters import ASYNC, LOAD, TENSOR, Counter
@@ -32,7 +32,8 @@ class LdsRegions:
         pipelined = _pipelined(function, dmas) if dmas else set()
         for site, dma in dmas.items():
             region = self._ranges.get(site) or next((a for a in dma.accesses if a.stores and a.space == LOCAL), None)
-            if site in pipelined and not isinstance(region, range):
+            # In MIR, keeping reads off a DMA that is not async is the job of the pass and not of the author.
+            if site in pipelined and not isinstance(region, range) and (survey.is_assembly or is_async(dma)):
                 self.pipelined.append(site)
                 continue
             if region not in self._tokens and len(self._tokens) >= _MAX_REGIONS:

@@ -7,7 +7,7 @@ states are the least fixed point.
 
 from __future__ import annotations
 
-from heapq import heapify, heappop, heappush
+from heapq import heappop, heappush
 from typing import NamedTuple
 
 from waitkit.checking import state as flight
@@ -18,6 +18,8 @@ from waitkit.checking.state import FENCED, REGISTERS, State
 from waitkit.checking.steps import Step, Steps
 from waitkit.isa.counters import Counter
 from waitkit.isa.registers import widened
+from waitkit.program.flow import reverse_postorder
+from waitkit.program.model import Function
 
 Node = tuple[int, bool]  # a block, and whether it is entered in expert mode
 
@@ -30,6 +32,25 @@ class Violation(NamedTuple):
     queue: Queue
     place: int  # of the youngest operation at fault; a wait for one less retires it
     bits: int
+
+
+def _turns(function: Function) -> tuple[list[int], list[int]]:
+    """For each block, its turn in reverse post-order, and the turn just after its last predecessor's.
+
+    The exits of a loop come after its body, so a loop has settled before anything that follows it is visited.
+    """
+    flow = function.flow
+    order = flow.order
+    if flow.has_cycle:
+        order = reverse_postorder([sorted(targets, key=flow.depth) for targets in flow.successors])
+    turn = [2 * (len(order) + block) for block in range(len(function.blocks))]
+    for index, block in enumerate(order):
+        turn[block] = 2 * index
+    next_round = turn.copy()
+    for block, targets in enumerate(flow.successors):
+        for successor in targets:
+            next_round[successor] = max(next_round[successor], turn[block] + 1)
+    return turn, next_round
 
 
 class Proof:
@@ -53,26 +74,23 @@ class Proof:
         return [violation for found in self._violations.values() for violation in found]
 
     def _solve(self) -> None:
-        """Sweep in reverse post-order over the nodes whose entry has changed."""
-        rank = self.function.flow.rank
-        unranked = len(rank)
+        """Visit the nodes whose entry has changed, earliest first. A loop goes round again after its last block."""
+        turn, next_round = _turns(self.function)
         counted = FENCED if any(any(fence.counts.values()) for fence in self.function.fences) else 0
         dirty = set(self._entries)
-        while dirty:
-            sweep = [(rank.get(node[0], unranked + node[0]), node) for node in dirty]
-            heapify(sweep)
-            while sweep:
-                order, node = heappop(sweep)
-                dirty.remove(node)
-                state = self.exits[node] = self._walk(node)
-                for successor in self._successors[node]:
-                    if successor not in self._entries:
-                        self._entries[successor] = state.copy()
-                    elif not flight.join(self._entries[successor], state, counted) or successor in dirty:
-                        continue
-                    dirty.add(successor)
-                    if (later := rank.get(successor[0], unranked + successor[0])) > order:
-                        heappush(sweep, (later, successor))
+        work = sorted((turn[node[0]], node) for node in dirty)
+        while work:
+            _, node = heappop(work)
+            dirty.remove(node)
+            state = self.exits[node] = self._walk(node)
+            for successor in self._successors[node]:
+                if successor not in self._entries:
+                    self._entries[successor] = state.copy()
+                elif not flight.join(self._entries[successor], state, counted) or successor in dirty:
+                    continue
+                dirty.add(successor)
+                block = successor[0]
+                heappush(work, (turn[block] if turn[block] > turn[node[0]] else next_round[block], successor))
 
     def _build(self, node: Node) -> list[Step]:
         self.steps[node], expert = self._builder.of(*node)
@@ -125,14 +143,17 @@ class Proof:
         return results, results | sources & REGISTERS
 
     def _require(self, state: State, effect: Effect, node: Node, step: int, position: int) -> None:
-        suspects = [
-            (demand, queue)
-            for demand in effect.demands
-            for queue, (held, _) in state.items()
-            if (queue.role == demand.role or (demand.role is None and queue.role != "shadow")) and held & demand.bits
-        ]
-        if not suspects:
-            return
+        suspects = []
+        for queue, (held, _) in state.items():
+            if queue.role != "shadow":
+                for demand in effect.demands:
+                    if demand.role in (queue.role, None) and held & demand.bits:
+                        suspects.append((demand, queue))
+        if suspects:
+            self._record(state, suspects, node, step, position)
+
+    def _record(self, state: State, suspects: list[tuple[Demand, Queue]], node: Node, step: int, position: int) -> None:
+        """Keep, for each counter, the error and the warning that need the strongest wait."""
         worst: dict[tuple[bool, Counter], Violation] = {}
         for demand, queue in suspects:
             if queue in demand.spared or (demand.counts is not None and queue.counter not in demand.counts):

@@ -28,5 +28,6 @@ RULES = {
         "always-gds", "warning", "{consumer} always uses GDS, and the count before it lets other kinds pass {producer}"
     ),
     "barrier": Rule("barrier", "warning", "{producer} may still be writing LDS at {consumer}"),
+    "gs-done": Rule("gs-done", "warning", "{producer} may still be in flight when {consumer} reports the shader done"),
     "lds-dma": Rule("lds-dma", "warning", "{consumer} may touch LDS that {producer} is still writing"),
 }

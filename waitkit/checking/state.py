@@ -67,8 +67,9 @@ def issue(state: State, queue: Queue, bits: int | None, steps: int) -> None:
 
 
 def wait(state: State, counts: Counts) -> None:
-    for queue in [queue for queue in state if queue.counter in counts]:
-        retire(state, queue, counts[queue.counter])
+    for queue, (_, places) in list(state.items()):
+        if queue.counter in counts and len(places) > counts[queue.counter] + 1:
+            retire(state, queue, counts[queue.counter])
 
 
 def retire(state: State, queue: Queue, count: int) -> None:

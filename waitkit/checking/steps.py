@@ -68,9 +68,9 @@ class Steps:
         steps = []
         start = 0
         for position, instruction in enumerate(instructions):
-            effect = semantics.special.get(instruction, NOTHING)
-            if effect is NOTHING:
-                effect = semantics.classify(instruction)
+            if instruction.opcode.name in semantics.plain and position not in before:
+                continue
+            effect = semantics.special.get(instruction) or semantics.classify(instruction)
             if effect is not None:
                 if self.survey.dmas:
                     effect = self._with_dma(effect, instruction, (index, position), semantics)

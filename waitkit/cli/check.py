@@ -1,0 +1,46 @@
+"""`waitkit check`: findings on standard output, in a compiler's style; the verdict and its limits on standard error."""
+
+import argparse
+from collections import defaultdict
+
+from waitkit.api.check import Check, check
+from waitkit.cli.inputs import add_input_options, load_options
+from waitkit.cli.output import add_output_options, emit, emit_table, note
+from waitkit.cli.policy_options import add_policy_options, chosen_policy
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("inputs", nargs="+", metavar="INPUT", help="a file or a folder; - is standard input")
+    add_input_options(parser)
+    add_policy_options(parser)
+    add_output_options(parser, Check.TABLES)
+
+
+def run(args: argparse.Namespace) -> int:
+    source = args.inputs if len(args.inputs) > 1 else args.inputs[0]
+    result = check(source, policy=chosen_policy(args), **load_options(args))
+    if args.table or args.format not in (None, "text"):
+        emit_table(getattr(result, args.table or "findings"), args)
+    else:
+        emit(result.text, args)
+
+    for error in result.unreadable:
+        note(f"waitkit: error: {error}")
+    if raw := [one.path for one in result.reports if one.before_pass]:
+        others = f" (and {len(raw) - 1} more)" if len(raw) > 1 else ""
+        note(f"note: {raw[0]}{others} looks like MIR from before the pass; add --policy safe to run the pass first")
+    _note_unchecked(result)
+    note(result.summary)
+    return 2 if result.unreadable else 1 if any(one.verdict.errors for one in result.reports) else 0
+
+
+def _note_unchecked(result: Check) -> None:
+    """One line for each kind, with its first place."""
+    places: dict[str, list[tuple[str, int]]] = defaultdict(list)
+    for one in result.reports:
+        for item in one.verdict.unchecked:
+            places[item.message] += [(f"{one.path}:{one.input_line(item.line)}", item.places)] if item.line else []
+    for message, found in places.items():
+        others = sum(count for _, count in found) - 1
+        where = f" ({found[0][0]}{f' and {others:,} more' if others else ''})" if found else ""
+        note(f"not checked: {message}{where}")
