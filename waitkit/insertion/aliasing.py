@@ -1,6 +1,8 @@
 """Whether an LDS access may touch what an LDS DMA writes."""
 
+from waitkit.isa.registers import Units
 from waitkit.program.instruction import CONSTANT, FLAT, GLOBAL, LOCAL, PRIVATE, REGION, Access, Instruction
+from waitkit.program.pointers import Pointer
 
 # LLVM gives up on instructions with more pairs of memory operands than this.
 _MAX_PAIRS = 16
@@ -11,7 +13,7 @@ def lds_store(instruction: Instruction) -> Access | None:
 
 
 def metadata(access: Access) -> tuple[object, ...]:
-    return access.tbaa, access.scopes, access.noalias
+    return access.tbaa, access.scopes, access.noalias, access.excluded_spaces
 
 
 def _scopes_exclude(scopes: frozenset[str] | None, noalias: frozenset[str] | None) -> bool:
@@ -31,26 +33,108 @@ def _spaces_separate(one: int, other: int) -> bool:
     return one != other and (REGION in (one, other) or FLAT not in (one, other))
 
 
-def _accesses_may_alias(one: Access, other: Access, analysed: bool) -> bool:
+def _types_separate(one: Access, other: Access) -> bool:
+    """Type-based analysis: under one root, neither type is the other or more general than it."""
+    if not (one.ir and one.tbaa and other.tbaa):
+        return False
+    first, second = one.ir.type_ancestry(one.tbaa), one.ir.type_ancestry(other.tbaa)
+    return bool(first and second) and first[-1] == second[-1] and first[0] not in second and second[0] not in first
+
+
+def _objects_separate(one: Pointer, other: Pointer) -> bool:
+    origins = {one.origin, other.origin}
+    return origins <= {"global", "local"} or origins in ({"local", "argument"}, {"local", "host"})
+
+
+def _offsets_separate(one: Pointer, size: int, other: Pointer, other_size: int) -> bool:
+    """Whether two ranges of one object stay apart for every value of the indices."""
+    distance = one.offset - other.offset
+    scales = {index: one.scales.get(index, 0) - other.scales.get(index, 0) for index in one.scales | other.scales}
+    scales = {index: scale for index, scale in scales.items() if scale}
+    if all(index.highest is not None for index in scales):
+        spans = [scale * (index.highest or 0) for index, scale in scales.items()]
+        least, most = (distance + sum(pick(span, 0) for span in spans) for pick in (min, max))
+        if least >= other_size or most + size <= 0:
+            return True
+    # Addresses wrap, so only a power of two is sure to divide the indices' sum.
+    stride = min((scale & -scale for scale in scales.values()), default=0)
+    return bool(stride) and other_size <= distance % stride <= stride - size
+
+
+def _pointers_separate(one: Access, other: Access, function: str) -> bool:
+    if not (one.ir and one.base and other.base):
+        return False
+    first, second = one.ir.pointer(function, one.base), one.ir.pointer(function, other.base)
+    if {first.root, second.root} & {"poison", "undef"}:
+        return True
+    if first.root != second.root:
+        from_host = (one.space, first.origin) == (FLAT, "host") and other.space in (LOCAL, PRIVATE)
+        return from_host or _objects_separate(first, second)
+    if one.size is None or other.size is None:
+        return False
+    # LLVM measures both accesses from their IR values, less the smaller of their offsets.
+    shared = min(one.offset, other.offset)
+    return _offsets_separate(first, one.size + one.offset - shared, second, other.size + other.offset - shared)
+
+
+def _overlap(start: int, size: int | None, other_start: int, other_size: int | None) -> bool:
+    return size is None or other_size is None or (start < other_start + other_size and other_start < start + size)
+
+
+def _accesses_may_alias(one: Access, other: Access, analysed: bool, function: str) -> bool:
     if not (one.stores or other.stores):
         return False
-    if one.base is not None and one.base == other.base:
-        first, second = sorted((one, other), key=lambda access: access.offset)
-        return one.size is None or other.size is None or first.offset + (first.size or 0) > second.offset
     if one.base is None or other.base is None:
         return True
+    if one.base == other.base:
+        return _overlap(one.offset, one.size, other.offset, other.size)
     if one.is_ir_value != other.is_ir_value:
         return False  # No IR pointer reaches a spill slot, the GOT or a hardware resource.
     if not (analysed and one.is_ir_value):
         return True
-    is_poison = any(base.endswith((" poison`", " undef`")) for base in (one.base, other.base))
-    return not (is_poison or scopes_separate(one, other) or _spaces_separate(one.space, other.space))
+    return not (
+        scopes_separate(one, other)
+        or _spaces_separate(one.space, other.space)
+        or _types_separate(one, other)
+        or _pointers_separate(one, other, function)
+    )
 
 
-def may_alias(instruction: Instruction, writer: Instruction, analysed: bool) -> bool:
-    """LLVM's answer for two instructions. `analysed` says whether it has alias analysis."""
-    if instruction.opcode.traits.isdisjoint(("load", "store")):
+def _ds_address(instruction: Instruction) -> tuple[Units, int] | None:
+    """The address register and byte offset of a DS instruction that touches one range."""
+    opcode = instruction.opcode
+    operands = instruction.operands[: opcode.fields.get("gds", 0)]
+    sources = [operand.reads for operand in operands if operand.reads]
+    offsets = [operand.value for operand in operands if operand.value is not None]
+    if not (sources and offsets) or len(instruction.accesses) != 1 or "ADDTID" in opcode.name:
+        return None
+    if len(offsets) == 1:
+        return sources[0], offsets[0]
+    element = (8 if opcode.name.count("B64") else 4) * (64 if "ST64" in opcode.name else 1)
+    return (sources[0], element * offsets[0]) if offsets[1] == offsets[0] + 1 else None
+
+
+def _opcodes_separate(instruction: Instruction, writer: Instruction) -> bool:
+    """What LLVM concludes from the two instructions alone. It takes one address register to hold one value."""
+    if writer.opcode.family != "ds":
+        return False
+    for each in (instruction, writer):
+        is_ordered = any(access.volatile or access.atomic for access in each.accesses)
+        if is_ordered or each.opcode.traits & {"lds-dma", "always-gds"}:
+            return False
+    if instruction.opcode.family != "ds":
+        return instruction.opcode.family in ("buffer", "smem")
+    one, other = _ds_address(instruction), _ds_address(writer)
+    if not (one and other) or one[0] != other[0]:
+        return False
+    return not _overlap(one[1], instruction.accesses[0].size, other[1], writer.accesses[0].size)
+
+
+def may_alias(instruction: Instruction, writer: Instruction, analysed: bool, function: str = "") -> bool:
+    """LLVM's answer for two instructions of the named function. `analysed` says whether it has alias analysis."""
+    if instruction.opcode.traits.isdisjoint(("load", "store")) or _opcodes_separate(instruction, writer):
         return False
     if len(instruction.accesses) * len(writer.accesses) > _MAX_PAIRS:
         return True
-    return any(_accesses_may_alias(one, other, analysed) for one in instruction.accesses for other in writer.accesses)
+    pairs = ((one, other) for one in instruction.accesses for other in writer.accesses)
+    return any(_accesses_may_alias(one, other, analysed, function) for one, other in pairs)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from waitkit.isa.counters import Counts
 from waitkit.isa.opcodes import Field, Opcode
 from waitkit.isa.registers import Units
+from waitkit.program.pointers import IrFacts
 
 # LLVM's address spaces.
 FLAT, GLOBAL, REGION, LOCAL, CONSTANT, PRIVATE = range(6)
@@ -59,6 +60,7 @@ class Access(NamedTuple):
     scopes: frozenset[str] | None = None  # `!alias.scope`
     noalias: frozenset[str] | None = None
     excluded_spaces: frozenset[int] = frozenset()  # `!noalias.addrspace`
+    ir: IrFacts | None = None  # where `base` is an IR value
 
 
 MARKS = ("ASYNCMARK", "WAIT_ASYNCMARK")

@@ -1,9 +1,9 @@
 """Memory operands: what follows `::` on a MIR line, and the metadata that it refers to."""
 
 import re
-from functools import cached_property
 
 from waitkit.errors import WaitkitError
+from waitkit.formats.mir.ir_values import IrModule
 from waitkit.program.instruction import CONSTANT, FLAT, PRIVATE, REGION, Access
 
 _QUOTED = r'"[^"]*"'
@@ -32,7 +32,7 @@ class Accesses(dict[str, tuple[Access, ...]]):
     """The memory operands of one file by their text, each decoded on first sight."""
 
     def __init__(self, file_text: str) -> None:
-        self._file_text = file_text
+        self._module = IrModule(file_text)
 
     def __missing__(self, text: str) -> tuple[Access, ...]:
         accesses: list[Access] = []
@@ -52,12 +52,13 @@ class Accesses(dict[str, tuple[Access, ...]]):
         words = rest.replace(",", " ").split()
         details = dict(zip(words[::2], words[1::2], strict=False))
         base = None if base == "unknown-address" else base
+        is_ir_value = base is not None and base.startswith(("%ir.", "@", "`"))
         return Access(
             "load" in flags,
             "store" in flags,
             self._space(base, details.get("addrspace", "")),
             base,
-            base is not None and base.startswith(("%ir.", "@", "`")),
+            is_ir_value,
             int(sign + offset) if offset else 0,
             _size(type),
             "volatile" in flags,
@@ -67,6 +68,7 @@ class Accesses(dict[str, tuple[Access, ...]]):
             self._scopes(details.get("!alias.scope")),
             self._scopes(details.get("!noalias")),
             self._excluded_spaces(details.get("!noalias.addrspace")),
+            self._module if is_ir_value else None,
         )
 
     def _space(self, base: str | None, stated: str) -> int:
@@ -80,15 +82,10 @@ class Accesses(dict[str, tuple[Access, ...]]):
             return int(pointer[1]) if pointer else FLAT
         return _PSEUDO_SOURCE_SPACES.get(re.split(r"[. ]", base)[0], FLAT)
 
-    @cached_property
-    def _nodes(self) -> dict[str, list[str]]:
-        found = re.findall(r"(!\d+) = (?:distinct )?!\{(.*)\}", self._file_text)
-        return {name: [item.strip() for item in items.split(",") if item] for name, items in found}
-
     def _node(self, name: str) -> list[str]:
-        if name not in self._nodes:
+        if name not in self._module.nodes:
             raise WaitkitError(f"the metadata {name} is not defined")
-        return self._nodes[name]
+        return self._module.nodes[name]
 
     def _scopes(self, name: str | None) -> frozenset[str] | None:
         """Each scope as `domain/scope`, since scopes separate accesses only within a domain."""

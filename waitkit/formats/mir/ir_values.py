@@ -1,0 +1,197 @@
+"""Pointers of the IR module, as a root and a linear offset. Nothing is read until alias analysis asks."""
+
+import re
+from functools import cached_property
+
+from waitkit.program.pointers import Index, Origin, Pointer
+
+# LLVM's analyses stop at about this depth too.
+_DEPTH = 6
+
+_NAME = r'(?:"[^"\n]*"|[-\w.$]+)'
+_FUNCTION = re.compile(rf"^ *define ([^@\n]*)@({_NAME})\((.*)\n((?:(?! *\}}\s*$).*\n)*)", re.MULTILINE)
+_ASSIGNMENT = re.compile(rf"^ *(%{_NAME}) = (.*?)(?:, ![a-z].*)?\s*$", re.MULTILINE)
+_ELEMENT = re.compile(r"getelementptr (?:(?:inbounds|nuw|nusw) )*\(?(.*)")
+_CAST = re.compile(r"(?:bitcast|addrspacecast) \(?(.*) to ptr")
+_POINTER_TYPE = re.compile(r"ptr(?: addrspace\(\d+\))? (.*)")
+_ARITHMETIC = re.compile(r"(add|mul|shl|lshr|and|or|xor)((?: [a-z]+)*) i\d+ (\S+), (\S+)")
+_EXTENSION = re.compile(r"([sz])ext(?: nneg)? i(\d{1,2}) (\S+) to ")
+_RANGE = re.compile(r"range\(i\d+ 0, (\d{1,10})\)")
+_NUMBER = re.compile(r"-?\d{1,19}")
+_SCALAR_SIZES = {"half": 2, "bfloat": 2, "float": 4, "double": 8, "ptr": 8}
+_SCALAR_SIZES |= {"ptr addrspace(1)": 8, "ptr addrspace(3)": 4, "ptr addrspace(5)": 4}
+_SCALAR_SIZES |= {f"i{8 * size}": size for size in (1, 2, 4, 8)}
+
+
+class _UnreadableError(Exception):
+    """An address computation that is left as an unknown pointer."""
+
+
+def _items(text: str) -> list[str]:
+    """Split at the commas outside brackets, up to a bracket that closes the list."""
+    items, depth, start = [], 0, 0
+    for match in re.finditer(r"[][(){}<>,]", text + ")"):
+        if depth == 0 and match[0] in ",)}":
+            items.append(text[start : match.start()].strip())
+            start = match.end()
+            if match[0] != ",":
+                break
+        else:
+            depth += (match[0] in "[({<") - (match[0] in "])}>")
+    return items
+
+
+class _Types:
+    def __init__(self, text: str) -> None:
+        self._named = dict(re.findall(rf"^ *(%{_NAME}) = type (.*\S)", text, re.MULTILINE))
+
+    def layout(self, type: str, depth: int = _DEPTH) -> tuple[int, int, list[tuple[int, str]]]:
+        """Size, alignment, and for a struct the offset and type of each member."""
+        type = self._named.get(type, type)
+        if type in _SCALAR_SIZES:
+            return _SCALAR_SIZES[type], _SCALAR_SIZES[type], []
+        if depth and (sequence := re.fullmatch(r"([\[<])(\d{1,10}) x (.*).", type)):
+            size, alignment, _ = self.layout(sequence[3], depth - 1)
+            size *= int(sequence[2])
+            padded = 1 << (size - 1).bit_length()
+            return (size, alignment, []) if sequence[1] == "[" else (padded, padded, [])
+        if not (depth and type.startswith("{")):
+            raise _UnreadableError
+        end, widest, members = 0, 1, []
+        for member in _items(type[1:]):
+            size, alignment, _ = self.layout(member, depth - 1)
+            members.append((end + -end % alignment, member))
+            end, widest = members[-1][0] + size, max(widest, alignment)
+        return end + -end % widest, widest, members
+
+
+class _Values:
+    """The values of one function."""
+
+    def __init__(self, module: "IrModule", convention: str, parameters: str, body: str) -> None:
+        self._module = module
+        self._is_kernel = "amdgpu_kernel" in convention
+        self._parameters = {item.rpartition(" ")[2]: item.split() for item in _items(parameters)}
+        self._definitions: dict[str, str] = dict(_ASSIGNMENT.findall(body))
+
+    def pointer(self, value: str, depth: int = _DEPTH) -> Pointer:
+        definition = self._definitions.get(value, value)
+        try:
+            if depth and (element := _ELEMENT.match(definition)):
+                type, base, *indices = _items(element[1])
+                return self._element(self.pointer(_untyped(base), depth - 1), type, indices)
+            if depth and (cast := _CAST.match(definition)):
+                return self.pointer(_untyped(cast[1]), depth - 1)
+        except (_UnreadableError, ValueError, IndexError):
+            pass
+        return Pointer(value, self._origin(value, definition), 0, {})
+
+    def _origin(self, value: str, definition: str) -> Origin:
+        words = self._parameters.get(value, [])
+        if value.startswith("@"):
+            return "global"
+        if "noalias" in words or definition.startswith("alloca "):
+            return "local"
+        if words:
+            return "host" if self._is_kernel else "argument"
+        return "host" if re.match(r"load [^,]*, ptr addrspace\(4\)", definition) else "unknown"
+
+    def _element(self, base: Pointer, type: str, indices: list[str]) -> Pointer:
+        offset, scales = base.offset, dict(base.scales)
+        type = f"[0 x {type}]"
+        for typed in indices:
+            value = typed.rpartition(" ")[2]
+            if members := self._module.types.layout(type)[2]:
+                start, type = members[int(value)]
+                offset += start
+                continue
+            type = type[1:-1].partition(" x ")[2]
+            size = self._module.types.layout(type)[0]
+            name, scale, constant = self._linear(value, _DEPTH)
+            offset += size * constant
+            if scale:
+                index = Index(name, self._possible_bits(name, _DEPTH))
+                scales[index] = scales.get(index, 0) + size * scale
+        return base._replace(offset=offset, scales=scales)
+
+    def _linear(self, value: str, depth: int) -> tuple[str, int, int]:
+        """An integer as another one times a scale, plus a constant."""
+        if _NUMBER.fullmatch(value):
+            return "", 0, int(value)
+        operation = _ARITHMETIC.match(self._definitions.get(value, ""))
+        if not (depth and operation and _NUMBER.fullmatch(operation[4])):
+            return value, 1, 0
+        name, scale, constant = self._linear(operation[3], depth - 1)
+        number = int(operation[4])
+        if operation[1] == "add" or "disjoint" in operation[2]:
+            return name, scale, constant + number
+        factor = {"mul": number, "shl": 1 << number % 64}.get(operation[1])
+        return (value, 1, 0) if factor is None else (name, scale * factor, constant * factor)
+
+    def _possible_bits(self, value: str, depth: int) -> int | None:
+        bits = self._bits(value, depth)
+        return bits if 0 <= bits < 1 << 31 else None
+
+    def _bits(self, value: str, depth: int) -> int:
+        """A mask of the bits that may be set."""
+        if _NUMBER.fullmatch(value):
+            return int(value)
+        definition = self._definitions.get(value, "") if depth else ""
+        if callee := re.search(rf"call .*(@{_NAME})\(", definition):
+            bound = _RANGE.search(definition) or _RANGE.search(self._module.declarations.get(callee[1], ""))
+            return (1 << (int(bound[1]) - 1).bit_length()) - 1 if bound else -1
+        if (extension := _EXTENSION.match(definition)) and extension[1] == "z":
+            return self._bits(extension[3], depth - 1) & (1 << int(extension[2])) - 1
+        if not (operation := _ARITHMETIC.match(definition)):
+            return -1
+        left, right = (self._bits(operand, depth - 1) for operand in operation.group(3, 4))
+        shifts = {"shl": left << right % 64, "lshr": left >> right % 64} if operation[4].isdecimal() else {}
+        return ({"and": left & right, "or": left | right, "xor": left | right} | shifts).get(operation[1], -1)
+
+
+def _untyped(operand: str) -> str:
+    if not (match := _POINTER_TYPE.fullmatch(operand)):
+        raise _UnreadableError
+    return match[1]
+
+
+class IrModule:
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._values: dict[str, _Values] = {}
+        self._pointers: dict[tuple[str, str], Pointer] = {}
+
+    @cached_property
+    def types(self) -> _Types:
+        return _Types(self._text)
+
+    @cached_property
+    def declarations(self) -> dict[str, str]:
+        return {name: prefix for prefix, name in re.findall(rf"declare ([^@\n]*)(@{_NAME})", self._text)}
+
+    @cached_property
+    def nodes(self) -> dict[str, list[str]]:
+        """The items of each metadata tuple."""
+        found = re.findall(r"(!\d+) = (?:distinct )?!\{(.*)\}", self._text)
+        return {name: [item.strip() for item in items.split(",") if item] for name, items in found}
+
+    @cached_property
+    def _functions(self) -> dict[str, list[str]]:
+        return {name.strip('"'): [convention, *rest] for convention, name, *rest in _FUNCTION.findall(self._text)}
+
+    def pointer(self, function: str, value: str) -> Pointer:
+        if function not in self._values:
+            self._values[function] = _Values(self, *self._functions.get(function, ["", "", ""]))
+        if (function, value) not in self._pointers:
+            constant = _POINTER_TYPE.fullmatch(value.strip("`"))
+            name = constant[1] if constant else value.replace("%ir.", "%", 1)
+            self._pointers[function, value] = self._values[function].pointer(name)
+        return self._pointers[function, value]
+
+    def type_ancestry(self, tag: str) -> list[str]:
+        ancestry: list[str] = []
+        parents = self.nodes.get(tag, [])[1:2]
+        while parents and parents[0] in self.nodes and parents[0] not in ancestry:
+            ancestry += parents
+            parents = self.nodes[parents[0]][1:2]
+        return ancestry
