@@ -1,4 +1,4 @@
-"""All of libclc through waitkit and a full compile: `python -m tests.campaigns.libclc gfx942 gfx1201 [--version 24]`."""
+"""All of libclc through waitkit and a full compile: `python -m tests.campaigns.libclc gfx942 gfx1201`."""
 
 import argparse
 import sys

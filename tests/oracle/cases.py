@@ -16,6 +16,7 @@ from waitkit.isa.processors import target
 
 _BUFFER = "s[40:43], s44, 0, 0, 0, implicit $exec"
 _IMAGE = "v30, s[48:55]"
+_INTERPOLATION_USES = "implicit $m0, implicit $exec, implicit $mode"
 
 # `{}` takes the operand. The registers that they name themselves, v30 and up and s40 and up, are never pending.
 _SHORT = {
@@ -35,7 +36,7 @@ _SHORT = {
     "sample_gfx12": f"{{}} = IMAGE_SAMPLE_V1_V1_gfx12 {_IMAGE}, s[40:43], 1{', 0' * 8}, implicit $exec :: (load (s32))",
     "export": "EXP {}, v0, v0, v0, v0, 0, 0, 15, implicit $exec",
     "param_load": "{} = LDS_PARAM_LOAD 0, 0, 0, implicit $m0, implicit $exec",
-    "interpolate": "v9 = V_INTERP_P10_F32_inreg 0, v0, 0, v30, 0, v30, 0, {}, implicit $m0, implicit $exec, implicit $mode",
+    "interpolate": f"v9 = V_INTERP_P10_F32_inreg 0, v0, 0, v30, 0, v30, 0, {{}}, {_INTERPOLATION_USES}",
     "read": "v29 = V_MOV_B32_e32 {}, implicit $exec",
     "write": "{} = V_MOV_B32_e32 0, implicit $exec",
     "signal_first": "S_BARRIER_SIGNAL_ISFIRST_IMM {}, implicit-def $scc, implicit $scc",

@@ -5,6 +5,7 @@ from random import Random
 import pytest
 
 import waitkit as wk
+from tests.oracle.cases import case
 from tests.oracle.compare import Setup, bodies, differences, mismatches
 from tests.oracle.generate import random_module
 from tests.oracle.llc import readable
@@ -46,8 +47,9 @@ def test_the_comparison_sees_a_wrong_wait(tool):
             return wk.policy("llvm-22", force_zero_loads=True)
 
     tool("llc-22")
-    module = random_module(2, functions=12)
-    assert mismatches(module.text, Careless(22, module.mcpu))
+    mir = case("gfx900\nload v0\nload v1\nread v0").mir
+    assert mismatches(mir, Setup(22, "gfx900")) == {}
+    assert "+    S_WAITCNT 3952" in mismatches(mir, Careless(22, "gfx900"))["f"]
 
 
 @pytest.mark.parametrize("version", [22, 24])

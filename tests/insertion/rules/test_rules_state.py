@@ -1,4 +1,4 @@
-"""The state of the counters, and the events that change it: LLVM 22's rules, in the notation of tests/oracle/cases.py."""
+"""The counters and their events: LLVM 22's rules, in the notation of tests/oracle/cases.py."""
 
 
 def test_timeline(check):
