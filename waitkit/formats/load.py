@@ -144,16 +144,17 @@ def _read_mir(text: str, path: str, mcpu: str | None, mattr: str | None) -> Prog
 
 
 def _read_assembly(text: str, path: str, mcpu: str | None, mattr: str | None, options: Options) -> Program:
-    from waitkit.formats.assembly.reader import NeedsAssembler, read_assembly
+    from waitkit.formats.assembly.errors import NeedsAssembler
+    from waitkit.formats.assembly.reader import read_assembly
 
     allow_unknown = options.get("allow_unknown", False)
     try:
         return read_assembly(text, path, mcpu, mattr, allow_unknown=allow_unknown)
     except NeedsAssembler as reason:
-        from waitkit.formats.macros import Assembler
+        from waitkit.formats.macros.reader import Job, read_macros
 
-        assembler = Assembler(text, path, mcpu, mattr, reason)
-        return assembler.read(_include_dirs(path, options), _definitions(options), allow_unknown=allow_unknown)
+        job = Job(text, path, mcpu, mattr, _include_dirs(path, options), _definitions(options))
+        return read_macros(job, reason, allow_unknown=allow_unknown)
 
 
 def _compile(ir: bytes, path: str, mcpu: str | None, mattr: str | None, options: Options) -> Program:

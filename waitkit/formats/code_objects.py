@@ -1,0 +1,90 @@
+"""Code objects and offload bundles, through the user's llvm-objdump. The program's text is the disassembly."""
+
+from bisect import bisect_right
+from collections import Counter
+from itertools import accumulate
+
+from waitkit import files
+from waitkit.errors import WaitkitError
+from waitkit.formats import elf, toolchain
+from waitkit.formats.assembly.reader import read_assembly
+from waitkit.formats.bundles import unbundle
+from waitkit.formats.detection import ELF_MAGIC
+from waitkit.isa.processors import Target
+from waitkit.program.model import Function, Program
+
+
+def disassemble(data: bytes, path: str, target: Target, *options: str) -> str:
+    command = [*toolchain.find_encoder("llvm-objdump", target.mcpu), "--disassemble", *options]
+    if target.has("wavefrontsize32"):
+        command.append(f"--mattr=+wavefrontsize{target.wave_size}")
+    return files.decode(toolchain.run([*command, "-"], data, path))
+
+
+def _images(data: bytes, path: str, mcpu: str | None) -> list[bytes]:
+    bundles = elf.fat_binary(data) if data.startswith(ELF_MAGIC) else data
+    images = [data] if bundles is None else unbundle(bundles, path, mcpu)
+    if not all(image.startswith(ELF_MAGIC) for image in images):
+        raise WaitkitError("this bundle holds no finished code (-fgpu-rdc); load the linked program or library")
+    return images
+
+
+def _usual_target(described: elf.CodeObject) -> Target:
+    """Functions other than kernels have no descriptor. They run as the kernels that call them do."""
+    return next((kernel.target for kernel in described.kernels.values()), described.target)
+
+
+def _listing(image: bytes, described: elf.CodeObject, path: str) -> str:
+    """A lane mask reads as one register or two by the wave size, so each kernel is disassembled in its own."""
+    usual = _usual_target(described)
+    text = disassemble(image, path, usual, "--syms")
+    others = {name: k.target for name, k in described.kernels.items() if k.target.wave_size != usual.wave_size}
+    if others:
+        other_lines = disassemble(image, path, next(iter(others.values())), "--syms").split("\n")
+        lines, is_other = text.split("\n"), False
+        for index, (line, other_line) in enumerate(zip(lines, other_lines, strict=False)):
+            if (symbol := line.partition(" <")[2].removesuffix(">:")) in described.kernels:
+                is_other = symbol in others
+            lines[index] = other_line if is_other else line
+        text = "\n".join(lines)
+    # In place of llvm-objdump's blank first line, so that the text can be saved and read again.
+    return f'.amdgcn_target "amdgcn-amd-amdhsa--{usual.mcpu}"{text}'
+
+
+def _listings(images: list[bytes], objects: list[elf.CodeObject], path: str) -> list[str]:
+    if len(images) == 1:
+        return [_listing(images[0], objects[0], path)]
+    from tqdm import tqdm
+
+    pairs = tqdm(list(zip(images, objects, strict=True)), desc=path, unit="object", delay=2, leave=False)
+    return [_listing(image, described, path) for image, described in pairs]
+
+
+def _as_described(function: Function, described: elf.CodeObject) -> Function:
+    if kernel := described.kernels.get(function.name):
+        return function.replace(target=kernel.target, resources=kernel.resources, is_kernel=True)
+    return function.replace(target=_usual_target(described), is_kernel=False) if described.kernels else function
+
+
+def _named_apart(functions: list[Function]) -> list[Function]:
+    """Each source file of a library may have its own copy of a function. The second is `name.2`."""
+    copies: Counter[str] = Counter()
+    distinct = []
+    for function in functions:
+        copies[function.name] += 1
+        number = copies[function.name]
+        distinct.append(function.replace(name=f"{function.name}.{number}") if number > 1 else function)
+    return distinct
+
+
+def read_objects(data: bytes, path: str, mcpu: str | None, mattr: str | None, *, allow_unknown: bool) -> Program:
+    images = _images(data, path, mcpu)
+    objects = [elf.describe(image, mcpu, mattr) for image in images]
+    listings = _listings(images, objects, path)
+    targets = [kernel.target for described in objects for kernel in described.kernels.values()]
+    is_uniform = len({target.mattr for target in targets}) <= 1
+    features = _usual_target(objects[0]).mattr if is_uniform else mattr
+    program = read_assembly("".join(listings), path, None, features, allow_unknown=allow_unknown)
+    ends = list(accumulate(listing.count("\n") for listing in listings))
+    functions = [_as_described(f, objects[bisect_right(ends, f.line - 1)]) for f in program.functions]
+    return program.replace(functions=_named_apart(functions))

@@ -1,0 +1,1 @@
+"""Hand-written assembly with macros, symbols, includes or raw words, through the user's llvm-mc."""

@@ -1,0 +1,125 @@
+"""Assembly that needs an assembler, as a Program whose lines are the user's own."""
+
+import re
+import tempfile
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from waitkit import files
+from waitkit.errors import WaitkitError
+from waitkit.formats import toolchain
+from waitkit.formats.assembly import kernels
+from waitkit.formats.assembly.reader import read_assembly
+from waitkit.formats.assembly.scanner import Source
+from waitkit.formats.macros.listing import Listing
+from waitkit.formats.macros.markers import TARGET_DIRECTIVE, MarkedSources, prepared
+from waitkit.isa.processors import Target, target
+from waitkit.program.model import Function, Program
+
+# The output holds about 100 bytes for each instruction. hipBLASLt's largest kernels take a tenth of it.
+LIMITS = toolchain.Limits(seconds=30, memory_mib=2048, output_mib=128)
+
+_METADATA_TARGET = re.compile(r"^[ \t]*amdhsa\.target:(.*)", re.MULTILINE)
+_PREPROCESSOR = re.compile(
+    r"^[ \t]*#[ \t]*(?:include[ \t]*[<\"]|define[ \t]+[A-Z_]|ifn?def[ \t]|endif\b)", re.MULTILINE
+)
+
+
+class Job(NamedTuple):
+    text: str
+    path: str
+    mcpu: str | None
+    mattr: str | None
+    include_dirs: Sequence[str]
+    definitions: Sequence[str]
+
+
+def _line_at(text: str, match: re.Match[str]) -> int:
+    return text.count("\n", 0, match.start()) + 1
+
+
+def _target_of(job: Job) -> Target:
+    text = job.text.removeprefix("\ufeff")
+    named = [*TARGET_DIRECTIVE.finditer(text)] or [*_METADATA_TARGET.finditer(text)]
+    source = Source(job.path)
+    # Where conditions choose among several, the user must say which.
+    if len({match[1] for match in named}) == 1:
+        source.processors.append((named[0][1], _line_at(text, named[0])))
+    found = kernels.file_target(source, job.mcpu)
+    return target(found.mcpu, ",".join(filter(None, [found.mattr, job.mattr])))
+
+
+def _command(job: Job, chosen: Target) -> list[str]:
+    system = "amdpal" if ".amdgpu_pal_metadata" in job.text else "amdhsa"
+    features = chosen.mattr
+    if chosen.has("wavefrontsize32"):
+        features += f",+wavefrontsize{chosen.wave_size}"
+    command = [*toolchain.find_encoder("llvm-mc", chosen.mcpu), f"--triple=amdgcn-amd-{system}", f"--mattr={features}"]
+    command += [f"-I={folder}" for folder in job.include_dirs]
+    return command + [f"--defsym={definition}" for definition in job.definitions]
+
+
+def _expand(job: Job, chosen: Target, source: str) -> str:
+    command = [*_command(job, chosen), "--show-encoding"]
+    return files.decode(toolchain.run(command, files.encode(source), job.path, LIMITS))
+
+
+def _wave_sizes(given: Target) -> list[Target]:
+    """Only the assembler can tell which wave size macros are written for, so both may have to be tried."""
+    if not given.has("wavefrontsize32") or "wavefrontsize" in given.mattr:
+        return [given]
+    return [given, target(given.mcpu, ",".join(filter(None, [given.mattr, "+wavefrontsize64"])))]
+
+
+def _expand_marked(job: Job, given: Target) -> tuple[Listing, Target]:
+    with tempfile.TemporaryDirectory() as folder:
+        sources = MarkedSources(job.text, job.include_dirs, folder)
+        for chosen in _wave_sizes(given):
+            try:
+                return Listing(_expand(job, chosen, sources.main), sources.names), chosen
+            except toolchain.ToolError:
+                continue
+    # The markers have moved every line, so the assembler's errors come from the text as the user wrote it.
+    failures = []
+    for chosen in _wave_sizes(given):
+        try:
+            return Listing(_expand(job, chosen, prepared(job.text)), []), chosen
+        except toolchain.ToolError as failure:
+            failures.append(failure)
+    raise min(failures, key=lambda failure: failure.cause.count("wave") + failure.cause.count("operands are not valid"))
+
+
+def _disassemble(source: str, job: Job, chosen: Target) -> str:
+    from waitkit.formats.code_objects import disassemble
+
+    image = toolchain.run([*_command(job, chosen), "--filetype=obj", "-o", "-"], source.encode(), job.path, LIMITS)
+    return disassemble(image, job.path, chosen, "--disassemble-zeroes")
+
+
+def _on_lines(function: Function, lines: Sequence[int]) -> Function:
+    blocks = [b.replace(line=lines[b.line], lines=[lines[line] for line in b.lines]) for b in function.blocks]
+    return function.replace(line=lines[function.line], blocks=blocks)
+
+
+def read_macros(job: Job, reason: WaitkitError, *, allow_unknown: bool) -> Program:
+    """`reason` is why the text cannot be read without an assembler."""
+    if directive := _PREPROCESSOR.search(job.text):
+        cause = "an assembler would take this line for a comment; run the C preprocessor first (clang -E -P)"
+        raise WaitkitError(cause, job.path, _line_at(job.text, directive))
+    given = _target_of(job)
+    try:
+        toolchain.find_encoder("llvm-mc", given.mcpu)
+    except WaitkitError as missing:
+        raise WaitkitError(f"{reason.cause}, but {missing.cause}", job.path, reason.line) from None
+    expansion, chosen = _expand_marked(job, given)
+    text, lines = expansion.render(lambda source: _disassemble(source, job, chosen))
+    # llvm-mc may have run for the processor's successor.
+    text = TARGET_DIRECTIVE.sub(lambda match: re.sub(r"gfx[\w-]*\w", chosen.mcpu, match[0]), text, count=1)
+    try:
+        listing = read_assembly(text, job.path, chosen.mcpu, chosen.mattr, allow_unknown=allow_unknown)
+    except WaitkitError as error:
+        raise WaitkitError(error.cause, job.path, lines[error.line or 0] or None) from None
+    if not any(lines):
+        return listing
+    functions = [_on_lines(function, lines) for function in listing.functions]
+    return listing.replace(text=job.text, functions=functions, listing=listing.replace(input_lines=lines))
