@@ -65,6 +65,9 @@ def demands_of(step: Step, line: int, state: State, memory: Memory) -> list[Dema
         demands.append(Demand("exec-export", EXP, 0, registers.EXEC, state.queues[EXP][-1].line))
     if state.floor[X] < state.scc_stamp <= state.top[X] and step.writes & registers.SCC:
         demands.append(Demand("xcnt-scc-leak", X, state.count_for(X, state.scc_stamp)))
+    for units, stamp in state.strays.items():
+        if units & step.guards[DS] and state.floor[DS] < stamp <= state.top[DS]:
+            demands.append(Demand("store-lock", DS, state.count_for(DS, stamp)))
     if not step.is_plain:
         if step.examined:
             demands += _memory_demands(step.instruction, line, state, memory)
@@ -178,7 +181,10 @@ def demands_after(instruction: Instruction, line: int, setup: Setup) -> list[Dem
     demands = []
     if setup.precise_memory and ("load" in traits or "store" in traits):
         is_write = "store" in traits and "atomic-return" not in traits
-        demands += plainly("precise-memory", setup.all_zero_with_stores if is_write else setup.all_zero)
+        counts = setup.all_zero_with_stores if is_write else setup.all_zero
+        # LLVM retires these two, and then deletes their wait because nothing is left in flight.
+        lost = (VA_VDST, VM_VSRC) if setup.closes_gaps else ()
+        demands += plainly("precise-memory", {counter: 0 for counter in counts if counter not in lost})
     if "always-gds" in traits and setup.options.always_gds_waits:
         demands.insert(0, Demand("always-gds-after", DS, 0))
     return [demand._replace(producer=line) for demand in demands]

@@ -60,7 +60,10 @@ def reaches_lds(instruction: Instruction, setup: Setup) -> bool:
     opcode, accesses = instruction.opcode, instruction.accesses
     if "lgkm" not in opcode.traits or setup.target.has("tgsplit"):
         return False
-    if "async" in opcode.fields and setup.options.dma_skips_lgkm:
+    # Patch 179305 mended the DMA opcodes that can be async, and left SCRATCH_LOAD_LDS.
+    if setup.options.dma_skips_lgkm and (
+        "async" in opcode.fields or (setup.closes_gaps and "lds-dma" in opcode.traits)
+    ):
         return False
     return not accesses or any(access.space in (FLAT, LOCAL) for access in accesses)
 
@@ -73,7 +76,10 @@ def load_type(opcode: Opcode) -> Kinds:
 
 
 def may_point_sample(opcode: Opcode, setup: Setup) -> bool:
-    return "point-sample" in opcode.traits and setup.target.has("point-sample-accel")
+    has = setup.target.has
+    return "point-sample" in opcode.traits and (
+        has("point-sample-accel") or (setup.closes_gaps and has("may-run-with-point-sample-accel"))
+    )
 
 
 def stamped(units: Units, setup: Setup) -> Units:
@@ -166,8 +172,9 @@ def _vector_events(instruction: Instruction, setup: Setup) -> list[Event]:
             found.append(_event(kinds.X_VMEM, instruction.reads & ~registers.MODE, setup))
     if to_lds:
         found.append(_event(kinds.LDS, instruction.results, setup, places))
-    if "store" in opcode.traits and opcode.family not in FLAT_FAMILIES and setup.target.has("store-data-lock"):
-        found.append(_event(kinds.STORE_LOCK, instruction.operands[0].units & registers.VECTOR, setup))
+    locks = "store" in opcode.traits and opcode.family not in FLAT_FAMILIES and setup.target.has("store-data-lock")
+    if locks and instruction.operands and not (setup.closes_gaps and "lds-dma" in opcode.traits):
+        found.append(_event(kinds.STORE_LOCK, instruction.operands[0].units, setup))
     return found
 
 

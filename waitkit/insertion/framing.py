@@ -104,9 +104,16 @@ class Framing:
         """Otherwise the next wave to use the same scratch memory may be overwritten."""
         if "scalar-store" not in self._function.traits:
             return
+        # LLVM does not look inside bundles here.
+        blocks = self._function.blocks
+        hidden = () if self._setup.closes_gaps else {block.lines[at] for block in blocks for at in block.bundled}
+        if all(line in hidden for _, line, each in self._function.walk() if "scalar-store" in each.opcode.traits):
+            return
         for block, (instructions, tags) in enumerate(self._draft.blocks):
             is_clean, dirty_ends = False, []
             for position, instruction in enumerate(instructions):
+                if tags[position] in hidden:
+                    continue
                 opcode = instruction.opcode
                 is_clean = opcode.name == "S_DCACHE_WB" or (is_clean and "scalar-store" not in opcode.traits)
                 if opcode.name in ("S_ENDPGM", "SI_RETURN_TO_EPILOG") and not is_clean:
@@ -125,7 +132,7 @@ class Framing:
                 if is_call or instruction.opcode.name in RETURNS:
                     edits.append(Edit(position, False, off, self._draft.new_tag()))
                 # LLVM switches back even after a tail call, where its own verifier allows no instruction.
-                if is_call and not (self._setup.restarts and "terminator" in instruction.opcode.traits):
+                if is_call and not (self._setup.closes_gaps and "terminator" in instruction.opcode.traits):
                     edits.append(Edit(position + 1, False, on, self._draft.new_tag()))
             self._draft.blocks[block] = edited(self._draft.blocks[block], edits)
             if self._recorder:
@@ -133,7 +140,7 @@ class Framing:
 
     def _release_vgprs(self, stores_at_end: dict[Tag, bool]) -> None:
         setup = self._setup
-        if self._function.attributes.get("amdgpu-dynamic-vgpr-block-size", "0") != "0":
+        if setup.dynamic_vgprs:
             rule, release, ends = "dynamic-vgpr", [setup.build("S_ALLOC_VGPR", 0)], set(stores_at_end)
         else:
             ends = {tag for tag, has_stores in stores_at_end.items() if has_stores}

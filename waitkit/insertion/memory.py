@@ -13,6 +13,10 @@ def _address(access: Access) -> str | None:
     return access.base if access.is_ir_value else None
 
 
+def _has_metadata(access: Access) -> bool:
+    return bool(access.tbaa or access.excluded_spaces) or access.scopes is not None or access.noalias is not None
+
+
 class Memory:
     def __init__(self, function: Function, setup: Setup) -> None:
         self._function = function
@@ -75,7 +79,7 @@ class Memory:
                 for slot, store in self._buffers.values():
                     if store is None or not aliasing.scopes_separate(access, store):
                         places |= slot
-            elif options.lds_dma_alias == "slots" and access.is_ir_value and aliasing.metadata(access) != (None,) * 3:
+            elif options.lds_dma_alias == "slots" and access.is_ir_value and _has_metadata(access):
                 for number, writer in enumerate(state.writers):
                     if aliasing.may_alias(instruction, writer, options.alias_analysis):
                         places |= kinds.lds_slot(number)

@@ -103,7 +103,7 @@ def _merge_split(run: list[Instruction], counts: Counts, state: State, demands: 
             relaxes = name == _DEPCTR or (setup.relaxes_soft and wait.is_soft_wait)
             _tighten(counts if relaxes else required, _asked_by(wait, name, setup))
             if firsts.setdefault(name, index) != index and name == _DEPCTR:
-                fates[index] = _carry_depctr(wait, {}, state)
+                fates[index] = _emptied_depctr(wait, counts, setup)
 
     total = counts.copy()
     _tighten(total, required)
@@ -132,6 +132,13 @@ def _carry_depctr(wait: Instruction, counts: Counts, state: State) -> Instructio
     """Its other fields guard ALU hazards, and stay."""
     carrier = _carry(wait, _DEPCTR, counts, state, wait.immediate)
     return None if carrier.immediate == waits.DEPCTR_IDLE else carrier
+
+
+def _emptied_depctr(wait: Instruction, counts: Counts, setup: Setup) -> Instruction | None:
+    """A later DEPCTR hands its counts to the first. Since patch 201619 LLVM leaves a copy of va_vdst behind in it."""
+    leaves_copy = setup.options.guard_valu_sources and not setup.closes_gaps and VA_VDST in counts
+    rest = setup.wait(_DEPCTR, {VA_VDST: counts[VA_VDST]} if leaves_copy else {}, wait.immediate)
+    return None if rest.immediate == waits.DEPCTR_IDLE else wait if rest.immediate == wait.immediate else rest
 
 
 def _partner_of_ds(counts: Counts) -> Counter | None:
@@ -171,6 +178,6 @@ def _countdowns(counts: Counts, state: State) -> list[Instruction]:
         first = 0 if state.is_unordered(counter) else min(state.pending(counter), setup.limits[counter] - 1) - 1
         for count in (*range(first, counts[counter], -1), counts[counter]):
             emitted += plain_waits({counter: count}, setup)
-    if setup.restarts:  # LLVM loses these.
+    if setup.closes_gaps:  # LLVM loses these.
         emitted += plain_waits({c: counts[c] for c in (VA_VDST, VM_VSRC) if c in counts}, setup)
     return emitted

@@ -39,6 +39,9 @@ class Options(NamedTuple):
         False
     )
     store_waits_for_writeback: A[bool, "A store waits for a cache write-back, even with no fence between."] = False
+    close_rare_gaps: A[bool, "Add the waits that LLVM loses in rare mixes of instructions; the manual lists them."] = (
+        False
+    )
     f64_add_is_dp: A[bool, "Double-precision adds and multiplies return out of order on va_vdst."] = False
 
     # What the patches set.

@@ -27,7 +27,15 @@ _FIXED = _patched(_LLVM_22, *_FIXES, *_ASYNC_SUPPORT, f64_add_is_dp=True)
 _OPTIMISATIONS = (175658, 177620, 194477, 196353, 198823)
 _LLVM_24GIT = _patched(_FIXED, *_OPTIMISATIONS, immediates="symbolic")
 
-_SAFE = _patched(_FIXED, 220357, 220694, lds_dma_alias="exact", restart_visits=True, store_waits_for_writeback=True)
+_SAFE = _patched(
+    _FIXED,
+    220357,
+    220694,
+    lds_dma_alias="exact",
+    restart_visits=True,
+    store_waits_for_writeback=True,
+    close_rare_gaps=True,
+)
 
 PRESETS = {
     "llvm-22": Preset("Exactly what a full llc 22.1 compile does, its bugs included.", _LLVM_22),

@@ -50,6 +50,7 @@ def attributes_of(function: Function, is_final: bool) -> tuple[bool, ...]:
         "optnone" in attributes,
         "amdgpu-no-flat-scratch-init" in attributes,
         "amdgpu-expand-waitcnt-profiling" in attributes,
+        attributes.get("amdgpu-dynamic-vgpr-block-size", "0") != "0",
     )
 
 
@@ -59,7 +60,7 @@ class Setup:
     def __init__(
         self, options: Options, target: Target, syntax: Syntax, is_final: bool, attributes: tuple[bool, ...]
     ) -> None:
-        wants_expert, self.optnone, self.no_flat_scratch, self.expands_waits = attributes
+        wants_expert, self.optnone, self.no_flat_scratch, self.expands_waits, self.dynamic_vgprs = attributes
         self.options = options
         self.target = target
         self.syntax = syntax
@@ -68,6 +69,7 @@ class Setup:
         self.expert = target.has("expert-mode") and _switched(options.expert_mode, wants_expert)
         self.precise_memory = _switched(options.precise_memory, target.has("precise-memory"))
         self.restarts = options.restart_visits or is_final
+        self.closes_gaps = options.close_rare_gaps
         self.relaxes_soft = options.fence != "keep" and not self.optnone
         self.has_xcnt = target.has("xcnt")
         self.flat_in_order = target.has("flat-counts-in-order")

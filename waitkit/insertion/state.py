@@ -41,6 +41,7 @@ class State:
         "queues",
         "scc_stamp",
         "scc_writer",
+        "strays",
         "setup",
         "top",
         "types",
@@ -59,6 +60,8 @@ class State:
         self.writers: tuple[Instruction, ...] = ()  # the first writer of each LDS slot
         self.scc_stamp = 0  # outlives its event, because LLVM also compares it with xcnt's window
         self.scc_writer: tuple[int, Instruction] | None = None
+        # On gfx6 LLVM stamps a DMA's descriptor with expcnt's number, and later reads that as one of lgkmcnt's.
+        self.strays: dict[Units, int] = {}
         self.marks: tuple[Mark, ...] = ()
         self.unmarked: Mark = {}
 
@@ -66,7 +69,7 @@ class State:
         twin = State.__new__(State)
         twin.setup, twin.kinds, twin.writers = self.setup, self.kinds, self.writers
         twin.scc_stamp, twin.scc_writer = self.scc_stamp, self.scc_writer
-        twin.marks, twin.unmarked = self.marks, self.unmarked
+        twin.marks, twin.unmarked, twin.strays = self.marks, self.unmarked, self.strays
         twin.floor, twin.top, twin.live, twin.types = self.floor[:], self.top[:], self.live.copy(), self.types.copy()
         twin.queues = {
             counter: queue[:] if len(queue) < _LONGEST_QUEUE else _visible(queue, self.top[counter])
@@ -117,7 +120,7 @@ class State:
                 writes |= places
             else:
                 reads |= places
-        for units in self.types.values():
+        for units in (*self.types.values(), *self.strays):
             reads |= units
         if self.kinds & kinds.READS_EXEC_LATE:
             writes |= registers.EXEC
@@ -143,8 +146,12 @@ class State:
             self.queues[counter] = [Pending(stamp, places, line, kind)]
             self.live[counter] = places
         if counter == EXP and self.pending(EXP) > self.setup.limits[EXP]:
-            # Issue stalls while expcnt is full.
-            self._lift(EXP, stamp - self.setup.limits[EXP])
+            self._stall_on_full_expcnt()
+
+    def _stall_on_full_expcnt(self) -> None:
+        """Issue waits for a free slot. Only among one kind is that the oldest's."""
+        if not (self.setup.closes_gaps and self.is_unordered(EXP)):
+            self._lift(EXP, self.top[EXP] - self.setup.limits[EXP])
 
     def assume_stores(self, line: int) -> None:
         """No call boundary waits for stores, so on the far side of one any number may be in flight."""
@@ -169,6 +176,8 @@ class State:
     def retire(self, counter: Counter, count: int) -> None:
         """Pass a wait for `count` on one counter."""
         if count >= self.top[counter] or (count and self.is_unordered(counter)):
+            return
+        if count and self.setup.closes_gaps and self.has_unordered_flat(counter):
             return
         self._lift(counter, self.top[counter] - count)
         if not count:
@@ -195,6 +204,12 @@ class State:
             self.kinds &= ~kinds.SCC
             self.scc_writer = None
 
+    def restamp_scalars(self, units: Units, stray: int) -> None:
+        """A scalar register has one stamp. `stray` is 0 for a true one."""
+        self.strays = {rest: stamp for old, stamp in self.strays.items() if (rest := old & ~units)}
+        if stray:
+            self.strays[units] = stray
+
     def forget_types(self, units: Units) -> None:
         self.types = {kind: rest for kind, typed in self.types.items() if (rest := typed & ~units)}
 
@@ -209,6 +224,8 @@ class State:
             mine, its = (state._aligned(KM, state.scc_stamp, tops) for state in (self, other))
             self.scc_stamp = max(mine, its)
             changed |= its > mine
+        if self.strays or other.strays:
+            changed |= self._join_strays(other, tops)
         if self.marks or other.marks or self.unmarked or other.unmarked:
             changed |= self._join_marks(other, tops)
         for counter, queue in other.queues.items():
@@ -225,12 +242,23 @@ class State:
     def _join_queue(self, counter: Counter, other: State, top: int) -> bool:
         mine = _shifted(self.queues.get(counter, []), top - self.top[counter])
         its = _shifted(other.queues[counter], top - other.top[counter])
+        if counter == DS and (outranked := sum(units for units, stamp in self.strays.items() if stamp > top)):
+            mine, its = ([each._replace(places=each.places & ~outranked) for each in queue] for queue in (mine, its))
         # LLVM does not go round again for a longer queue, although a soft wait that it pruned may then be needed.
         grew = self.setup.restarts and top > self.top[counter] and self.pending(counter) <= self.setup.limits[counter]
         self.queues[counter] = queue = _visible(sorted(its + mine, key=_stamp), top)
         self.top[counter] = top
         self.live[counter] = self.live.get(counter, 0) | other.live[counter]
         return grew or _is_younger(queue, mine)
+
+    def _join_strays(self, other: State, tops: list[int]) -> bool:
+        mine, its = (
+            {units: aligned for units, stamp in state.strays.items() if (aligned := state._aligned(DS, stamp, tops))}
+            for state in (self, other)
+        )
+        younger = {units: stamp for units, stamp in its.items() if stamp > mine.get(units, 0)}
+        self.strays = mine | younger
+        return bool(younger)
 
     def _join_marks(self, other: State, tops: list[int]) -> bool:
         """Marks are aligned from the newest, and `unmarked` is the next one."""

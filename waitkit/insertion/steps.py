@@ -93,6 +93,8 @@ class Step:
         if leaves or "call" in traits or opcode.name == "S_BARRIER_WAIT":
             self.examined = False
             self.reads, self.writes = _call_registers(instruction) if "call" in traits else (0, 0)
+            if opcode.name in ENDS and setup.dynamic_vgprs and setup.closes_gaps:
+                self.writes = SCC  # by the S_ALLOC_VGPR that will stand before it
         elif "load" in traits or "store" in traits:
             self.reads, self.writes = _memory_registers(instruction)
 

@@ -127,7 +127,13 @@ class Visitor:
             and opcode.family in VECTOR_MEMORY
             and not (opcode.family == "buffer" and "cache" in opcode.traits)
         ):
-            state.retire(X, counts.pop(X))  # Addresses are translated in order, so this access waits by itself.
+            # Addresses are translated in order, so this access waits by itself: but only after the waits before it,
+            # and only on a path that has the earlier access.
+            count = counts.pop(X)
+            first = self._draft.function.blocks[self._block].line
+            is_sure = not self._run and all(first <= each.producer < tag for each in demands if each.counter == X)
+            if is_sure or not self._setup.closes_gaps:
+                state.retire(X, count)
         if "terminator" in opcode.traits:
             if self._before_terminators:
                 self._before_terminators = False
@@ -136,7 +142,7 @@ class Visitor:
         elif options.force_zero:
             demands += plainly("force-zero", self._setup.all_zero)
             # LLVM drops whatever else was asked, xcnt included.
-            counts = (counts if self._setup.restarts else {}) | self._setup.all_zero
+            counts = (counts if self._setup.closes_gaps else {}) | self._setup.all_zero
         if options.force_zero_loads and counts.get(LOAD):
             demands.append(Demand("force-zero", LOAD, 0))
             counts[LOAD] = 0
@@ -226,6 +232,8 @@ class Visitor:
             if places & kinds.ALL_LDS:
                 places |= self._memory.lds_written(instruction, state)
             state.record(counter, kind, places, tag, slots)
+            if (kind == kinds.STORE_LOCK or state.strays) and (scalars := places & registers.SCALAR):
+                state.restamp_scalars(scalars, state.top[EXP] if counter == EXP else 0)
             if places & registers.SCC:
                 state.scc_stamp = state.top[counter]
                 if kind == kinds.SCC:
@@ -234,6 +242,8 @@ class Visitor:
                 state.types[step.load_type] = state.types.get(step.load_type, 0) | results
                 if events.may_point_sample(instruction.opcode, setup):
                     state.types[kinds.VMEM] = state.types.get(kinds.VMEM, 0) | results
+            elif setup.closes_gaps and instruction.opcode.family == "flat" and (results := places & registers.VECTOR):
+                state.types[kinds.LDS] = state.types.get(kinds.LDS, 0) | results  # in order with no other load
             if kind & _MARKABLE and events.is_async(instruction, setup):
                 state.unmarked = state.unmarked | {counter: state.queues[counter][-1]}
 
@@ -291,7 +301,8 @@ class Visitor:
         code = self._code.instructions[position:]
         for later in (*self._draft.blocks[self._block + 1 :], None):
             for instruction in code:
-                if "meta" not in instruction.opcode.traits:
+                is_skipped = self._setup.closes_gaps and instruction.opcode.name.startswith("S_WAIT")
+                if "meta" not in instruction.opcode.traits and not is_skipped:
                     return instruction.opcode.name == "S_ENDPGM"
             code = later.instructions if later else []
         return False

@@ -15,6 +15,7 @@ RULES = {
     "waw": "it overwrites a result that is still in flight",
     "waw-in-order": "loads of one type write their results in order, so the later one needs no wait",
     "war-exp": "it touches a register that an export, GDS operation, store or LDSDIR load still holds",
+    "store-lock": "LLVM reads a DMA descriptor's stamp on expcnt as one on lgkmcnt; no hazard is behind it",
     "smem-war": "it writes memory that a scalar load may not have read yet",
     "lds-dma": "it may touch LDS that a DMA is still writing",
     "lds-dma-alias": "it may touch LDS that a DMA is still writing, and their alias scopes do not separate them",
