@@ -4,16 +4,13 @@ It needs llvm-19-dev, llvm-22-dev, clang-22, lld-22 and Triton 3.9.0 (see tests/
 """
 
 import re
-from collections import defaultdict
 from pathlib import Path
 from typing import get_args
 
 from tests.derive.llvm import before_encoding, descriptions
 from waitkit.isa import opcodes
 
-_HEADER = """\
-# Family, traits and fields; a tab; the opcodes that have them. Written by `python -m tests.derive.opcodes`.
-"""
+_HEADER = "# Facts; then each opcode, in order, with the line of its facts. By `python -m tests.derive.opcodes`."
 
 # The first flag that an opcode has gives its family: an LDS DMA is flagged VALU too.
 _FAMILIES = {
@@ -94,10 +91,8 @@ def rows(versions):
 
 
 def text(facts):
-    names = defaultdict(list)
-    for name, row in sorted(facts.items()):
-        names[row].append(name)
-    return _HEADER + "".join(f"{row}\t{' '.join(names[row])}\n" for row in sorted(names))
+    kinds = {row: number for number, row in enumerate(sorted(set(facts.values())), 2)}
+    return "\n".join([_HEADER, *kinds, "", *sorted(f"{name} {kinds[row]}" for name, row in facts.items()), ""])
 
 
 if __name__ == "__main__":

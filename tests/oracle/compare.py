@@ -76,9 +76,10 @@ def mismatches(mir, setup):
     return as_written | differences(expected, bodies(setup.by_waitkit(setup.reprinted(mir))))
 
 
-def compile_mismatches(ir, version, mcpu):
+def compile_mismatches(ir, version, mcpu, *options):
     """For each function of an IR module, how waitkit differs from a full compile; empty where it does not."""
-    before, after = (llc(version, ir, "ir", mcpu, f"-stop-{when}={PASS}") for when in ("before", "after"))
+    before, after = (llc(version, ir, "ir", mcpu, *options, f"-stop-{when}={PASS}") for when in ("before", "after"))
     expected = bodies(after)
-    found = differences(expected, bodies(Setup(version, mcpu, alias_analysis=True).by_waitkit(before)))
+    setup = Setup(version, mcpu, alias_analysis=True, expert_mode="-amdgpu-expert-scheduling-mode" in options)
+    found = differences(expected, bodies(setup.by_waitkit(before)))
     return dict.fromkeys(expected, "") | found

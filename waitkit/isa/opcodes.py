@@ -5,6 +5,7 @@ Assembly is read into the same opcodes, so the engines know one vocabulary.
 
 import os
 import re
+from bisect import bisect_left
 from functools import cache
 from typing import Literal, NamedTuple, cast
 
@@ -84,22 +85,22 @@ def table_name(name: str) -> str:
 
 
 @cache
-def _table() -> dict[str, str]:
+def _table() -> tuple[list[str], list[str]]:
+    """The lines of facts, and the sorted `NAME LINE` entries. Searching those is quicker than building a dict."""
     with open(os.path.join(os.path.dirname(__file__), "opcodes.txt"), encoding="ascii") as file:
-        rows = [line.split("\t") for line in file if not line.startswith("#")]
-    table: dict[str, str] = {}
-    for facts, names in rows:
-        table.update(dict.fromkeys(names.split(), facts))
-    return table
+        lines = file.read().split("\n")
+    blank = lines.index("")
+    return lines[:blank], lines[blank + 1 : -1]
 
 
 @cache
 def opcode(name: str) -> Opcode:
     """The facts of an opcode. One that the table lacks is an error, since it might touch memory."""
-    facts = _table().get(table_name(name))
-    if facts is None:
-        raise unknown("opcode", name, (known for known in _table() if known[:4] == name[:4].upper()))
-    family, *words = facts.split()
+    facts, entries = _table()
+    found, _, line = entries[bisect_left(entries, table_name(name)) % len(entries)].partition(" ")
+    if found != table_name(name):
+        raise unknown("opcode", name, (entry.split()[0] for entry in entries if entry[:4] == name[:4].upper()))
+    family, *words = facts[int(line) - 1].split()
     traits = frozenset(word for word in words if "=" not in word)
     fields = {field: int(index) for field, _, index in (word.partition("=") for word in words) if index}
     return Opcode(name, cast(Family, family), cast(frozenset[Trait], traits), cast(dict[Field, int], fields))
