@@ -1,8 +1,9 @@
 """Delete or weaken each wait of a Run in turn. For each change that the checker lets pass, find out why."""
 
+from collections import defaultdict
 from typing import NamedTuple
 
-from waitkit.checking import state as flight
+from waitkit.checking.effects import Effect
 from waitkit.checking.proof import Proof
 from waitkit.checking.steps import Effects, Steps
 from waitkit.checking.survey import Survey
@@ -42,16 +43,17 @@ class _Subject:
         return function.replace(blocks=blocks, flow=function.flow)
 
     def held_after(self, function, block, position):
-        """What is in flight after the run of waits at a position, by counter."""
+        """What each queue holds when the instruction after the run of waits at a position issues."""
         steps = Steps(function, self.steps.survey, self.effects)
         proof = Proof(steps, [0], not function.is_kernel)
         code = function.blocks[block].instructions
         end = next((n for n in range(position, len(code)) if code[n].wait is None), len(code))
-        held = {}
+        held = defaultdict(int)
         for node in [node for node in proof.steps if node[0] == block]:
-            proof.steps[node] = [step for step in proof.steps[node] if step.position < end]
+            stalls = [s._replace(effect=Effect(*s.effect[:2])) for s in proof.steps[node] if s.position == end]
+            proof.steps[node] = [step for step in proof.steps[node] if step.position < end] + stalls
             for queue, (bits, _) in proof._walk(node).items():
-                held[queue] = held.get(queue, 0) | bits
+                held[queue] |= bits
         return held
 
     def outcome(self, row, block, position, counter, count):
@@ -60,23 +62,23 @@ class _Subject:
         if verdict.findings != self.verdict.findings:
             return ERROR if verdict.errors else WARNING
         before, after = (self.held_after(function, block, position) for function in (self.function, mutant))
-        extra = 0
+        extra = defaultdict(int)
         for queue, bits in after.items():
-            extra |= bits & ~before.get(queue, 0)
-        return self._cause(row, counter, extra)
+            extra[queue.role.removeprefix("alu-")] |= bits & ~before[queue]
+        return self._cause(row, counter, extra["result"], extra["source"])
 
-    def _cause(self, row, counter, extra):
-        """`extra` is what stays in flight without the wait, and did not with it."""
+    def _cause(self, row, counter, results, sources):
+        """`results` and `sources` stay held without the wait, and did not with it."""
         producer, consumer = self.by_line.get(row.producer_line), self.by_line.get(row.consumer_line)
         if producer and "lds-dma" in producer.opcode.traits and self.steps.regions.pipelined:
             return "guards a pipelined LDS buffer, which is listed as not checked"
-        if not extra:
+        if not results | sources:
             return "retires nothing that holds a register or shared memory: other waits, stalls or drains already did"
         if row.rule not in _REGISTER_RULES:
             return "orders memory, or is early: no register needs it, and the code states no fence"
-        if not extra & flight.REGISTERS & (consumer.reads | consumer.writes):
+        if not results & consumer.reads | (results | sources) & consumer.writes:
             return "stronger than its consumer needs: the operations that finish in order say more"
-        if producer and producer.opcode.family == consumer.opcode.family == "ds" and extra & consumer.writes:
+        if producer and producer.opcode.family == consumer.opcode.family == "ds" and results & consumer.writes:
             return "an LDS result overwrites an LDS result, in order"
         stalls = self.steps.semantics(False).hardware.stalling
         if counter in stalls and row.count >= self.function.target.limits[counter] - 1:

@@ -107,8 +107,9 @@ class Check:
         if self.program is None:
             scope += f" of {_counted(len(verdicts), 'file')}"
         parts = [f"{_counted(errors, 'error')} and {_counted(warnings, 'warning')} in {scope}"]
-        if unknown := sum(item.places for v in verdicts for item in v.unchecked if item.kind == "unknown"):
-            parts.append(_counted(unknown, "unknown instruction"))
+        for kind, noun in (("unknown", "unknown instruction"), ("indirect-branch", "unfollowed jump")):
+            if places := sum(item.places for verdict in verdicts for item in verdict.unchecked if item.kind == kind):
+                parts.append(_counted(places, noun))
         if self.unreadable:
             parts.append(f"{_counted(len(self.unreadable), 'file')} not read")
         verdict = "safe" if self.safe else "unsafe" if errors else "not proved"

@@ -72,7 +72,8 @@ def describe(proof: Proof, violation: Violation, is_assembly: bool) -> Finding:
     if found.passes_count and violation.queue.depth == 1:
         message += f"; it can finish out of order, so only {counter_name}(0) covers it"
     needed = violation.place - 1
-    path = (producer_line or function.line, *(function.blocks[index].line for index in found.blocks), line)
+    entered = [function.blocks[index].line for index in found.blocks]
+    path = (producer_line or function.line, *entered, *([] if entered[-1:] == [line] else [line]))
     fix = wait_instruction(counter, needed, function.target)
     return Finding(
         function.name, block.name, line, rule.severity, name, counter_name, register, producer_line, needed, fix, path,

@@ -14,6 +14,9 @@ def check_spacing(program: Program, function: Function, survey: Survey) -> Itera
         for site in survey.dmas:
             if writer := _m0_write_just_before(program, function, site):
                 message = "{consumer} reads m0 with no wait state after {producer} wrote it"
+                name, family, _, _ = survey.at(site).opcode
+                if family == "buffer" and "STORE" not in name:
+                    message += " (LLVM's rule: AMD's table of wait states leaves out buffer loads)"
                 yield _finding(function, survey, "m0-wait-state", "m0", writer, site, message)
     for site in survey.always_gds:
         # LLVM leaves the wait of a wave-sync instruction right before the end of a kernel, and always has.
