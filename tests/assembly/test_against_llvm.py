@@ -105,29 +105,32 @@ def test_instructions_read_and_write_what_they_do_in_mir(corpus):
     assert compared > 30_000
 
 
-def banked_as_commented(program):
-    """How many lines have LLVM's comments on high VGPRs, each of which must agree with the reader."""
-    count = 0
-    for function in program.functions:
-        for _, line, instruction in function.walk():
-            text = program.lines[line - 1].partition(";")[0]
-            expected = 0
-            for word in re.findall(r"\bv(?:\d+|\[\d+:\d+\])", re.sub(r"v[\d\[\]:.lh]+\|?\)? /\*", "", text)):
-                expected |= register(word)
-            assert registers.widened(instruction.reads | instruction.writes) & registers.VGPRS == expected, text
-            count += "/*" in text
-    return count
+def unlike_the_comments(program):
+    """The positions of the instructions whose VGPRs are not those that LLVM's comments on high ones name."""
+    found = []
+    rows = (row for function in program.functions for row in function.walk())
+    for position, (_, line, instruction) in enumerate(rows):
+        text = program.lines[line - 1].partition(";")[0]
+        expected = 0
+        for word in re.findall(r"\bv(?:\d+|\[\d+:\d+\])", re.sub(r"v[\d\[\]:.lh]+\|?\)? /\*", "", text)):
+            expected |= register(word)
+        if registers.widened(instruction.reads | instruction.writes) & registers.VGPRS != expected:
+            found.append(position)
+    return found
 
 
 def test_high_vgprs_are_those_that_tritons_compiler_says(corpus):
-    assert sum(banked_as_commented(read(path)) for path in corpus("asm").glob("tt_*.gfx1250.triton.s")) > 1000
+    programs = [read(path) for path in corpus("asm").glob("tt_*.gfx1250.triton.s")]
+    assert sum(program.text.count("/*v") for program in programs) > 1000
+    assert not any(map(unlike_the_comments, programs))
 
 
 @pytest.mark.parametrize("name", WRONG_BANKS)
-def test_high_vgprs_are_those_that_the_hardware_uses_where_llc_meant_others(corpus, llvm, name):
+def test_high_vgprs_are_those_of_the_encoding_where_llc_meant_others(corpus, llvm, name):
     original = read(corpus("asm") / f"{name}.s")
     disassembled = read_assembly(llvm.disassemble(original.text, "gfx1250"), "k.dis", "gfx1250")
-    assert banked_as_commented(disassembled) > 100
+    (position,) = unlike_the_comments(original)
+    assert position not in unlike_the_comments(disassembled)
     assert shape(original) == shape(disassembled)
 
 
@@ -155,7 +158,8 @@ def test_high_vgprs_are_those_that_the_disassembler_says(llvm):
     """
     text += text.replace("0xe4", "0x39")
     listing = llvm.disassemble(text, "gfx1250") + "s_endpgm // 000000001000:"
-    assert banked_as_commented(read_assembly(listing, "k.s", "gfx1250")) > 30
+    assert listing.count("/*v") > 50
+    assert not unlike_the_comments(read_assembly(listing, "k.s", "gfx1250"))
 
 
 def shape(program):

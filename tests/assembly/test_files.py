@@ -111,6 +111,7 @@ def test_a_compiled_kernel():
         lambda text: (
             text[: text.index("\t.amdgpu_m")].upper() + text[text.index("\t.amdgpu_m") :].replace(" k\n", " K\n")
         ),
+        lambda text: text.replace("\tglobal_load_dword", "\t\x1b[1;32mglobal_load_dword\x1b[0m"),
         lambda text: f"```asm\n{text}```\n",
     ],
 )
@@ -120,7 +121,7 @@ def test_files_as_people_save_them(save):
     editable = program.listing or program
     assert summary(read(editable.text, None)) == summary(program)
     for _, line, instruction in editable.functions[0].walk():
-        assert editable.lines[line - 1].lower().split()[0] == instruction.text.split()[0]
+        assert instruction.text.split()[0] in editable.lines[line - 1].lower().split()[0]
 
 
 def test_a_listing_gives_labels_their_own_lines():
@@ -204,11 +205,16 @@ def test_wave_size_of_a_snippet():
     assert read("s_nop 0", "gfx1100", "+wavefrontsize64").functions[0].target.wave_size == 64
 
 
+def test_a_function_has_the_wave_size_of_the_kernels():
+    function = read(".type f,@function\nf:\ns_setpc_b64 s[30:31]\n" + KERNEL, None).function("f")
+    assert (function.is_kernel, function.target.wave_size) == (False, 64)
+
+
 def test_vgpr_banks_follow_the_paths():
     text = "s_set_vgpr_msb 0x40\ns_cbranch_scc0 1f\n{}\n1: v_mov_b32 v1, v2\n"
-    *_, (_, _, move) = read(text.format("s_nop 0"), "gfx1250").functions[0].walk()
+    *_, (_, _, move) = read(text.format("s_set_vgpr_msb 0x44"), "gfx1250").functions[0].walk()
     assert (registers.name(move.results), registers.name(move.sources)) == ("v257", "v2")
-    with pytest.raises(WaitkitError, match="k.s:4: paths with different s_set_vgpr_msb"):
+    with pytest.raises(WaitkitError, match=r"k\.s:4: paths with different s_set_vgpr_msb"):
         read(text.format("s_set_vgpr_msb 0"), "gfx1250")
 
 
@@ -221,9 +227,20 @@ def test_rows_of_a_trace():
     ]
 
 
+def test_each_section_of_a_disassembly_has_its_own_addresses():
+    section = "Disassembly of section .text.{0}:\n<{0}>:\ns_branch 0 // 00000000: 0\ns_endpgm // 00000004: 0\n"
+    functions = read(section.format("f") + section.format("g")).functions
+    assert [(f.name, successors(f)) for f in functions] == [("f", [[1], []]), ("g", [[1], []])]
+
+
+def test_a_branch_to_a_symbol_that_the_disassembly_does_not_show():
+    text = "s_cbranch_scc1 hidden // 00009000: BF850001\ns_nop 0 // 00009004: BF800000\n"
+    assert successors(read(text + "<shown>:\ns_endpgm // 00009008: BF810000\n").functions[0]) == [[2, 1], [2], []]
+
+
 def test_an_undecoded_word():
     text = "\t.long 0xdeadbeef // 000000001000: DEADBEEF\n\ts_endpgm // 000000001004: BF810000\n"
-    with pytest.raises(WaitkitError, match="k.s:1: the disassembler could not decode"):
+    with pytest.raises(WaitkitError, match=r"k\.s:1: the disassembler could not decode"):
         read(text)
     assert opcodes(read(text, allow_unknown=True).functions[0]) == ["UNKNOWN", "S_ENDPGM"]
 
@@ -234,6 +251,7 @@ def test_an_undecoded_word():
         ("", None, "k.s: there are no instructions"),
         ("; only a remark\n", "gfx942", "no instructions"),
         ("Dear maintainers, it hangs.\n", None, "k.s:1: not an instruction"),
+        ("s_nop 0 ; one\rs_nop 1\r", "gfx942", "k.s:1: a line ends in a carriage return alone"),
         ("s_nop 0\n", None, "names no processor"),
         (KERNEL, "gfx942", "k.s:1: the text is for gfx1030, which conflicts with --mcpu gfx942"),
         (KERNEL.replace("gfx1030", "gfx1039"), None, "k.s:1: unknown processor"),
@@ -277,7 +295,7 @@ def test_no_cut_of_a_compiled_file_is_read():
     ],
 )
 def test_what_only_an_assembler_can_read(line):
-    with pytest.raises(NeedsAssembler, match="k.s:3: "):
+    with pytest.raises(NeedsAssembler, match=r"k\.s:3: "):
         read(f".set base, 4\ns_nop 0\n{line}\ns_endpgm\n")
 
 

@@ -49,6 +49,7 @@ gfx942  | s_and_saveexec_b64 [s0, s1], vcc                 | S_AND_SAVE    | s[0
 gfx900  | s_atomic_add s1, s[4:5], 0 glc                   | S_ATOMIC_ADD  | s1          | s1 s[4:5]
 gfx1201 | s_barrier_signal_isfirst -1                      | S_BARRIER_SIGNAL_ISFIRST_IMM | scc | scc
 gfx1201 | s_barrier_signal m0                              | S_BARRIER_SIGNAL_M0 |       | m0
+gfx1250 | s_version UC_VERSION_GFX12                       | S_VERSION     |             |
 gfx803  | ds_read_b32 v1, v3                               | DS_READ_B32   | v1          | v3 exec m0
 gfx1100 | ds_read_b32 v1, v3 offset: 16                    | DS_READ_B32   | v1          | v3 exec
 gfx1100 | ds_load_b32 v1, v3 gds                           | DS_READ_B32   | v1          | v3 exec m0

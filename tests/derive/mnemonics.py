@@ -206,7 +206,9 @@ def operand_lists(mnemonic):
             "v0, a0",
         ]
     triples = [f"{a}, {b}, {c}" for a in v[:2] for b in v[:2] for c in v[:2]]
-    return ["v0", "v0, attr0.x", *(f"{a}, {b}" for a in v for b in v), *triples, *(f"{d}, v0, {r}, {r}" for d in v for r in v[:2]), "v0, v0, v0, v[0:3]", "mrt0 off, off, off, off"]  # fmt: skip
+    pairs = [f"{a}, {b}" for a in v for b in v]
+    atomics = [f"{d}, v0, {r}, {r}" for d in v for r in v[:2]]
+    return ["v0", "v0, attr0.x", *pairs, *triples, *atomics, "v0, v0, v0, v[0:3]", "mrt0 off, off, off, off"]
 
 
 def matrix_operand_lists():

@@ -1,7 +1,7 @@
 """Assembly's mnemonics: the MIR opcode of each, and which registers it writes and reads without naming them.
 
-A row of mnemonics.txt holds generations as hex digits, a variant, the size, the number of results, the tied ones, and the implicit
-reads and writes. After a tab follow `mnemonic=OPCODE` pairs, where `*` stands for the mnemonic in upper case.
+A row of mnemonics.txt holds generations as hex digits, a variant, the size, the number of results, the tied ones, and
+the implicit reads and writes. After a tab follow `mnemonic=OPCODE` pairs, where `*` is the mnemonic in upper case.
 """
 
 import os

@@ -11,23 +11,23 @@ from waitkit.isa import registers
 from waitkit.program.instruction import Instruction
 from waitkit.program.model import Block
 
-# The mode has two bits for each of these places.
+# A mode is the bank of each of these places, or None where paths with different banks have met.
+Mode = tuple[int | None, ...]
 _SRC0, _SRC1, _SRC2, _DST = range(4)
-_AMBIGUOUS = -1
+_FIRST_BANKS: Mode = (0, 0, 0, 0)
 
 _VGPR = re.compile(r"\bv(?:\d+\b|\[[\d\s:]+\])", re.IGNORECASE)
 
 
-def _mode_after(instruction: Instruction, mode: int) -> int:
+def _mode_after(instruction: Instruction, mode: Mode) -> Mode:
     name = instruction.opcode.name
     if name == "S_SET_VGPR_MSB":
-        if instruction.immediate is None:
+        if (value := instruction.immediate) is None:
             raise WaitkitError(f"expected a number: {instruction.text}")
-        return instruction.immediate & 0xFF  # the upper byte repeats the mode before, for trap handlers
+        return tuple(value >> shift & 3 for shift in (0, 2, 4, 6))  # the upper byte repeats the mode before
     if name == "S_SETREG_IMM32_B32" and (instruction.operands[1].value or 0) & 63 == HARDWARE_REGISTERS["mode"]:
-        # Whichever field it names, this takes the banks from bits 12 to 19 of its value, with the result's first.
-        banks = (instruction.operands[0].value or 0) >> 12 & 0xFF
-        return banks >> 2 | (banks & 3) << 6
+        # Whichever field it names, this takes the banks from bits 12 to 19 of its value.
+        return tuple((instruction.operands[0].value or 0) >> shift & 3 for shift in (14, 16, 18, 12))
     return mode
 
 
@@ -51,7 +51,9 @@ def _places(instruction: Instruction, words: list[str]) -> list[int | None]:
     return [_SRC0, _SRC1, _SRC2]
 
 
-def _moved(bank: int, register: re.Match[str]) -> str:
+def _moved(bank: int | None, register: re.Match[str]) -> str:
+    if bank is None:
+        raise WaitkitError(f"paths with different s_set_vgpr_msb meet before this, so {register[0]} is ambiguous")
     return re.sub(r"\d+", lambda number: str(int(number[0][:9]) + 256 * bank), register[0])
 
 
@@ -59,7 +61,7 @@ class Banks:
     def __init__(self, decoder: Decoder, path: str) -> None:
         self._decoder = decoder
         self._path = path
-        self._resolved: dict[tuple[Instruction, int], Instruction] = {}
+        self._resolved: dict[tuple[Instruction, Mode], Instruction] = {}
 
     def resolve(self, blocks: list[Block]) -> None:
         """Give each instruction of a function that is still being built its real registers."""
@@ -68,15 +70,13 @@ class Banks:
             for block, mode in zip(blocks, _entry_modes(blocks), strict=True):
                 for position, instruction in enumerate(block.instructions):
                     line = block.lines[position]
-                    if mode and (instruction.reads | instruction.writes) & registers.VGPRS:
+                    if mode != _FIRST_BANKS and (instruction.reads | instruction.writes) & registers.VGPRS:
                         block.instructions[position] = self._in_mode(instruction, mode)
                     mode = _mode_after(instruction, mode)
         except WaitkitError as error:
             raise error.at(self._path, line) from None
 
-    def _in_mode(self, instruction: Instruction, mode: int) -> Instruction:
-        if mode == _AMBIGUOUS:
-            raise WaitkitError("paths with different s_set_vgpr_msb meet before this, so its registers are ambiguous")
+    def _in_mode(self, instruction: Instruction, mode: Mode) -> Instruction:
         if (instruction, mode) not in self._resolved:
             halves = []
             for half in instruction.text.split("::"):
@@ -84,7 +84,7 @@ class Banks:
                 words = WORDS.findall(rest)
                 for index, place in enumerate(_places(instruction, words)[: len(words)]):
                     if place is not None:
-                        words[index] = _VGPR.sub(partial(_moved, mode >> 2 * place & 3), words[index])
+                        words[index] = _VGPR.sub(partial(_moved, mode[place]), words[index])
                 halves.append(f"{mnemonic} {', '.join(words)}")
             real = self._decoder[" :: ".join(halves)]
             self._resolved[instruction, mode] = Instruction(
@@ -93,9 +93,9 @@ class Banks:
         return self._resolved[instruction, mode]
 
 
-def _entry_modes(blocks: list[Block]) -> list[int]:
-    """A block's mode changes at most twice: when first reached, and when found ambiguous."""
-    modes = {0: 0}
+def _entry_modes(blocks: list[Block]) -> list[Mode]:
+    """Each bank of a block changes at most twice: when first reached, and when found ambiguous."""
+    modes = {0: _FIRST_BANKS}
     work = [0]
     while work:
         index = work.pop()
@@ -103,7 +103,9 @@ def _entry_modes(blocks: list[Block]) -> list[int]:
         for instruction in blocks[index].instructions:
             mode = _mode_after(instruction, mode)
         for successor in blocks[index].successors:
-            if modes.get(successor) not in (mode, _AMBIGUOUS):
-                modes[successor] = _AMBIGUOUS if successor in modes else mode
+            old = modes.get(successor)
+            joined = tuple(a if a == b else None for a, b in zip(old or mode, mode, strict=True))
+            if joined != old:
+                modes[successor] = joined
                 work.append(successor)
-    return [modes.get(index, 0) for index in range(len(blocks))]
+    return [modes.get(index, _FIRST_BANKS) for index in range(len(blocks))]

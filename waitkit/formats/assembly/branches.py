@@ -63,7 +63,11 @@ class Branches:
 
     def _branch(self, position: int, word: str) -> None:
         target = self._label(word, position)
-        if target is None and (words := integer(word)) is not None:
+        words = integer(word)
+        if words is None and position in self._code.addresses:
+            # Of several symbols at one address, llvm-objdump shows one as the label and may name another here.
+            words = self._code.counts.get(self._code.addresses[position])
+        if target is None and words is not None:
             target = self._counted(position, 4 * ((words + 0x8000 & 0xFFFF) - 0x8000))
             self.numeric.add(position)
         if target is not None:

@@ -5,7 +5,7 @@ from collections.abc import Container
 
 from waitkit.errors import WaitkitError, unknown
 from waitkit.formats.assembly import immediates
-from waitkit.formats.assembly.operands import WORDS, Vocabulary
+from waitkit.formats.assembly.operands import Vocabulary
 from waitkit.isa import mnemonics, registers, waits
 from waitkit.isa.mnemonics import Form, Variant
 from waitkit.isa.opcodes import Field, Opcode, opcode
@@ -77,23 +77,29 @@ class Decoder(dict[str, Instruction]):
         self._labels = labels
         self._symbols = symbols
         self._allow_unknown = allow_unknown
-        self._vocabulary = Vocabulary(labels, symbols)
+        self._operands = Vocabulary(labels, symbols).operands
         self._shapes: dict[str, dict[Variant, _Shape]] = {}
-        self._ordinary: dict[str, _Shape] = {}  # mnemonics with one meaning and nothing but plain operands
+        self._ordinary: dict[str, dict[Variant, _Shape]] = {}  # of mnemonics with nothing but plain operands
         self._written: dict[Operand, Operand] = {}
 
     def __missing__(self, text: str) -> Instruction:
         mnemonic, _, rest = text.partition(" ")
-        shape = self._ordinary.get(mnemonic)
-        if shape is None or "@" in rest or not text.islower():
+        shapes = self._ordinary.get(mnemonic)
+        if shapes is None or "@" in rest or not text.islower():
             instruction = self._decode(text)
         else:
-            instruction = self._build(text, shape, self._operands(rest))
+            instruction = self._with_operands(text, shapes, rest)
         self[text] = instruction
         return instruction
 
-    def _operands(self, rest: str) -> list[Operand]:
-        return list(filter(None, map(self._vocabulary.__getitem__, WORDS.findall(rest))))
+    def _with_operands(self, text: str, shapes: dict[Variant, _Shape], rest: str) -> Instruction:
+        operands = self._operands(rest)
+        if len(shapes) == 1:
+            return self._build(text, shapes["plain"], operands)
+        shape = _chosen(shapes, rest, operands)
+        if shape is shapes.get("lds") and len(operands) == (4 if shape.opcode.family == "buffer" else 3):
+            del operands[0]  # older assemblers wanted a result, which the hardware never writes
+        return self._build(text, shape, operands)
 
     def _decode(self, text: str) -> Instruction:
         if mark := _MARK.fullmatch(text):
@@ -110,6 +116,8 @@ class Decoder(dict[str, Instruction]):
         name, _, traits, _ = shape.opcode
         if name.startswith(_PACKED_LAST) and name not in ("S_WAIT_IDLE", "S_WAIT_EVENT"):
             return self._packed_last(text, shape, rest.lower())
+        if name == "S_VERSION":
+            return self._build(text, shape, [Operand(rest)])  # a note for tools, in symbols of the assembler's own
         if name.startswith("S_SETREG"):
             return self._setreg(text, shape, rest)
         if "terminator" in traits or "call" in traits or name in UNTRACEABLE:
@@ -119,13 +127,8 @@ class Decoder(dict[str, Instruction]):
         if relocated := "@" in rest and _RELOCATED.fullmatch(rest):
             # A demangled name may hold anything, commas too.
             return self._build(text, shape, [*self._operands(relocated[1]), Operand(relocated[2])])
-        if len(shapes) == 1:
-            self._ordinary[mnemonic] = shape
-        operands = self._operands(rest)
-        shape = _chosen(shapes, rest.lower(), operands)
-        if shape is shapes.get("lds") and len(operands) == (4 if shape.opcode.family == "buffer" else 3):
-            del operands[0]  # older assemblers wanted a result, which the hardware never writes
-        return self._build(text, shape, operands)
+        self._ordinary[mnemonic] = shapes
+        return self._with_operands(text, shapes, rest)
 
     def _tidied(self, text: str) -> str:
         """Single spaces, and the lower case that compilers print."""
@@ -162,8 +165,8 @@ class Decoder(dict[str, Instruction]):
             raise WaitkitError(f"too few operands: {text}")
         results = shape.results
         named = operands[:results]
-        for index in range(results):
-            operands[index] = self._written.get(named[index]) or self._result(named[index])
+        for index, source in enumerate(named):
+            operands[index] = self._written.get(source) or self._result(source)
         if ":" in text and shape.opcode.family == "valu" and not shape.tied and _keeps_old_value(text.lower()):
             operands += [operand for operand in named[:1] if operand.units & registers.VECTOR]
         if shape.is_plain:
@@ -251,9 +254,9 @@ def _chosen(shapes: dict[Variant, _Shape], rest: str, operands: list[Operand]) -
         if variant == "vcc":
             applies = len(operands) <= shape.results + 2
         elif variant == "return":
-            applies = _RETURNS.search(rest) is not None
+            applies = _RETURNS.search(rest.lower()) is not None
         else:
-            applies = variant in rest.replace(",", " ").split()
+            applies = variant != "plain" and variant in rest and variant in rest.replace(",", " ").split()
         if applies:
             return shape
     return shapes["plain"]

@@ -57,7 +57,7 @@ _DELAY_FIELDS = {
 
 _EXPORT_TARGETS = _numbered("mrt mrtz=8 null pos=12 prim=20 dual_src_blend param=32")
 
-_FIELD = re.compile(r"(\w+)\s*\(\s*([^()\s]*)\s*\)")
+_FIELD = re.compile(r"\b(\w++)\s*+\(\s*+([^()\s]*+)\s*+\)")
 
 
 def _needs_assembler(text: str) -> NeedsAssembler:

@@ -12,7 +12,7 @@ from waitkit.program.model import Resources
 _PROCESSOR = re.compile(r"gfx[0-9a-f]+(?:(?:-[0-9]+)?-generic)?(?::\w+[+-])*", re.IGNORECASE)
 _OLD_VERSION = re.compile(r"(\d+)\s*,\s*(\d+)\s*,\s*(\d+)")
 _METADATA_TARGET = re.compile(r"amdhsa\.target:(.*)")
-_DESCRIPTOR_SETTING = re.compile(r"^[^\S\n]*\.?(\w+)[ \t\xa0=]+(\w+) *(?:$|;|//)", re.MULTILINE)
+_DESCRIPTOR_SETTING = re.compile(r"^[ \t]*\.?(\w+)[ \t=]+(\w+) *(?:$|;|//)", re.MULTILINE)
 _METADATA_ROW = re.compile(r"^( *)(- +)?\.(\w+): *(.*)((?:\n *- +\d+$)*)", re.MULTILINE)
 
 # A lane mask is as wide as the wave: the result of a comparison, the mask of a selection, or a saved `exec`.
@@ -69,6 +69,12 @@ def kernel_settings(source: Source) -> dict[str, Settings]:
                 if sizes := re.findall(r"\b[0-9]{1,4}\b", entry.get("reqd_workgroup_size", "")):
                     settings["max_flat_workgroup_size"] = prod(map(int, sizes[:3]))
     return kernels
+
+
+def common(kernels: dict[str, Settings]) -> Settings:
+    """The settings on which all kernels agree."""
+    each = [set(settings.items()) for settings in kernels.values()]
+    return dict(set.intersection(*each)) if each else {}
 
 
 def _numbers(pairs: dict[str, str]) -> Settings:

@@ -51,16 +51,20 @@ class Layout:
                 steps[min(position, target) + 1] += 1
                 steps[max(position, target) + 1] -= 1
             crossings = list(accumulate(steps))
+            previous = 0
             for label in later:
-                if not crossings[label.position] and self._ends_before(label.position):
-                    starts.setdefault(label.position, label)
+                position = label.position
+                if position > previous and not crossings[position] and self._ends_between(previous, position):
+                    starts[position] = label
+                previous = position
         return [
             Extent(starts[start], start, self._without_padding(start, stop))
             for start, stop in pairwise([*starts, size])
         ]
 
-    def _ends_before(self, position: int) -> bool:
-        last = self._instructions[self._without_padding(0, position) - 1]
+    def _ends_between(self, start: int, stop: int) -> bool:
+        """Whether the last instruction, padding aside, lets nothing run on to `stop`."""
+        last = self._instructions[self._without_padding(start, stop) - 1]
         # A disassembly has no other sign of a function that ends in a trap or in a call that never returns.
         return not falls_through(last) or (bool(self._code.addresses) and last.opcode.name in ("SI_CALL", "S_TRAP"))
 
@@ -75,7 +79,7 @@ class Layout:
 
     def runs_off(self, function: Function) -> bool:
         """Whether the last function of the code can reach its end and go on."""
-        stops = self._ends_before(len(self._instructions)) and bool(function.blocks[-1].instructions)
+        stops = self._ends_between(0, len(self._instructions)) and bool(function.blocks[-1].instructions)
         return not stops and len(function.blocks) - 1 in function.flow.rank
 
     def blocks(self, extent: Extent) -> list[Block]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Container
+from typing import cast
 
 from waitkit.errors import WaitkitError
 from waitkit.formats.assembly.errors import NeedsAssembler
@@ -30,7 +31,7 @@ _SPECIAL = registers.SPECIAL | {
 # Operands that name nothing which an instruction could be waiting for.
 _CONSTANT = re.compile(
     r"off|(?:src_)?(?:(?:shared|private)_(?:base|limit)|pops_exiting_wave_id|flat_scratch_base_(?:lo|hi))"
-    r"|attr[0-9]+\.[xyzw]|p[12]?0|gpr_idx\(.*\)|uc_version_\w+"
+    r"|attr[0-9]+\.[xyzw]|p[12]?0|gpr_idx\(.*\)"
     r"|mrt[0-7z]|pos[0-4]|param[0-9]+|prim|dual_src_blend[01]"
 )
 
@@ -82,10 +83,30 @@ class Vocabulary(dict[str, Operand | None]):
     def __init__(self, labels: Container[str], symbols: Container[str]) -> None:
         self._labels = labels
         self._symbols = symbols
+        self._between_commas: dict[str, Operand] = {}
 
     def __missing__(self, word: str) -> Operand | None:
         self[word] = operand = self._parse(word)
         return operand
+
+    def operands(self, text: str) -> list[Operand]:
+        """The operands of a text. Nearly always a comma follows each, which spares looking for brackets."""
+        pieces = text.split(", ")
+        found = [*map(self._between_commas.get, pieces)]
+        if None not in found:
+            return cast("list[Operand]", found)
+        if any(piece.count("[") != piece.count("]") or "(" in piece for piece in pieces):
+            return self._in_words(text)
+        operands = []
+        for piece, known in zip(pieces, found, strict=True):
+            fresh = [known] if known else self._in_words(piece)
+            if len(fresh) == 1:
+                self._between_commas[piece] = fresh[0]
+            operands += fresh
+        return operands
+
+    def _in_words(self, text: str) -> list[Operand]:
+        return list(filter(None, map(self.__getitem__, WORDS.findall(text))))
 
     def _parse(self, word: str) -> Operand | None:
         self._refuse_symbols(word.partition(":")[2] if _SETTING.fullmatch(word.lower()) else word)

@@ -74,6 +74,7 @@ class _Reader:
         self._mattr = mattr
         self._allow_unknown = allow_unknown
         self._kernels = kernels.kernel_settings(source)
+        self._common = kernels.common(self._kernels)  # a function runs in the mode of the kernels that call it
         self._labels = {label.name for code in source.code for label in code.labels}
         self._decoders: dict[Target, Decoder] = {}
         self._numeric: set[int] = set()  # these two are for the listing
@@ -88,7 +89,7 @@ class _Reader:
         return program
 
     def _decoder(self, code: Code) -> Decoder:
-        settings = self._kernels.get(code.labels[0].name if code.labels else "", {})
+        settings = self._kernels.get(code.labels[0].name if code.labels else "", self._common)
         features = kernels.features(settings)
         if self._base.has("wavefrontsize32") and "wavefrontsize" not in self._mattr:
             features += ["+wavefrontsize64"] * (kernels.wave_size(settings, code.texts) == 64)
@@ -150,7 +151,12 @@ class _Reader:
 
     def _require_end(self, code: Code, last: Function, layout: Layout) -> None:
         """A snippet may simply stop. So may a function that is closed, as after a call that never returns."""
-        is_whole = code.declared or last.name in self._source.exported or self._source.is_objdump
+        source = self._source
+        if source.is_objdump:
+            # Only its last function can be cut short, and not if padding follows that.
+            is_whole = code is source.code[-1] and not code.texts[-1].startswith(("s_nop", "s_code_end"))
+        else:
+            is_whole = code.declared or last.name in source.exported
         if is_whole and code.closed_at < len(code.texts) and layout.runs_off(last):
             cause = f"{last.name} runs off its end, with no s_endpgm or return; is the file cut short?"
-            raise WaitkitError(cause, self._source.path, code.lines[-1])
+            raise WaitkitError(cause, source.path, code.lines[-1])

@@ -7,22 +7,26 @@ from waitkit.errors import WaitkitError
 from waitkit.formats.assembly.errors import NeedsAssembler
 from waitkit.formats.assembly.operands import integer
 
-_COMMENTS = re.compile(r'"(?:\\.|[^"\\\n])*+"|(?:[;#]|//)[^\n]*| ?/\*(?s:.*?)(?:\*/|\Z)')
+_COMMENTS = re.compile(r'"(?:\\.|[^"\\\n])*+"?|(?:[;#]|//)[^\n]*| ?/\*(?s:.*?)(?:\*/|\Z)')
+_BARE_RETURN = re.compile(r"\r[^\S\r\n]*+\S")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _COMMENT_START = re.compile(r"[;#]|//")
+# Most of a compiler's lines: an instruction with no comment, or a directive for the debugger.
+_PLAIN_LINE = re.compile(r"\t(?:([a-z]++_\w++ [^;/#=:\r]*+(?::[^;/#=\r]++)?+)(?<!\s)\r?|\.(?:loc\t|cfi_).*)")
 _MARK = re.compile(r"(?:;|//)\s*(asyncmark|wait_asyncmark\(\d+\))", re.IGNORECASE)
 _BLOCK_COMMENT = re.compile(r"; %(bb\.\d+):")
 
 _LABEL = re.compile(r'([\w.$]+|"[^"]*")\s*:(?!:)')
-_DEMANGLED_LABEL = re.compile(r"([^(]*\(.*\)[^:]*):")
+_DEMANGLED_LABEL = re.compile(r"([^(]*+\(.*\)[^:)]*+):")
 _ASSIGNMENT = re.compile(r"([\w.$]+)\s*=")
 _DECLARATION = re.compile(
     r'\.(?:type\s+([\w.$]+|"[^"\n]*")\s*,\s*[@%]function|(?:amdhsa_kernel|amdgpu_hsa_kernel)\s+([\w.$]+|"[^"\n]*"))',
     re.IGNORECASE,
 )
 
-# llvm-objdump's lines, and rocgdb's.
+# llvm-objdump's lines, and rocgdb's. The encoding of a branch starts with BF and ends with its count.
 _SYMBOL_LINE = re.compile(r"(?:[0-9a-fA-F]{8,16} )?<(.+)>:")
-_ADDRESS_COMMENT = re.compile(r"\s*([0-9A-Fa-f]{8,16}):")
+_ADDRESS_COMMENT = re.compile(r"\s*([0-9A-Fa-f]{8,16}):(?: BF[89A][0-9A-F]([0-9A-F]{4}))?")
 _ADDRESS_PREFIX = re.compile(r"(?:=>\s*)?0x([0-9a-fA-F]+)(?:\s+<.*>)?:\s*")
 _SYMBOL_ROW = re.compile(
     r"[0-9a-f]{16} [lgu! ][w ][C ][W ][Ii ][dD ]([FfO ]) \S+\s+([0-9a-f]{16})(?: \.\w+| 0x\w\w)? (.*)"
@@ -65,6 +69,7 @@ class Code:
         self.texts: list[str] = []
         self.lines: list[int] = []
         self.addresses: dict[int, int] = {}  # by position
+        self.counts: dict[int, int] = {}  # the low half of a branch's encoding, by address
         self.labels: list[Label] = []
         self.block_names: dict[int, Label] = {}  # from the compiler's `; %bb.3:` comments
         self.aligned: set[int] = set()  # positions that padding may precede
@@ -130,6 +135,12 @@ class _Scanner:
         if text.startswith("\ufeff"):
             text = text[1:]
             source.crowded[1] = ""
+        if stray := "\r" in text and _BARE_RETURN.search(text):
+            line = text.count("\n", 0, stray.start()) + 1
+            raise WaitkitError("a line ends in a carriage return alone; save the file with LF or CRLF", path, line)
+        text = text.replace("\xa0", " ")  # from a web page
+        if "\x1b" in text:
+            text = _COLOUR.sub("", text)
         if "/*" in text:
             text = self._without_block_comments(text)
         source.lines = text.split("\n")
@@ -170,6 +181,8 @@ class _Scanner:
         code = source.code[-1]
         for line, row in self.rows:
             text = seen.get(row)
+            if text is None and (plain := _PLAIN_LINE.fullmatch(row)):
+                seen[row] = text = plain[1] or ""
             if text is None:
                 try:
                     self._row(row, line)
@@ -180,8 +193,8 @@ class _Scanner:
                 code.texts.append(text)
                 code.lines.append(line)
         for code in source.code:
-            if code.declared and code.addresses and (size := self.sizes.get(code.labels[0].name)):
-                code.close_after(size)
+            if code.declared and code.addresses and code.labels[0].name in self.sizes:
+                code.close_after(self.sizes[code.labels[0].name])
         instruction_lines = {line for code in source.code for line in code.lines} if source.crowded else ()
         source.crowded = {line: labels for line, labels in source.crowded.items() if line in instruction_lines}
         return source
@@ -194,6 +207,8 @@ class _Scanner:
                 return self._comment(comment, row, line)
             if comment[0] == "/" and (place := _ADDRESS_COMMENT.match(comment, 2)):
                 address = int(place[1], 16)
+                if place[2]:
+                    self.source.code[-1].counts[address] = int(place[2], 16)
             text = text[: cut.start()].rstrip()
         mnemonic = text.partition(" ")[0]
         if not text:
@@ -204,8 +219,6 @@ class _Scanner:
         elif "_" in mnemonic and mnemonic.isidentifier() and "=" not in text and text[-1] != ":":
             self.seen[row] = text
             self.source.add_instruction(text, line, None)
-        elif mnemonic.startswith((".loc\t", ".cfi_")):
-            self.seen[row] = ""
         elif not self._tool_output(text, line):
             self._statement(text, line)
         return None
@@ -231,6 +244,8 @@ class _Scanner:
             source.add_instruction(text[place.end() :], line, int(place[1], 16))
         elif text.startswith("Disassembly of section "):
             self.sections = [text.startswith("Disassembly of section .text")]
+            if self.sections[0]:
+                source.code.append(Code(declared=False))  # its addresses may start again from 0
         elif "file format elf" in text:
             source.is_objdump = source.is_disassembly = True
         elif entry := _SYMBOL_ROW.fullmatch(text):
@@ -318,7 +333,8 @@ class _Scanner:
             ("s_endpgm", "s_setpc", "s_set_pc", "s_code")
         )
         if directive == ".fill" and integer(arguments.rpartition(",")[2].strip()) in _PADDING_WORDS:
-            return follows_the_end or code.closed_at == len(code.texts)
+            # LLVM 19 opens a kernel that preloads its arguments with a trap, and pads that to 256 bytes.
+            return follows_the_end or code.closed_at == len(code.texts) or code.texts[-1].startswith("s_trap")
         if not (follows_the_end and code.labels and code.labels[-1].position == len(code.texts)):
             return False
         label = code.labels[-1].name
@@ -328,7 +344,7 @@ class _Scanner:
 
     def _passage(self, directive: str, name: str, line: int) -> None:
         end = _BLOCK_ENDS[directive]
-        rows = []
+        rows: list[str] = []
         for _, row in self.rows:
             if row.lstrip()[: len(end)].lower() == end:
                 if directive == ".amd_kernel_code_t" and self.source.code[-1].labels:
