@@ -66,4 +66,4 @@ def register(shell: InteractiveShell) -> None:
         return result
 
     magic.__doc__ = _USAGE
-    shell.register_magic_function(magic, "cell", "waitkit")  # type: ignore[arg-type,misc,no-untyped-call]
+    shell.register_magic_function(magic, "cell", "waitkit")

@@ -1,5 +1,6 @@
 """Code objects and offload bundles, through the user's llvm-objdump. The program's text is the disassembly."""
 
+import re
 from bisect import bisect_right
 from collections import Counter
 from itertools import accumulate
@@ -13,12 +14,37 @@ from waitkit.formats.detection import ELF_MAGIC
 from waitkit.isa.processors import Target
 from waitkit.program.model import Function, Program
 
+# On gfx1250 AMD's own assembler leaves unused fields zero, where LLVM decodes only the bits that it would set.
+# By the upper half of an instruction's first word: those bits of its first two words.
+_UNUSED_FIELDS = {
+    0xD031: 0x7C000000_00400001,  # tensor_load_to_lds, tensor_store_from_lds
+    0xCC35: 0x04000000_00000000,  # v_wmma_scale
+    0xCC3A: 0x04000000_00000000,  # v_wmma_scale16
+}
+_UNDECODED = re.compile(r"\t\.long 0x([0-9a-f]{8}) +// ([0-9A-F]+):")
+_REPAIR_ROUNDS = 4
+
+
+def _as_llvm_encodes(data: bytes, disassembly: str) -> bytes:
+    repaired, shift = bytearray(data), elf.text_offset(data)
+    for digits, address in _UNDECODED.findall(disassembly):
+        word, start = int(digits, 16), int(address, 16) + shift
+        words = int.from_bytes(data[start : start + 8], "little")
+        if word >> 16 in _UNUSED_FIELDS and words & 0xFFFFFFFF == word and start + 8 <= len(data):
+            repaired[start : start + 8] = (words | _UNUSED_FIELDS[word >> 16]).to_bytes(8, "little")
+    return bytes(repaired)
+
 
 def disassemble(data: bytes, path: str, target: Target, *options: str) -> str:
     command = [*toolchain.find_encoder("llvm-objdump", target.mcpu), "--disassemble", *options]
     if target.has("wavefrontsize32"):
         command.append(f"--mattr=+wavefrontsize{target.wave_size}")
-    return files.decode(toolchain.run([*command, "-"], data, path))
+    # The rest of an undecoded instruction reads as other instructions, which may swallow the start of the next.
+    for _ in range(_REPAIR_ROUNDS):
+        text = files.decode(toolchain.run([*command, "-"], data, path))
+        if not target.has("async-counters") or data == (data := _as_llvm_encodes(data, text)):
+            break
+    return text
 
 
 def _images(data: bytes, path: str, mcpu: str | None) -> list[bytes]:
@@ -66,6 +92,11 @@ def _as_described(function: Function, described: elf.CodeObject) -> Function:
     return function.replace(target=_usual_target(described), is_kernel=False) if described.kernels else function
 
 
+def _is_padding(function: Function) -> bool:
+    """llvm-objdump names what precedes the first symbol after its section."""
+    return function.name == ".text" and all(instruction.opcode.name == "S_NOP" for *_, instruction in function.walk())
+
+
 def _named_apart(functions: list[Function]) -> list[Function]:
     """Each source file of a library may have its own copy of a function. The second is `name.2`."""
     copies: Counter[str] = Counter()
@@ -85,6 +116,7 @@ def read_objects(data: bytes, path: str, mcpu: str | None, mattr: str | None, *,
     is_uniform = len({target.mattr for target in targets}) <= 1
     features = _usual_target(objects[0]).mattr if is_uniform else mattr
     program = read_assembly("".join(listings), path, None, features, allow_unknown=allow_unknown)
+    code = [function for function in program.functions if not _is_padding(function)] or program.functions
     ends = list(accumulate(listing.count("\n") for listing in listings))
-    functions = [_as_described(f, objects[bisect_right(ends, f.line - 1)]) for f in program.functions]
+    functions = [_as_described(f, objects[bisect_right(ends, f.line - 1)]) for f in code]
     return program.replace(functions=_named_apart(functions))

@@ -32,7 +32,6 @@ _XNACK_MASK = 0x300
 _XNACK = {0x200: "-xnack", 0x300: "+xnack"}
 _FIRST_ABI_WITH_XNACK_FIELD = 2  # code object version 4
 
-_METADATA_NOTE = 32
 _BRANCH_RELOCATION = 14  # R_AMDGPU_REL16
 
 # A kernel descriptor: group_segment_fixed_size, compute_pgm_rsrc3, compute_pgm_rsrc1, kernel_code_properties.
@@ -79,6 +78,13 @@ def fat_binary(data: bytes) -> bytes | None:
         raise WaitkitError(f"this ELF file is for {elf.get_machine_arch()}, and has no .hip_fatbin section")
 
 
+def text_offset(data: bytes) -> int:
+    """What to add to an address in `.text` to get its place in the file."""
+    with _opened(data) as elf:
+        section = elf.get_section_by_name(".text")
+        return int(section["sh_offset"] - section["sh_addr"]) if section else 0
+
+
 def _header_target(elf: ELFFile, mcpu: str | None, mattr: str | None) -> Target:
     machine = elf["e_flags"] & 0xFF
     name = _MACHINES.get(machine) or mcpu
@@ -96,7 +102,7 @@ def _workgroup_sizes(elf: ELFFile) -> dict[str, int | None]:
     kernels: list[dict[str, Any]] = []
     for section in elf.iter_sections():
         for note in section.iter_notes() if isinstance(section, NoteSection) else ():
-            if note["n_name"] == "AMDGPU" and note["n_type"] == _METADATA_NOTE:
+            if note["n_name"] == "AMDGPU":
                 kernels += dict(msgpack.unpackb(note["n_descdata"], strict_map_key=False)).get("amdhsa.kernels", [])
     sizes = {}
     for kernel in map(dict, kernels):
