@@ -42,6 +42,6 @@ def staggering_barriers(function: Function) -> dict[int, int]:
         around = function.blocks[index - 1].successors
         if len(around) == 2 and len(block.successors) == 1 and set(around) == {index, block.successors[0]}:
             names = [i.opcode.name for i in block.instructions if i.wait is None and "meta" not in i.opcode.traits]
-            if names and all(name.startswith("S_BARRIER") for name in names):
+            if names and names[0] != "S_BRANCH" and all(name.startswith(("S_BARRIER", "S_BRANCH")) for name in names):
                 found.append(index)
     return {} if len(found) % 2 else {index: (order + 1) % 2 for order, index in enumerate(found)}

@@ -9,14 +9,14 @@ from math import isfinite
 from typing import NamedTuple
 
 from waitkit.errors import WaitkitError, unknown
-from waitkit.program.flow import Loop
 from waitkit.program.model import Function, Program
 from waitkit.timing import calls
 from waitkit.timing.assumptions import OTHERS, Assumptions, for_function
 from waitkit.timing.branches import conditional_branch, staggering_barriers, taken_successor
+from waitkit.timing.caches import multiplying_loops, warmed
 from waitkit.timing.contention import Balance, balance
 from waitkit.timing.hits import block_hits, traced_routing, traced_waves
-from waitkit.timing.machine import machine
+from waitkit.timing.machine import Figures, machine
 from waitkit.timing.occupancy import Occupancy, occupancy
 from waitkit.timing.operations import MATRIX, UNITS, VECTOR, Place
 from waitkit.timing.routes import Routing, assumed_routing
@@ -55,6 +55,10 @@ class Estimate:
             for index in self.staggering:
                 self.hits[index] *= 2
 
+    def under(self, assumptions: Assumptions) -> Estimate:
+        """The same function under other assumptions. Its calls keep the costs that they have here."""
+        return Estimate(self.program, self.function, assumptions, self.callees)
+
     @cached_property
     def cycles(self) -> float:
         return self.balance.cycles
@@ -92,6 +96,12 @@ class Estimate:
         return occupancy(self.function, self.machine.figures, self.assumptions, bool(self.staggering))
 
     @cached_property
+    def figures(self) -> Figures:
+        """The machine's, for the mean wave."""
+        figures = self.machine.figures
+        return warmed(figures, self.occupancy.waves_per_simd, self.traced_waves) if self.traced_waves else figures
+
+    @cached_property
     def routing(self) -> Routing:
         if self.hits:
             return traced_routing(self.function, self.hits)
@@ -102,8 +112,8 @@ class Estimate:
     def digests(self) -> dict[int, Digest]:
         """Of the blocks that run."""
         function, (flow, traffic, _) = self.function, self.routing
-        digester = Digester(self.program, function.target, self.machine.figures, self.callees)
-        multiplying = self._loops_with_matrix_work()
+        digester = Digester(self.program, function.target, self.figures, self.callees)
+        multiplying = multiplying_loops(function, flow)
         digests = {}
         for index in flow.order:
             loop = flow.loop_of.get(index)
@@ -113,16 +123,6 @@ class Estimate:
                 taken = 0.0 if jump is None else edges.get(jump, 0.0) / (sum(edges.values()) or 1)
                 digests[index] = digester.digest(function.blocks[index], place, taken, self.staggering.get(index))
         return digests
-
-    def _loops_with_matrix_work(self) -> set[Loop]:
-        """With the loops around them, and those that these hold directly, such as the waterfall around a load."""
-        found: set[Loop] = set()
-        loops = self.routing.flow.loops
-        for loop in reversed(loops):
-            own = (instruction for index in loop.own_blocks for instruction in self.function.blocks[index].instructions)
-            if not found.isdisjoint(loop.children) or any("matrix" in each.opcode.traits for each in own):
-                found.add(loop)
-        return found | {loop for loop in loops if loop.parent in found}
 
     @cached_property
     def plan(self) -> Plan:
@@ -159,7 +159,7 @@ class Estimate:
         return waves if tied else 1
 
     def conditions(self, latency_scale: float) -> Conditions:
-        figures, function = self.machine.figures, self.function
+        figures, function = self.figures, self.function
         has_siblings = self.occupancy.workgroup_size > function.target.wave_size
         launch = figures.launch if function.is_kernel and self.plan else 0.0
         return Conditions(figures, latency_scale, self.together, has_siblings, launch)

@@ -40,8 +40,11 @@ class Figures(NamedTuple):
     issue: float  # from one instruction of a wave to its next
     vector: float  # for which a plain vector instruction holds the ALU
     vector_latency: float  # until the next instruction can read its result
-    slow_vector: float  # transcendentals and 32-bit multiplies
+    scalar_result_latency: float  # after a vector instruction that writes an SGPR, until any scalar one can issue
+    transcendental: float
+    integer_multiply: float
     double_vector: float
+    untaken_branch: float
     taken_branch: float
     barrier: float  # from the last arrival to the release
     barrier_skew: float  # by which the loads of a workgroup's slowest wave return later
@@ -65,14 +68,25 @@ class Figures(NamedTuple):
     stream_bandwidth: float
     reuse_bandwidth: float  # for tiles that a matrix loop loads, and for scratch: both mostly hit a cache
     memory_interval: float  # the least time that one vector memory instruction holds the path to memory
-    memory_queue: float
+    stream_queue: float  # the backlog at which a wave can issue no more
+    reuse_queue: float
+    address_bandwidth: float  # at which a wave hands a vector memory instruction over
     source_latency: float  # until a memory instruction has done with its source registers
     export_latency: float
     low_latency_scale: float  # the ends of a result's range
     high_latency_scale: float
 
 
-_MAY_BE_ZERO = ("agprs_share_file", "matrix_overlap", "barrier", "barrier_skew", "launch", "fetch", "memory_interval")
+_MAY_BE_ZERO = (
+    "scalar_result_latency",
+    "agprs_share_file",
+    "matrix_overlap",
+    "barrier",
+    "barrier_skew",
+    "launch",
+    "fetch",
+    "memory_interval",
+)
 _WHOLE = ("simds", "max_waves", "vgprs", "vgpr_granule", "agprs_share_file", "matrix_overlap")
 _LARGEST = {"simds": 64, "max_waves": 64, "agprs_share_file": 1, "matrix_overlap": 1, "low_latency_scale": 1}
 _SMALLEST = {"high_latency_scale": 1} | dict.fromkeys(_MAY_BE_ZERO, 0)

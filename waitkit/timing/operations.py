@@ -2,6 +2,7 @@
 
 import re
 from functools import cache
+from math import inf
 from typing import NamedTuple
 
 from waitkit.isa import counters
@@ -17,7 +18,7 @@ VECTOR, MATRIX, LDS, MEMORY, SCALAR, EXPORT = UNITS = range(6)
 UNORDERED = len(counters.COUNTERS)
 NO_COUNTER = UNORDERED
 
-_SLOW = re.compile(r"V_(MUL_(LO|HI)_[UI]32|MAD_(CO_|NC_)?[UI]64_[UI]32)")
+_MULTIPLY = re.compile(r"V_(MUL_(LO|HI)_[UI]32|MAD_(CO_|NC_)?[UI]64_[UI]32)")
 _DOUBLE = re.compile(r"V_(ADD|MUL|FMA|FMAC|MIN|MAX|DIV_\w+|LDEXP)(_NUM)?_F64")
 _SHAPE = re.compile(r"_(\d+)X(\d+)X(\d+)_?(?:\d+B_)?([A-Z]+\d+)")
 _WIDTH = re.compile(r"DWORDX(\d+)|(?<!TR)_[BUIF](\d+)(?:_|$)|(BYTE|SHORT)|FORMAT_(?:D16_)?(X\w*?)(?:_|$)|_(X2)")
@@ -33,19 +34,23 @@ class Transfer(NamedTuple):
     stream: int
     capacity: int  # of the counter: with this many in flight, it cannot issue
     others: tuple[tuple[int, float | None], ...]  # more counters, each with its own latency, or None for the same
+    queue: float = inf  # the unit's backlog, in cycles, at which it cannot issue
+    sending: float = 0.0  # beyond its issue slot, for which the wave hands over addresses and data
 
 
 class Place(NamedTuple):
     """What a block's surroundings say about the caches."""
 
     in_loop: bool
-    feeds_matrix: bool  # in a loop with matrix instructions, whose tiles other workgroups load too
+    multiplies: bool  # in the loop of a matrix product, whose tiles other workgroups load too
 
 
 def vector_cycles(opcode: Opcode, figures: Figures, target: Target) -> float:
     """For how long a vector ALU instruction holds the ALU."""
-    if "trans" in opcode.traits or _SLOW.match(opcode.name):
-        cycles = figures.slow_vector
+    if "trans" in opcode.traits:
+        cycles = figures.transcendental
+    elif _MULTIPLY.match(opcode.name):
+        cycles = figures.integer_multiply
     else:
         cycles = figures.double_vector if _DOUBLE.match(opcode.name) else figures.vector
     return cycles * _passes(target)
@@ -104,7 +109,8 @@ def transfer(opcode: Opcode, figures: Figures, target: Target, place: Place) -> 
         size = max(4, _bytes_per_lane(opcode)) + (4 if "store" in opcode.traits else 0)
         service = size * target.wave_size * figures.simds / figures.lds_bandwidth
         counter = counters.ASYNC if "async" in opcode.traits else counters.DS
-        return _counted(LDS, service, figures.lds_latency, counter, target, _source_counters(figures, target, False))
+        others = _source_counters(figures, target, False)
+        return _counted(LDS, service, figures.lds_latency, counter, target, others)._replace(queue=figures.lds_queue)
     if opcode.family == "smem" or opcode.name.startswith("S_SENDMSG_RTN"):
         replay = ((counters.X, figures.source_latency),) if target.has("xcnt") else ()
         counter = NO_COUNTER if "PREFETCH" in opcode.name else lgkm
@@ -127,7 +133,7 @@ def _vector_transfer(opcode: Opcode, figures: Figures, target: Target, place: Pl
         latency = figures.store_latency
     else:
         latency = figures.load_latency if place.in_loop else figures.cold_load_latency
-    is_reused = is_scratch or (place.feeds_matrix and not writes_only)
+    is_reused = is_scratch or (place.multiplies and not writes_only)
     bandwidth = figures.reuse_bandwidth if is_reused else figures.stream_bandwidth
     size = 0 if "cache" in traits else _bytes_per_lane(opcode) * target.wave_size
     service = max(size / bandwidth, figures.memory_interval) * figures.simds
@@ -136,7 +142,9 @@ def _vector_transfer(opcode: Opcode, figures: Figures, target: Target, place: Pl
         others += ((counters.DS, None),)
     if target.has("store-data-lock") and "store" in traits:
         others += ((counters.EXP, figures.source_latency),)
-    return _counted(MEMORY, service, latency, _vector_counter(opcode, target, writes_only), target, others)
+    counted = _counted(MEMORY, service, latency, _vector_counter(opcode, target, writes_only), target, others)
+    queue = figures.reuse_queue if is_reused else figures.stream_queue
+    return counted._replace(queue=queue, sending=max(0.0, size / figures.address_bandwidth - figures.issue))
 
 
 def _vector_counter(opcode: Opcode, target: Target, writes_only: bool) -> int:

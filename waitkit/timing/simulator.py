@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from waitkit.isa.counters import COUNTERS, DS, EXP, KM, VM_VSRC, X
 from waitkit.timing.machine import Figures
-from waitkit.timing.operations import MATRIX, NO_COUNTER, UNITS, UNORDERED, VECTOR
+from waitkit.timing.operations import MATRIX, MEMORY, NO_COUNTER, UNITS, UNORDERED, VECTOR
 from waitkit.timing.steps import BARRIER, DRAIN, MULTIPLY, TRANSFER, WAIT, Step
 
 # The steps of one block, and how many executions this visit stands for.
@@ -119,7 +119,6 @@ def _run_wave(
     slot = figures.issue
     vector_stretch, matrix_stretch = stretch[VECTOR], stretch[MATRIX]
     latency_scales = (1.0, 1.0, 1.0, scale, scale, 1.0)
-    queues = (inf, inf, figures.lds_queue, figures.memory_queue, inf, inf)
     skew = figures.barrier_skew * scale if conditions.has_siblings else 0.0
     completions = [_LONG_AGO[:] for _ in range(len(COUNTERS) + 1)]
     stream_ends = [0.0] * (UNORDERED + 1)
@@ -146,7 +145,7 @@ def _run_wave(
                 now += fixed + vector * vector_stretch
             tried = now
             if kind == TRANSFER:
-                unit, service, latency, counter, stream, capacity, others = operation
+                unit, service, latency, counter, stream, capacity, others, queue, sending = operation
                 pending = completions[counter]
                 if pending[-capacity] > now and counter != NO_COUNTER:
                     now = pending[-capacity]
@@ -158,8 +157,12 @@ def _run_wave(
                         begun = free[unit]
                     free[unit] = begun = begun + service * stretch[unit]
                     begun -= service
-                    if begun - queues[unit] > now:
-                        now = begun - queues[unit]
+                    if begun - queue > now:
+                        now = begun - queue
+                    if unit == MEMORY and begun - queue > slowest:
+                        # Room in the queue comes with the return of older loads, which is late for one of the waves.
+                        slowest = begun - queue
+                    now += sending
                 done = begun + latency * latency_scales[unit]
                 if stream != UNORDERED:
                     if done < stream_ends[stream]:

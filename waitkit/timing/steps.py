@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from waitkit.isa.counters import EXP, VA_VDST
 from waitkit.isa.opcodes import Opcode
 from waitkit.isa.processors import Target
+from waitkit.isa.registers import SCALAR as SCALAR_REGISTERS
 from waitkit.program.instruction import Instruction
 from waitkit.program.model import Block, Program
 from waitkit.timing import operations
@@ -67,6 +68,7 @@ class Digester:
         digest = Digest([], [], [], [0.0] * len(operations.UNITS))
         steps, spans, issue, demand = digest
         fixed = vector = 0.0
+        scalar_ready = 0.0  # counted, like those two, from the start of the run
         last_result = 0
         reached = 1.0
         for position, instruction in enumerate(block.instructions):
@@ -78,12 +80,16 @@ class Digester:
                 fixed += alone
                 vector += operation
                 issue.append(alone + operation)
+                if last_result & SCALAR_REGISTERS:
+                    scalar_ready = fixed + vector + figures.scalar_result_latency
                 continue
             if kind == _SCALAR_ALU:
                 if instruction.writes & self._bases:
                     self._forget(instruction.writes)
-                fixed += slot + fetch
-                issue.append(slot + fetch)
+                alone = slot + fetch + (max(0.0, scalar_ready - fixed - vector) if scalar_ready else 0.0)
+                scalar_ready = 0.0
+                fixed += alone
+                issue.append(alone)
                 continue
             if kind == _FREE or (kind == _MARK and self._is_meta(instruction)):
                 issue.append(0.0)
@@ -92,7 +98,7 @@ class Digester:
                 cycles = slot + operation * (instruction.immediate or 0) if kind == _PAUSE else slot
                 if kind == _BRANCH:
                     jumps = taken if operation else reached
-                    cycles = jumps * figures.taken_branch + (reached - jumps) * slot
+                    cycles = jumps * figures.taken_branch + (reached - jumps) * figures.untaken_branch
                     reached -= jumps
                 fixed += cycles + fetch
                 issue.append(cycles + fetch)
@@ -132,7 +138,7 @@ class Digester:
             spans.append((position, position + 1))
             issue.append(cycles + fetch)
             demand[operations.VECTOR] += vector
-            fixed = vector = 0.0
+            fixed = vector = scalar_ready = 0.0
         if fixed or vector:
             steps.append((NOTHING, fixed, vector, None))
             spans.append((len(issue), len(issue)))

@@ -66,8 +66,8 @@ class Tables:
             "not_costed": sum(1 for _ in uncosted(estimate)),
         }
         if estimate.traced_waves:
-            row["measured_cycles"] = sum(self._measured(site)[0] for site in self._sites())
-            row["measured_wait_cycles"] = sum(self._measured(site)[1] for site in self._waits())
+            row["measured_cycles"] = sum(self.measured(site)[0] for site in self._sites())
+            row["measured_wait_cycles"] = sum(self.measured(site)[1] for site in self._waits())
         yield row
 
     def instructions(self) -> Iterator[Row]:
@@ -105,7 +105,7 @@ class Tables:
                     stalled * (cause == "wait"),
                     stalled * (cause == "barrier"),
                 )
-                sums[loop] = _added(sums[loop], (*parts, self._measured(site)[0]))
+                sums[loop] = _added(sums[loop], (*parts, self.measured(site)[0]))
             sums[loop.parent] = _added(sums[loop.parent], sums[loop])
         for loop in flow.loops:
             if iterations := estimate.executions.get(loop.header):
@@ -156,7 +156,7 @@ class Tables:
             "stall_cause": self.breakdown.causes[site] if stalled else None,
         }
         if self.estimate.traced_waves:
-            row["measured_cycles"], row["measured_stall_cycles"] = self._measured(site)
+            row["measured_cycles"], row["measured_stall_cycles"] = self.measured(site)
         return row
 
     def _cause(self, stall: Stall) -> Row:
@@ -166,7 +166,7 @@ class Tables:
             row |= {"producer_line": block.lines[position], "producer": block.instructions[position].opcode.name}
         return row
 
-    def _measured(self, site: Site) -> tuple[float, float]:
+    def measured(self, site: Site) -> tuple[float, float]:
         """An instruction's cycles and stall in the trace, per wave."""
         measurements, waves = self.estimate.program.measurements, self.estimate.traced_waves
         if not measurements or not waves:

@@ -11,8 +11,11 @@ figures:
   issue: {value: 1, kind: measured, source: thread traces}
   vector: {value: 1, kind: measured, source: thread traces}
   vector_latency: {value: 5, kind: guessed, source: "LLVM's SISchedule.td, Mesa's ACO"}
-  slow_vector: {value: 4, kind: guessed, source: a quarter rate}
+  scalar_result_latency: {value: 4, kind: guessed, source: that of a vector result}
+  transcendental: {value: 4, kind: guessed, source: a quarter rate}
+  integer_multiply: {value: 4, kind: guessed, source: a quarter rate}
   double_vector: {value: 32, kind: guessed, source: LLVM's SISchedule.td}
+  untaken_branch: {value: 1, kind: guessed, source: one issue slot}
   taken_branch: {value: 27, kind: measured, source: "thread traces, one loop"}
   barrier: {value: 16, kind: measured, source: "thread traces, four samples"}
   barrier_skew: {value: 100, kind: guessed, source: the median barrier in CDNA thread traces}
@@ -33,10 +36,12 @@ figures:
   cold_load_latency: {value: 512, kind: guessed, source: that of a load in a loop}
   scratch_latency: {value: 221, kind: guessed, source: L2 of gfx1030 in gpu-benches}
   store_latency: {value: 512, kind: guessed, source: that of a load}
-  stream_bandwidth: {value: 16, kind: guessed, source: as gfx942}
-  reuse_bandwidth: {value: 64, kind: guessed, source: that of gfx942 for each half of a workgroup processor}
+  stream_bandwidth: {value: 32, kind: guessed, source: that of gfx950 for each half of a workgroup processor}
+  reuse_bandwidth: {value: 128, kind: guessed, source: a cache line a cycle from the shader array's cache}
   memory_interval: {value: 2, kind: guessed, source: no figure is published}
-  memory_queue: {value: 800, kind: guessed, source: as gfx942}
+  stream_queue: {value: 2000, kind: guessed, source: about that of gfx942}
+  reuse_queue: {value: 800, kind: guessed, source: about that of gfx942}
+  address_bandwidth: {value: 512, kind: measured, source: "thread traces: loads issue on consecutive cycles"}
   source_latency: {value: 16, kind: guessed, source: no figure is published}
   export_latency: {value: 32, kind: guessed, source: no figure is published}
   low_latency_scale: {value: 0.5, kind: guessed, source: about a hit in L2}

@@ -7,4 +7,5 @@ figures:
   vgprs: {value: 256, kind: vendor, source: occupancy that llc 22 reports}
   vgpr_granule: {value: 4, kind: vendor, source: occupancy that llc 22 reports}
   agprs_share_file: {value: 0, kind: vendor, source: occupancy that llc 22 reports}
+  integer_multiply: {value: 16, kind: guessed, source: LLVM's SISchedule.td}
   double_vector: {value: 8, kind: guessed, source: half rate}

@@ -5,7 +5,10 @@ base: gfx942
 calibrated_for: [gfx950]
 figures:
   lds_bytes: {value: 163840, kind: vendor, source: occupancy that llc 22 reports}
-  slow_vector: {value: 8, kind: guessed, source: twice the rate of gfx942}
+  scalar_result_latency: {value: 16, kind: measured, source: thread traces}
+  transcendental: {value: 8, kind: measured, source: thread traces}
+  integer_multiply: {value: 4, kind: measured, source: thread traces}
+  untaken_branch: {value: 8, kind: measured, source: thread traces}
   taken_branch: {value: 20, kind: measured, source: thread traces}
   barrier: {value: 8, kind: measured, source: thread traces}
   matrix_rate_4bit: {value: 2048, kind: guessed, source: LLVM's SISchedule.td}
@@ -16,3 +19,16 @@ figures:
   lds_bandwidth: {value: 256, kind: guessed, source: twice that of gfx942}
   scalar_hit_latency: {value: 40, kind: measured, source: thread traces}
   scalar_miss_latency: {value: 592, kind: measured, source: thread traces}
+  vector: {value: 4.957, kind: fitted, source: "gfx950 thread traces"}
+  barrier_skew: {value: 295.6, kind: fitted, source: "gfx950 thread traces"}
+  launch: {value: 71.72, kind: fitted, source: "gfx950 thread traces"}
+  fetch: {value: 2.126, kind: fitted, source: "gfx950 thread traces"}
+  load_latency: {value: 398.9, kind: fitted, source: "gfx950 thread traces"}
+  cold_load_latency: {value: 131.5, kind: fitted, source: "gfx950 thread traces"}
+  scratch_latency: {value: 288, kind: fitted, source: "gfx950 thread traces"}
+  store_latency: {value: 341.1, kind: fitted, source: "gfx950 thread traces"}
+  stream_bandwidth: {value: 15.43, kind: fitted, source: "gfx950 thread traces"}
+  reuse_bandwidth: {value: 40.83, kind: fitted, source: "gfx950 thread traces"}
+  memory_interval: {value: 6.031, kind: fitted, source: "gfx950 thread traces"}
+  stream_queue: {value: 2685, kind: fitted, source: "gfx950 thread traces"}
+  reuse_queue: {value: 526.9, kind: fitted, source: "gfx950 thread traces"}

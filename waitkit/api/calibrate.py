@@ -1,0 +1,157 @@
+"""`wk.calibrate`: a machine model fitted to traces from the user's own GPU."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+
+from waitkit.errors import WaitkitError, unknown
+from waitkit.files import FilePath
+from waitkit.formats.load import find_inputs, load
+from waitkit.program.model import Program
+from waitkit.studies import calibration
+from waitkit.studies.calibration import Outcome, Sample
+from waitkit.timing.assumptions import assume
+from waitkit.timing.estimate import estimate
+from waitkit.timing.machine import Figures, Machine
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+T = TypeVar("T")
+PerTrace: TypeAlias = T | Sequence[T | None] | Mapping[str, T] | None
+
+
+class Calibration:
+    """`model` is fitted to all the traces. The errors come from fits that had not seen the trace's family."""
+
+    def __init__(self, model: Machine, start: Machine, traces: pd.DataFrame) -> None:
+        self.model = model
+        self.start = start
+        self.traces = traces  # cycles per wave: measured, under the starting model, held out, and under `model`
+
+    @property
+    def held_out_error(self) -> float:
+        """The median relative error on whole kernels."""
+        return self._error("held_out_cycles")
+
+    @property
+    def starting_error(self) -> float:
+        """The same for the model that the fit started from. Keep that one unless `held_out_error` is lower."""
+        return self._error("starting_cycles")
+
+    @property
+    def figures(self) -> pd.DataFrame:
+        import pandas as pd
+
+        rows = zip(Figures._fields, self.start.figures, self.model.figures, self.model.origins, strict=True)
+        columns = ["figure", "starting_value", "value", "kind", "source"]
+        return pd.DataFrame([(name, old, new, *origin) for name, old, new, origin in rows], columns=columns)
+
+    def save(self, path: FilePath) -> None:
+        """Write the model, for `model=` and `--model`."""
+        self.model.save(path)
+
+    def _error(self, column: str) -> float:
+        return float((self.traces[column] / self.traces["measured_cycles"] - 1).abs().median())
+
+    def __repr__(self) -> str:
+        families = self.traces["family"].nunique()
+        errors = f"median error {self.held_out_error:.1%} held out, {self.starting_error:.1%} before the fit"
+        caveat = "; with one family, nothing is left to fit when it is held out" if families == 1 else ""
+        return f"<Calibration {self.model.name}: {len(self.traces)} traces in {families} families; {errors}{caveat}>"
+
+
+def calibrate(
+    traces: Program | FilePath | Iterable[Program | FilePath],
+    mcpu: str | None = None,
+    *,
+    waves_per_simd: PerTrace[float] = None,
+    workgroup_size: PerTrace[int] = None,
+    families: PerTrace[str] = None,
+    model: Machine | FilePath | None = None,
+    name: str | None = None,
+) -> Calibration:
+    """Fit a machine model's latencies and bandwidths to thread traces of one processor: files, folders or Programs.
+
+    `waves_per_simd`, `workgroup_size` and `families` take one value, a list with one for each trace, or a dictionary by
+    path. Traces of one family are held out together; by default those are traces of functions with the same name.
+    The fit starts from `model`, or from the processor's built-in one.
+    """
+    from tqdm.auto import tqdm
+
+    programs = _traces(traces, mcpu)
+    settings = zip(
+        programs,
+        _per_trace("waves_per_simd", waves_per_simd, programs),
+        _per_trace("workgroup_size", workgroup_size, programs),
+        _per_trace("families", families, programs),
+        strict=True,
+    )
+    samples = [
+        Sample(program.path, family or each.function.name, each, calibration.hottest_loop(each))
+        for program, waves, size, family in settings
+        for each in estimate(program, assume(model=model, waves_per_simd=waves, workgroup_size=size))
+    ]
+    before = [calibration.outcome(sample, {}) for sample in samples]
+    with tqdm(total=len(calibration.folds(samples)) + 1, unit="fit", delay=1, leave=False) as progress:
+        held_out = calibration.held_out(samples, progress.update)
+        factors = calibration.fit(samples)
+    start, processor = samples[0].estimate.machine, programs[0].mcpu
+    fitted = calibration.scaled(start, factors, f"{len(samples)} thread traces")
+    fitted = fitted._replace(name=name or f"{processor}-fitted", calibrated_for=(processor,))
+    after = [calibration.outcome(sample, factors) for sample in samples]
+    return Calibration(fitted, start, _frame(samples, before, held_out, after))
+
+
+def _traces(given: Program | FilePath | Iterable[Program | FilePath], mcpu: str | None) -> list[Program]:
+    programs = []
+    for source in [given] if isinstance(given, Program | str | os.PathLike) else given:
+        if isinstance(source, Program):
+            programs.append(source)
+        else:
+            paths = find_inputs(source) if os.path.isdir(os.path.expanduser(source)) else [os.fspath(source)]
+            programs += [load(path, mcpu) for path in paths]
+    if not programs:
+        raise WaitkitError("there are no traces to fit")
+    for program in programs:
+        if program.measurements is None:
+            raise WaitkitError("this is not a thread trace, so it has no times to fit", program.path)
+        if program.mcpu != programs[0].mcpu:
+            raise WaitkitError(f"one fit is for one processor, not {programs[0].mcpu} and {program.mcpu}", program.path)
+    return programs
+
+
+def _per_trace(what: str, given: object, programs: list[Program]) -> list[Any]:
+    paths = [program.path for program in programs]
+    if isinstance(given, Mapping):
+        by_path = {os.fspath(path): value for path, value in given.items()}
+        for path in by_path.keys() - set(paths):
+            raise unknown("trace", path, paths)
+        return [by_path.get(path) for path in paths]
+    values = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given] * len(paths)
+    if len(values) != len(paths):
+        raise WaitkitError(f"{what} has {len(values)} values for {len(paths)} traces")
+    return values
+
+
+def _frame(samples: list[Sample], before: list[Outcome], held_out: list[Outcome], after: list[Outcome]) -> pd.DataFrame:
+    import pandas as pd
+
+    return pd.DataFrame(
+        {
+            "file": sample.name,
+            "function": sample.estimate.function.name,
+            "family": sample.family,
+            "waves_per_simd": sample.estimate.occupancy.waves_per_simd,
+            "measured_cycles": unseen.measured,
+            "starting_cycles": old.modelled,
+            "held_out_cycles": unseen.modelled,
+            "fitted_cycles": new.modelled,
+            "held_out_error": unseen.modelled / unseen.measured - 1,
+            "held_out_loop_error": unseen.loop_measured and (unseen.loop_modelled or 0) / unseen.loop_measured - 1,
+            "held_out_top_wait_rank": unseen.top_wait_rank,
+        }
+        for sample, old, unseen, new in zip(samples, before, held_out, after, strict=True)
+    )

@@ -1,0 +1,157 @@
+"""Fitting a machine model to thread traces, and its error on traces that the fit has not seen."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from math import exp, log
+from typing import NamedTuple
+
+from waitkit.errors import WaitkitError
+from waitkit.timing.estimate import Estimate
+from waitkit.timing.machine import Machine
+from waitkit.timing.tables import Tables
+
+# Effective values under load, which no microbenchmark gives. The other figures stay as published.
+FITTED = (
+    "vector",
+    "barrier_skew",
+    "launch",
+    "fetch",
+    "load_latency",
+    "cold_load_latency",
+    "scratch_latency",
+    "store_latency",
+    "stream_bandwidth",
+    "reuse_bandwidth",
+    "memory_interval",
+    "stream_queue",
+    "reuse_queue",
+)
+MAX_FOLDS = 10
+
+# Moving a figure by a factor of e costs as much as this relative error in one trace. So a few traces move only the
+# figures that they bear on.
+_RELUCTANCE = 0.05
+_LARGEST_FACTOR = 8
+_OUTLIER = 0.1  # errors beyond this count linearly: a trace may hold cache effects that no figure explains
+_STALLS_FITTED = 5
+_MAX_STEPS = 12
+
+Factors = Mapping[str, float]
+
+
+class Sample(NamedTuple):
+    """One traced function, under the model that the fit starts from."""
+
+    name: str
+    family: str  # versions of one kernel, which are held out together
+    estimate: Estimate
+    hot_lines: frozenset[int]  # of its hottest loop; empty if it has none
+
+
+class Outcome(NamedTuple):
+    """Cycles per wave. Those of the hot loop are over all its iterations."""
+
+    measured: float
+    modelled: float
+    loop_measured: float | None
+    loop_modelled: float | None
+    top_wait_rank: int | None  # where the model ranks the wait that stalls most in the trace; 1 is first
+    stall_errors: list[float]  # of the waits that stall most, of all barriers together, and of all waits
+
+
+def hottest_loop(estimate: Estimate) -> frozenset[int]:
+    """The lines of the loop that executes the most instructions of its own, if it repeats."""
+    blocks, trips = estimate.function.blocks, estimate.routing.trips
+    executed = {
+        loop: sum(len(blocks[index].lines) * estimate.executions.get(index, 0) for index in loop.own_blocks)
+        for loop in trips
+        if trips[loop][0] > 1
+    }
+    hottest = max(executed, key=executed.__getitem__, default=None)
+    return frozenset(line for index in hottest.blocks() for line in blocks[index].lines) if hottest else frozenset()
+
+
+def scaled(model: Machine, factors: Factors, source: str) -> Machine:
+    """The model with figures multiplied, to four digits. One that the fit left alone keeps its origin."""
+    values = {name: float(f"{getattr(model.figures, name) * factor:.4g}") for name, factor in factors.items()}
+    return model.with_figures({n: v for n, v in values.items() if v != getattr(model.figures, n)}, "fitted", source)
+
+
+def outcome(sample: Sample, factors: Factors) -> Outcome:
+    start = sample.estimate
+    model = start.machine.with_figures({name: getattr(start.machine.figures, name) * f for name, f in factors.items()})
+    tables = Tables(start.under(start.assumptions._replace(model=model)))
+    blocks, found = start.function.blocks, tables.breakdown
+    measured = loop_measured = loop_modelled = at_barriers = 0.0
+    waits = []
+    for site, cycles in found.cycles.items():
+        spent, stalled = tables.measured(site)
+        measured += spent
+        if blocks[site[0]].lines[site[1]] in sample.hot_lines:
+            loop_measured, loop_modelled = loop_measured + spent, loop_modelled + cycles
+        if (cause := found.causes.get(site)) == "wait":
+            waits.append((stalled, found.stalled[site]))
+        elif cause == "barrier":
+            at_barriers += found.stalled[site] - stalled
+    if not measured:
+        raise WaitkitError(f"the times of {sample.name} are all zero, so there is nothing to fit", start.program.path)
+    waits.sort(key=lambda pair: -pair[1])
+    rank = waits.index(max(waits)) + 1 if waits else None
+    waits.sort(reverse=True)
+    errors = [modelled - stalled for stalled, modelled in waits[:_STALLS_FITTED]] + [at_barriers]
+    errors.append(sum(modelled - stalled for stalled, modelled in waits))
+    return Outcome(measured, tables.estimate.cycles, loop_measured or None, loop_modelled or None, rank, errors)
+
+
+def _residuals(result: Outcome) -> list[float]:
+    ratios = [result.modelled / result.measured]
+    if result.loop_measured and result.loop_modelled:
+        ratios.append(result.loop_modelled / result.loop_measured)
+    return [log(ratio) for ratio in ratios] + [error / result.measured for error in result.stall_errors]
+
+
+def fit(samples: Sequence[Sample], names: Sequence[str] = FITTED) -> dict[str, float]:
+    """A factor for each figure named, on the model that the samples have."""
+    from scipy.optimize import least_squares
+
+    if not samples:
+        return {}
+    # A family of many near copies must not outvote a kernel that was traced once.
+    weights = [sum(other.family == sample.family for other in samples) ** -0.25 for sample in samples]
+
+    def factors(logs: Iterable[float]) -> dict[str, float]:
+        # The optimiser sizes its first step and its differences by the starting point, which thus must not be zero.
+        return {name: exp(value - 1) for name, value in zip(names, logs, strict=True)}
+
+    def residuals(logs: Sequence[float]) -> list[float]:
+        tried = factors(logs)
+        errors = [w * error for s, w in zip(samples, weights, strict=True) for error in _residuals(outcome(s, tried))]
+        return errors + [_RELUCTANCE * (value - 1) for value in logs]
+
+    reach = log(_LARGEST_FACTOR)
+    solution = least_squares(  # type: ignore[operator]  # the stubs have a module of the same name
+        residuals,
+        [1.0] * len(names),
+        bounds=(1 - reach, 1 + reach),
+        loss="soft_l1",
+        f_scale=_OUTLIER,
+        diff_step=0.03,
+        ftol=3e-3,
+        max_nfev=_MAX_STEPS,
+    )
+    return factors(map(float, solution.x))
+
+
+def folds(samples: Sequence[Sample]) -> list[set[str]]:
+    """The families that are held out together: one at a time, unless there are more than MAX_FOLDS."""
+    families = list(dict.fromkeys(sample.family for sample in samples))
+    return [set(families[first::MAX_FOLDS]) for first in range(min(len(families), MAX_FOLDS))]
+
+
+def held_out(samples: Sequence[Sample], on_fit: Callable[[], object] = lambda: None) -> list[Outcome]:
+    """Each sample as predicted by a fit that has seen nothing of its family."""
+    outcomes: dict[int, Outcome] = {}
+    for families in folds(samples):
+        factors = fit([sample for sample in samples if sample.family not in families])
+        outcomes |= {n: outcome(sample, factors) for n, sample in enumerate(samples) if sample.family in families}
+        on_fit()
+    return [outcomes[number] for number in range(len(samples))]
