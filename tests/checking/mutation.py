@@ -3,12 +3,13 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from waitkit.checking.effects import Effect
+from waitkit.checking.effects import Effect, operands
 from waitkit.checking.proof import Proof
-from waitkit.checking.steps import Effects, Steps
+from waitkit.checking.steps import Effects, Steps, is_filler
 from waitkit.checking.survey import Survey
 from waitkit.checking.verify import verify
 from waitkit.insertion.rows import WaitRow, wait_rows
+from waitkit.isa.registers import widened
 from waitkit.program.instruction import Instruction
 
 ERROR, WARNING, UNEXPLAINED = "caught as an error", "caught as a warning", "unexplained"
@@ -65,9 +66,11 @@ class _Subject:
         extra = defaultdict(int)
         for queue, bits in after.items():
             extra[queue.role.removeprefix("alu-")] |= bits & ~before[queue]
-        return self._cause(row, counter, extra["result"], extra["source"])
+        rest = self.function.blocks[block].instructions[position:]
+        following = next((instruction for instruction in rest if not is_filler(instruction)), None)
+        return self._cause(row, counter, following, extra["result"], extra["source"])
 
-    def _cause(self, row, counter, results, sources):
+    def _cause(self, row, counter, following, results, sources):
         """`results` and `sources` stay held without the wait, and did not with it."""
         producer, consumer = self.by_line.get(row.producer_line), self.by_line.get(row.consumer_line)
         if producer and "lds-dma" in producer.opcode.traits and self.steps.regions.pipelined:
@@ -78,8 +81,13 @@ class _Subject:
             return "orders memory, or is early: no register needs it, and the code states no fence"
         if not results & consumer.reads | (results | sources) & consumer.writes:
             return "stronger than its consumer needs: the operations that finish in order say more"
-        if producer and producer.opcode.family == consumer.opcode.family == "ds" and results & consumer.writes:
-            return "an LDS result overwrites an LDS result, in order"
+        if consumer is not following:
+            return "early: a later wait or drain covers its consumer"
+        if results & widened(consumer.writes) and consumer.opcode.family not in ("valu", "salu"):
+            return "a load overwrites a result that arrives first, in order"
+        reads, writes = operands(consumer)
+        if not results & reads | (results | sources) & writes:
+            return "only a liveness note or an undefined operand names the register"
         stalls = self.steps.semantics(False).hardware.stalling
         if counter in stalls and row.count >= self.function.target.limits[counter] - 1:
             return "the counter is full, so the hardware stalls anyway"

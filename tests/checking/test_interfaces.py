@@ -108,6 +108,14 @@ def test_text_reads_like_a_compilers(write, command):
     assert command(write("good.s", GOOD))[:2] == (0, "")
 
 
+def test_a_finding_in_a_macro_names_the_users_line_and_shows_the_instruction(write, tool):
+    tool("llvm-mc-22")
+    macro = ".macro copy to, from\n  v_mov_b32 \\to, \\from\n.endm\n"
+    first, excerpt, *_ = wk.check(write("k.s", macro + BAD.replace("v_mov_b32", "copy"))).text.splitlines()
+    assert first.startswith("k.s:7: error: ")
+    assert excerpt.split()[:3] == ["v_mov_b32_e32", "v0,", "v1"]
+
+
 def test_a_warning_alone_is_exit_0(write, command):
     status, out, _ = command(write("k.s", TARGET + "ds_write_b32 v0, v1\ns_barrier\ns_endpgm\n"))
     assert (status, out.split(": ")[1]) == (0, "warning")

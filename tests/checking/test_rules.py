@@ -259,6 +259,7 @@ def test_an_lds_dma_needs_a_wait_state_after_m0():
 def test_an_lds_write_at_a_barrier_is_a_warning():
     expect("gfx900 gfx942 gfx1030", "ds_write_b32 v0, v1\ns_barrier ; ? barrier lgkmcnt 0\ns_barrier")
     expect("gfx1200 gfx1250", "ds_add_u32 v0, v1\nds_load_b32 v2, v0\ns_barrier_signal -1 ; ? barrier dscnt 1")
+    expect("gfx942", "global_load_lds_dword v[4:5], off\ns_barrier ; ? barrier vmcnt 0")
     expect("gfx942", "ds_read_b32 v1, v0\nglobal_store_dword v[2:3], v4, off\ns_barrier")
     expect("gfx900", "ds_write_b32 v0, v1\ns_barrier", "+auto-waitcnt-before-barrier")
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 from waitkit.checking.findings import Finding
@@ -13,17 +12,20 @@ from waitkit.checking.report import Report, report
 from waitkit.checking.unchecked import Unchecked
 from waitkit.errors import WaitkitError
 from waitkit.files import FilePath
-from waitkit.formats.load import Options, find_inputs, load
+from waitkit.formats.load import Options
 from waitkit.frames import frame
 from waitkit.program.model import Program
+from waitkit.studies.executors import FailureRow, failure_rows, map_inputs
+from waitkit.studies.inputs import Source, is_folder, is_list, sources
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from waitkit.api.run import Run
     from waitkit.insertion.policy import Policy
+    from waitkit.studies.executors import Workers
 
-    Source = Run | Program | FilePath
+    Subject = Run | Program | FilePath
 
 
 class FunctionRow(NamedTuple):
@@ -32,12 +34,6 @@ class FunctionRow(NamedTuple):
     errors: int
     warnings: int
     assumptions: str
-
-
-class FailureRow(NamedTuple):
-    file: str | None
-    line: int | None
-    message: str
 
 
 class _Origin(NamedTuple):
@@ -90,7 +86,7 @@ class Check:
     @cached_property
     def failures(self) -> pd.DataFrame:
         """The inputs that could not be read."""
-        return frame(FailureRow, ((error.path, error.line, error.cause) for error in self.unreadable))
+        return frame(FailureRow, failure_rows(self.unreadable))
 
     @property
     def text(self) -> str:
@@ -145,51 +141,46 @@ def _function_rows(one: Report) -> Iterator[FunctionRow]:
 
 
 def check(
-    source: Source | Iterable[Source],
+    source: Subject | Iterable[Subject],
     mcpu: str | None = None,
     mattr: str | None = None,
     *,
     policy: Policy | FilePath | None = None,
+    executor: Workers = None,
     **options: Unpack[Options],
 ) -> Check:
     """Prove that the waits of a Run, a Program, a file, a folder or a list of these are enough.
 
-    With `policy` the pass runs first. The other arguments are those of `load`. Among many inputs, one that cannot be
-    read goes to `.failures` and makes the result not `.safe`.
+    With `policy` the pass runs first. `executor` is as for `compare`, and the other arguments are those of `load`.
+    Among many inputs, one that cannot be read goes to `.failures` and makes the result not `.safe`.
     """
-    prepare = partial(_prepared, mcpu=mcpu, mattr=mattr, policy=policy, options=options)
-    is_list = isinstance(source, Iterable) and not isinstance(source, str | bytes)
-    if not is_list and not _is_folder(source):
-        program, policy_name = prepare(source)
-        return Check([report(program, policy_name)], program=program)
+    if policy is not None:
+        from waitkit.insertion.policy import policy as to_policy
 
-    from tqdm.auto import tqdm
-
-    sources: Any = source if is_list else [source]
-    inputs = [one for given in sources for one in (find_inputs(given) if _is_folder(given) else [given])]
-    reports, unreadable = [], []
-    for one in tqdm(inputs, delay=1, unit="file", leave=False):
-        try:
-            reports.append(report(*prepare(one)))
-        except WaitkitError as error:
-            unreadable.append(error)
-    return Check(reports, unreadable)
-
-
-def _is_folder(source: object) -> bool:
-    return isinstance(source, str | os.PathLike) and os.path.isdir(os.path.expanduser(source))
+        policy = to_policy(policy)
+    options = Options(final=policy is None) | options
+    subjects: Any = source if is_list(source) else [source]
+    if not hasattr(subjects, "columns"):
+        # A Run is told by its attributes, because importing its class would bring in the whole pass.
+        subjects = [one.source if policy and hasattr(one, "rewrite") else one for one in subjects]
+    runs = [one for one in subjects if hasattr(one, "rewrite")]
+    inputs = sources([one for one in subjects if not hasattr(one, "rewrite")] if runs else subjects, mcpu)
+    made = [(Source(run.program.path, program=run.program).load(**options), run.policy.name) for run in runs]
+    if not is_list(source) and not is_folder(source):
+        program, name = made[0] if made else _prepared(inputs[0], mattr, policy, options)
+        return Check([report(program, name)], program=program)
+    if not inputs and not runs:
+        raise WaitkitError("there is nothing to check")
+    outcomes = map_inputs(lambda one: report(*_prepared(one, mattr, policy, options)), inputs, executor)
+    return Check([*(report(*one) for one in made), *outcomes.results], outcomes.failures)
 
 
-def _prepared(
-    source: Any, mcpu: str | None, mattr: str | None, policy: Policy | FilePath | None, options: Options
-) -> tuple[Program, str | None]:
+def _prepared(source: Source, mattr: str | None, policy: Policy | None, options: Options) -> tuple[Program, str | None]:
     """The code to check, and the name of the policy that made it."""
-    if not isinstance(source, Program) and not hasattr(source, "program"):
-        source = load(source, mcpu, mattr, **(Options(final=policy is None) | options))
-    if isinstance(source, Program) and policy is None:
-        return source, None
+    program = source.load(mattr, **options)
+    if policy is None:
+        return program, None
 
     from waitkit.api.run import insert
 
-    run = source if policy is None else insert(source if isinstance(source, Program) else source.source, policy)
-    return run.program, run.policy.name
+    return insert(program, policy).program, policy.name

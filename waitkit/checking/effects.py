@@ -383,7 +383,8 @@ class Semantics:
         elif self.target.has("store-data-lock") and _stores_registers(instruction):
             held["store-read"] = next((o.units for o in instruction.operands if o.units & VECTOR), 0) & vectors
         if self.replays and family == "smem":
-            held["scalar-replay"] = reads | SHARED
+            # A prefetch from a wrong address does no harm.
+            held["scalar-replay"] = 0 if "PREFETCH" in instruction.opcode.name else reads | SHARED
         elif self.replays and family in VECTOR_MEMORY and "vm" in traits and "cache" not in traits:
             held["vector-replay"] = reads | EXEC | (ATOMIC if is_atomic(instruction) else SHARED)
         if self.expert and "cache" not in traits and (family == "ds" or family in VECTOR_MEMORY):

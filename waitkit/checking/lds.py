@@ -7,10 +7,10 @@ from __future__ import annotations
 
 from waitkit.checking.addresses import lds_ranges
 from waitkit.checking.effects import Semantics, is_async, is_gds
-from waitkit.checking.state import FIRST_REGION
+from waitkit.checking.state import FIRST_REGION, LDS_WRITE
 from waitkit.checking.survey import Site, Survey
 from waitkit.isa.counters import ASYNC, LOAD, TENSOR, Counter
-from waitkit.program.flow import Loop, reverse_postorder
+from waitkit.program.flow import reverse_postorder
 from waitkit.program.instruction import FLAT, LOCAL, Access, Instruction
 from waitkit.program.model import Function
 
@@ -29,7 +29,8 @@ class LdsRegions:
         dmas = {site: survey.at(site) for site in survey.dmas if "writes-lds" in survey.at(site).opcode.traits}
         dmas = {site: dma for site, dma in dmas.items() if not survey.is_marked(dma)}
         self._ranges = lds_ranges(function) if dmas and survey.is_assembly else {}
-        pipelined = _pipelined(function, dmas) if dmas else set()
+        first = _first_on_a_path(function, dmas) if dmas else set()
+        pipelined = _in_pipeline(function, dmas) - first if dmas else set()
         for site, dma in dmas.items():
             region = self._ranges.get(site) or next((a for a in dma.accesses if a.stores and a.space == LOCAL), None)
             # In MIR, keeping reads off a DMA that is not async is the job of the pass and not of the author.
@@ -39,6 +40,9 @@ class LdsRegions:
             if region not in self._tokens and len(self._tokens) >= _MAX_REGIONS:
                 region = None
             self._written[site] = self._tokens.setdefault(region, FIRST_REGION << len(self._tokens))
+            # In a pipeline, or as a later DMA to known bytes, it may be meant to fly past a barrier.
+            if not pipelined and (site in first or region is None):
+                self._written[site] |= LDS_WRITE
 
     def written(self, site: Site) -> int:
         return self._written.get(site, 0)
@@ -67,24 +71,22 @@ def _counter(dma: Instruction) -> Counter:
     return ASYNC if "async" in dma.opcode.traits else TENSOR if "tensor" in dma.opcode.traits else LOAD
 
 
-def _pipelined(function: Function, dmas: dict[Site, Instruction]) -> set[Site]:
-    """The DMA of a software pipeline, which fills one buffer while the code reads another that has landed.
+def _first_on_a_path(function: Function, dmas: dict[Site, Instruction]) -> set[Site]:
+    """While one of these is in flight no DMA has landed, so there is no other buffer for the code to read."""
+    first = {block: (block, position) for block, position in reversed(dmas)}
+    onward = [() if block in first else targets for block, targets in enumerate(function.flow.successors)]
+    return {first[block] for block in reverse_postorder(onward) if block in first}
 
-    A loop that both starts and waits for DMA shows one. The first DMA on a path is never part of it: while that is
-    in flight nothing has landed.
-    """
-    flow = function.flow
-    started: set[tuple[Loop, Counter]] = set()
-    for (block, _), dma in dmas.items():
-        if block in flow.loop_of:
-            started.add((flow.loop_of[block], _counter(dma)))
+
+def _in_pipeline(function: Function, dmas: dict[Site, Instruction]) -> set[Site]:
+    """A loop that both starts DMA and waits for it shows a pipeline, which fills one buffer while it reads another."""
+    loop_of = function.flow.loop_of
+    started = {(loop_of[block], _counter(dma)) for (block, _), dma in dmas.items() if block in loop_of}
     waited = {
         (loop, counter)
-        for block, loop in flow.loop_of.items()
+        for block, loop in loop_of.items()
         for instruction in function.blocks[block].instructions
         for counter in instruction.wait or ()
     }
     counters = {counter for _, counter in started & waited}
-    first = {block: (block, position) for block, position in reversed(dmas)}
-    before_any = reverse_postorder([() if index in first else targets for index, targets in enumerate(flow.successors)])
-    return {site for site, dma in dmas.items() if _counter(dma) in counters} - {first.get(b) for b in before_any}
+    return {site for site, dma in dmas.items() if _counter(dma) in counters}

@@ -172,4 +172,4 @@ class Proof:
                 flight.wait(state, {counter: violation.place - 1})
             else:
                 # A warning may be mistaken, and a wait imagined for it could hide an error.
-                flight.forget(state, violation.queue, violation.demand.bits)
+                flight.forget(state, violation.queue, violation.demand.bits & ~FENCED)

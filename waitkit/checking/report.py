@@ -20,7 +20,7 @@ class Report(NamedTuple):
     mcpu: dict[str, str]  # of each function
     policy: str | None  # the one that made the code, if the pass ran
     verdict: Verdict
-    excerpts: dict[int, str]  # the text of the lines that the findings name
+    excerpts: list[tuple[str, str]]  # for each finding, the text of its consumer and of its producer
     input_lines: Sequence[int] | None  # kept only where the pass ran and there is a line to translate
     before_pass: bool  # MIR that seems not to have been through the pass
 
@@ -32,15 +32,15 @@ class Report(NamedTuple):
 
     def diagnostics(self) -> Iterator[str]:
         """`file:line: error: ...` for each finding, with lines counted in the user's file."""
-        for finding in self.verdict.findings:
+        for finding, (consumer, producer) in zip(self.verdict.findings, self.excerpts, strict=True):
             place = f"{self.path}:{self.input_line(finding.line)}"
             message = _LINE_NUMBER.sub(lambda match: str(self.input_line(int(match[0]))), finding.message)
             yield f"{place}: {finding.severity}: {message}; it needs `{finding.fix}` [{finding.rule}]"
-            yield f"    {self.excerpts[finding.line]}"
+            yield f"    {consumer}"
             if finding.producer_line:
                 place = f"{self.path}:{self.input_line(finding.producer_line)}"
                 yield f"{place}: note: issued here, in {finding.function}{self._by_way_of(finding)}"
-                yield f"    {self.excerpts[finding.producer_line]}"
+                yield f"    {producer}"
 
     def _by_way_of(self, finding: Finding) -> str:
         lines = [str(self.input_line(line)) for line in finding.path]
@@ -51,17 +51,31 @@ class Report(NamedTuple):
 
 def report(program: Program, policy: str | None = None) -> Report:
     verdict = verify(program)
-    named = {line for finding in verdict.findings for line in (finding.line, finding.producer_line) if line}
-    excerpts = {line: _excerpt(program, line) for line in named}
-    has_lines = named or any(item.line for item in verdict.unchecked)
+    excerpts = _excerpts(program, verdict.findings) if verdict.findings else []
+    has_lines = verdict.findings or any(item.line for item in verdict.unchecked)
     input_lines = program.input_lines if policy and has_lines else None
     before_pass = program.format == "mir" and not policy and _is_before_pass(program, verdict)
     mcpu = {function.name: function.target.mcpu for function in program.functions}
     return Report(program.path, mcpu, policy, verdict, excerpts, input_lines, before_pass)
 
 
-def _excerpt(program: Program, line: int) -> str:
-    text = " ".join("".join(program.lines[line - 1 : line]).split())
+def _excerpts(program: Program, findings: list[Finding]) -> list[tuple[str, str]]:
+    """The user's line may be a macro, an include or a raw word. The listing has the instruction and its origin."""
+    listing = program.listing
+    expanded: dict[object, tuple[str, str]] = {}
+    if listing and listing.input_lines:
+        for f in verify(listing).findings:
+            texts = _excerpt(listing, f.line), _excerpt(listing, f.producer_line)
+            expanded.setdefault((listing.input_lines[f.line], f.rule, f.counter, f.register), texts)
+    return [
+        expanded.get((f.line, f.rule, f.counter, f.register))
+        or (_excerpt(program, f.line), _excerpt(program, f.producer_line))
+        for f in findings
+    ]
+
+
+def _excerpt(program: Program, line: int | None) -> str:
+    text = " ".join(program.lines[line - 1].split()) if line else ""
     text = "".join(character if character.isprintable() else "?" for character in text[: _EXCERPT_WIDTH + 1])
     return text if len(text) <= _EXCERPT_WIDTH else text[: _EXCERPT_WIDTH - 3] + "..."
 

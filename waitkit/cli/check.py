@@ -7,31 +7,36 @@ from waitkit.api.check import Check, check
 from waitkit.cli.inputs import add_input_options, load_options
 from waitkit.cli.output import add_output_options, emit, emit_table, note
 from waitkit.cli.policy_options import add_policy_options, chosen_policy
+from waitkit.cli.workers import add_worker_options, chosen_workers, note_failures
+
+_TRANSLATED = (".ll", ".bc", ".cl", ".co", ".hsaco", ".o")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("inputs", nargs="+", metavar="INPUT", help="a file or a folder; - is standard input")
     add_input_options(parser)
     add_policy_options(parser)
+    add_worker_options(parser)
     add_output_options(parser, Check.TABLES)
 
 
 def run(args: argparse.Namespace) -> int:
     source = args.inputs if len(args.inputs) > 1 else args.inputs[0]
-    result = check(source, policy=chosen_policy(args), **load_options(args))
+    result = check(source, policy=chosen_policy(args), executor=chosen_workers(args), **load_options(args))
     if args.table or args.format not in (None, "text"):
         emit_table(getattr(result, args.table or "findings"), args)
     else:
         emit(result.text, args)
 
-    for error in result.unreadable:
-        note(f"waitkit: error: {error}")
+    status = note_failures(result.unreadable)
     if raw := [one.path for one in result.reports if one.before_pass]:
         others = f" (and {len(raw) - 1} more)" if len(raw) > 1 else ""
         note(f"note: {raw[0]}{others} looks like MIR from before the pass; add --policy safe to run the pass first")
+    if any(one.verdict.findings and one.path.endswith(_TRANSLATED) for one in result.reports):
+        note("note: for IR, OpenCL and code objects, lines count in the compiler's or the disassembler's output")
     _note_unchecked(result)
     note(result.summary)
-    return 2 if result.unreadable else 1 if any(one.verdict.errors for one in result.reports) else 0
+    return status or int(any(one.verdict.errors for one in result.reports))
 
 
 def _note_unchecked(result: Check) -> None:
