@@ -21,6 +21,7 @@ class Memory:
     def __init__(self, function: Function, setup: Setup) -> None:
         self._function = function
         self._setup = setup
+        self.has_scalar_loads = False  # whether any store may have to wait for one
         self._scalar_loads: dict[str | None, tuple[int, int]] = {}  # the first load of each address: block and line
         self._overwrites: dict[int, int] = {}  # from a store's line to that of the scalar load that it may overtake
         self._buffers: dict[tuple[object, ...], tuple[Places, Access | None]] = {}
@@ -44,6 +45,7 @@ class Memory:
     def note_scalar_load(self, load: Instruction, block: int, line: int) -> None:
         for access in load.accesses:
             if not access.invariant:
+                self.has_scalar_loads = True
                 self._scalar_loads.setdefault(_address(access), (block, line))
 
     def lds_written(self, writer: Instruction, state: State) -> Places:
@@ -81,7 +83,7 @@ class Memory:
                         places |= slot
             elif options.lds_dma_alias == "slots" and access.is_ir_value and _has_metadata(access):
                 for number, writer in enumerate(state.writers):
-                    if aliasing.may_alias(instruction, writer, options.alias_analysis):
+                    if aliasing.may_alias(instruction, writer, options.alias_analysis, self._function.name):
                         places |= kinds.lds_slot(number)
             else:
                 places |= kinds.ALL_LDS

@@ -13,17 +13,18 @@ _VECTOR_LOADS = (LOAD, SAMPLE, BVH)
 
 
 def flushed_counters(function: Function, index: int, state: State) -> dict[Counter, str]:
-    """The counters to drain at the end of a block, each with its rule."""
-    successors, setup = function.blocks[index].successors, state.setup
-    if len(successors) != 1 or not setup.options.preheader_flush or setup.is_final:
+    """The counters to drain at the end of a loop's preheader, each with its rule."""
+    setup = state.setup
+    if not setup.options.preheader_flush or setup.is_final:
         return {}
     loaded = 0
     for counter in _VECTOR_LOADS:
         loaded |= state.live.get(counter, 0) & VECTOR
     from_lds = state.live.get(DS, 0) & VECTOR & ~loaded if setup.split else 0
-    flow = function.flow
-    if not (loaded or from_lds) or not (loop := flow.loop_of.get(successors[0])) or flow.preheader(loop) != index:
+    if not (loaded or from_lds):
         return {}
+    flow = function.flow
+    loop = flow.loop_of[function.blocks[index].successors[0]]
     blocks = [function.blocks[block] for block in sorted(loop.blocks(), key=flow.rank.__getitem__)]
     flushed: dict[Counter, str] = {}
     if loaded and _vector_flush_pays(blocks, loaded, state):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import cached_property
 from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
 from waitkit.errors import WaitkitError
 from waitkit.formats.mir.syntax import MirSyntax
@@ -11,12 +12,16 @@ from waitkit.insertion.draft import Draft, Tag
 from waitkit.insertion.output import Layout, output_function
 from waitkit.insertion.policy import Policy
 from waitkit.insertion.setup import Setup, attributes_of
-from waitkit.insertion.steps import Steps
+from waitkit.insertion.steps import Everyday, Steps
 from waitkit.insertion.sweep import insert_waits
 from waitkit.program.model import Function, Program
 
 if TYPE_CHECKING:
     from waitkit.insertion.recorder import Recorder
+
+
+# Trying one policy after another on a program classifies its everyday instructions only once.
+_EVERYDAY: WeakKeyDictionary[Program, dict[tuple[object, ...], Everyday]] = WeakKeyDictionary()
 
 
 class Rewrite:
@@ -41,7 +46,9 @@ class Rewrite:
         attributes = attributes_of(function, is_final)
         key = (function.target, *attributes)
         if key not in self._steps:
-            self._steps[key] = Steps(Setup(self.policy.options, function.target, self._syntax, is_final, attributes))
+            setup = Setup(self.policy.options, function.target, self._syntax, is_final, attributes)
+            everyday = _EVERYDAY.setdefault(self.source, {}).setdefault((function.target, *setup.everyday), Everyday())
+            self._steps[key] = Steps(setup, everyday)
         return self._steps[key]
 
     def _new_recorders(self) -> list[Recorder]:

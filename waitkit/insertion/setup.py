@@ -78,12 +78,20 @@ class Setup:
         self.limits = [target.limits.get(counter, 0) for counter in COUNTERS]
         self.kinds_on = kinds.by_counter(target)
         self._counter_of = {1 << bit: c for c in COUNTERS for bit in range(32) if self.kinds_on[c] >> bit & 1}
-        self._built: dict[tuple[str, int], Instruction] = {}
+        self._built: dict[tuple[object, ...], Instruction] = {}
 
         drained = (LOAD, DS, EXP, *(SAMPLE, BVH, KM) * self.split, *(VA_VDST, VM_VSRC) * self.expert)
         self.all_zero: Counts = dict.fromkeys(drained, 0)
         self.all_zero_with_stores = self.all_zero | ({STORE: 0} if target.has("vscnt") else {})
         self.run_members = self._run_members()
+
+    @property
+    def everyday(self) -> tuple[object, ...]:
+        """All that bears on the steps of ALU instructions and of plain loads and stores, on one target."""
+        options = self.options
+        in_expert_mode = (options.guard_valu_sources, options.f64_add_is_dp, options.scaled_wmma_twice)
+        narrows = self.halves_interfere and options.narrow_d16
+        return self.no_flat_scratch, options.force_zero, narrows, self.expert and in_expert_mode
 
     def counter_of(self, kind: kinds.Kinds) -> int:
         return self._counter_of[kind]
@@ -119,7 +127,7 @@ class Setup:
 
     def wait(self, opcode: str, counts: Counts, over: int | None = None) -> Instruction:
         """A wait instruction for those of `counts` that its opcode can hold."""
-        key = opcode, waits.encode(opcode, counts, self.target, over)
+        key = opcode, over, *counts.items()
         if key not in self._built:
-            self._built[key] = self.build(*key)
+            self._built[key] = self.build(opcode, waits.encode(opcode, counts, self.target, over))
         return self._built[key]

@@ -8,13 +8,15 @@ reports a change only for a new kind, a new type or a younger stamp, of which th
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
+from operator import itemgetter
 from typing import NamedTuple
 
 from waitkit.insertion import kinds
 from waitkit.insertion.kinds import Kinds, Places
 from waitkit.insertion.setup import Setup
 from waitkit.isa import registers
-from waitkit.isa.counters import COUNTERS, DS, EXP, KM, LOAD, STORE, VM_VSRC, Counter, X
+from waitkit.isa.counters import COUNTERS, DS, EXP, KM, LOAD, STORE, VA_VDST, VM_VSRC, Counter, X
 from waitkit.isa.registers import Units
 from waitkit.program.instruction import Instruction
 
@@ -29,6 +31,8 @@ class Pending(NamedTuple):
     kind: Kinds
 
 
+_pending = partial(tuple.__new__, Pending)  # twice as fast as calling the class
+
 Mark = dict[Counter, Pending]  # the youngest async operation on each counter
 
 
@@ -41,8 +45,8 @@ class State:
         "queues",
         "scc_stamp",
         "scc_writer",
-        "strays",
         "setup",
+        "strays",
         "top",
         "types",
         "unmarked",
@@ -71,10 +75,9 @@ class State:
         twin.scc_stamp, twin.scc_writer = self.scc_stamp, self.scc_writer
         twin.marks, twin.unmarked, twin.strays = self.marks, self.unmarked, self.strays
         twin.floor, twin.top, twin.live, twin.types = self.floor[:], self.top[:], self.live.copy(), self.types.copy()
-        twin.queues = {
-            counter: queue[:] if len(queue) < _LONGEST_QUEUE else _visible(queue, self.top[counter])
-            for counter, queue in self.queues.items()
-        }
+        twin.queues = queues = {}
+        for counter, queue in self.queues.items():
+            queues[counter] = queue[:] if len(queue) < _LONGEST_QUEUE else _visible(queue, self.top[counter])
         return twin
 
     # Questions.
@@ -116,18 +119,23 @@ class State:
         """Reading the first registers or writing the second is all that can concern an ALU instruction."""
         reads = writes = 0
         for counter, places in self.live.items():
+            if not places:
+                continue
             if counter in (X, VM_VSRC):
                 writes |= places
             else:
                 reads |= places
-        for units in (*self.types.values(), *self.strays):
-            reads |= units
+        if VA_VDST in self.live:
+            writes |= self.live[VA_VDST] >> kinds.SOURCE_SHIFT
+        if self.types or self.strays:
+            for units in (*self.types.values(), *self.strays):
+                reads |= units
         if self.kinds & kinds.READS_EXEC_LATE:
             writes |= registers.EXEC
         if self.scc_stamp:
             writes |= registers.SCC
         if self.setup.halves_interfere and self.setup.options.narrow_d16:
-            reads, writes = registers.widened(reads), registers.widened(writes)
+            reads, writes = reads | registers.widened(reads), writes | registers.widened(writes)
         return reads, writes | reads
 
     # Changes.
@@ -139,11 +147,12 @@ class State:
             self.kinds &= ~other
         self.kinds |= kind
         self.top[counter] = stamp = self.top[counter] + slots
+        event = _pending((stamp, places, line, kind))
         if counter in self.queues:
-            self.queues[counter].append(Pending(stamp, places, line, kind))
+            self.queues[counter].append(event)
             self.live[counter] |= places
         else:
-            self.queues[counter] = [Pending(stamp, places, line, kind)]
+            self.queues[counter] = [event]
             self.live[counter] = places
         if counter == EXP and self.pending(EXP) > self.setup.limits[EXP]:
             self._stall_on_full_expcnt()
@@ -211,15 +220,23 @@ class State:
             self.strays[units] = stray
 
     def forget_types(self, units: Units) -> None:
-        self.types = {kind: rest for kind, typed in self.types.items() if (rest := typed & ~units)}
+        for kind, typed in list(self.types.items()):
+            if shared := typed & units:
+                self.types[kind] = typed ^ shared
+                if shared == typed:
+                    del self.types[kind]
 
     def join(self, other: State) -> bool:
         """Take in the state of one more path. True if the blocks after this point must be visited again."""
+        if self._is_same(other):
+            return False
         changed = bool(other.kinds & ~self.kinds)
         if other.kinds & kinds.SCC and self.scc_writer != other.scc_writer:
             self.scc_writer = None if self.kinds & kinds.SCC else other.scc_writer
         self.kinds |= other.kinds
-        tops = [floor + max(self.pending(c), other.pending(c)) for c, floor in enumerate(self.floor)]
+        tops = self.top[:]
+        for counter in other.queues:
+            tops[counter] = max(tops[counter], self.floor[counter] + other.pending(counter))
         if self.scc_stamp or other.scc_stamp:
             mine, its = (state._aligned(KM, state.scc_stamp, tops) for state in (self, other))
             self.scc_stamp = max(mine, its)
@@ -236,6 +253,16 @@ class State:
             self.types[kind] = self.types.get(kind, 0) | units
         return changed
 
+    def _is_same(self, other: State) -> bool:
+        return (
+            self.kinds == other.kinds
+            and self.queues == other.queues
+            and self.types == other.types
+            and all(self.floor[counter] == other.floor[counter] for counter in self.queues)
+            and not (self.scc_stamp or other.scc_stamp or self.scc_writer or other.scc_writer)
+            and not (self.strays or other.strays or self.marks or other.marks or self.unmarked or other.unmarked)
+        )
+
     def _aligned(self, counter: Counter, stamp: int, tops: list[int]) -> int:
         return stamp + tops[counter] - self.top[counter] if stamp > self.floor[counter] else 0
 
@@ -246,7 +273,7 @@ class State:
             mine, its = ([each._replace(places=each.places & ~outranked) for each in queue] for queue in (mine, its))
         # LLVM does not go round again for a longer queue, although a soft wait that it pruned may then be needed.
         grew = self.setup.restarts and top > self.top[counter] and self.pending(counter) <= self.setup.limits[counter]
-        self.queues[counter] = queue = _visible(sorted(its + mine, key=_stamp), top)
+        self.queues[counter] = queue = _visible(sorted(its + mine, key=itemgetter(0)), top)
         self.top[counter] = top
         self.live[counter] = self.live.get(counter, 0) | other.live[counter]
         return grew or _is_younger(queue, mine)
@@ -276,22 +303,20 @@ class State:
         return changed
 
 
-def _stamp(event: Pending) -> int:
-    return event.stamp
-
-
 def _shifted(queue: list[Pending], shift: int) -> list[Pending]:
-    return [Pending(stamp + shift, *rest) for stamp, *rest in queue] if shift else queue
+    return [_pending((stamp + shift, places, line, kind)) for stamp, places, line, kind in queue] if shift else queue
 
 
 def _visible(queue: list[Pending], top: int) -> list[Pending]:
     """The events that are the youngest on some place, and one for each stamp that a count can still reach."""
     kept: list[Pending] = []
-    seen = 0
+    seen = last = 0
     for event in reversed(queue):
-        if event.places & ~seen or (top - event.stamp < 64 and not (kept and kept[-1].stamp == event.stamp)):
+        stamp, places, _, _ = event
+        if (stamp != last and top - stamp < 64) or places | seen != seen:
             kept.append(event)
-            seen |= event.places
+            seen |= places
+            last = stamp
     return kept[::-1]
 
 

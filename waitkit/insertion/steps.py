@@ -22,6 +22,8 @@ _GS_DONE = 3
 
 # With one of these names, a scalar or generic instruction has more to it than its registers.
 _NOTABLE = ("S_WAIT", "S_BARRIER", "S_GET_BARRIER", "BUNDLE", "INLINEASM", "ASYNCMARK", "WAIT_ASYNCMARK", *_DRAIN_XCNT)
+_MEMORY_FAMILIES = VECTOR_MEMORY | {"ds", "smem"}
+_UNUSUAL_TRAITS = frozenset({"lds-dma", "cache", "always-gds", "async", "tensor"})
 _NOTABLE_TRAITS = frozenset({"load", "store", "terminator", "call", "return", "vinterp"})
 
 
@@ -39,6 +41,17 @@ def is_quiet(opcode: Opcode, setup: Setup) -> bool:
     return not (setup.options.force_zero or opcode.name.startswith(_NOTABLE) or opcode.traits & _NOTABLE_TRAITS)
 
 
+def _is_quiet_branch(opcode: Opcode, setup: Setup) -> bool:
+    if setup.has_xcnt or (opcode.name in VCCZ_BRANCHES and setup.target.has("stale-vccz")):
+        return False
+    return opcode.name.startswith(("S_BRANCH", "S_CBRANCH"))
+
+
+def is_ordinary(opcode: Opcode) -> bool:
+    """Whether it is an everyday memory instruction, whose Step no option but those in `Setup.everyday` bears on."""
+    return opcode.family in _MEMORY_FAMILIES and opcode.traits.isdisjoint(_UNUSUAL_TRAITS)
+
+
 def is_barrier(opcode: Opcode) -> bool:
     return opcode.name == "S_BARRIER" or opcode.name.startswith("S_BARRIER_SIGNAL")
 
@@ -53,6 +66,7 @@ class Step:
         "examined",
         "guards",
         "instruction",
+        "is_ordinary",
         "is_plain",
         "is_valu",
         "load_type",
@@ -65,6 +79,7 @@ class Step:
         opcode = instruction.opcode
         self.instruction = instruction
         self.is_plain = quiet and not instruction.accesses  # only its registers matter
+        self.is_ordinary = is_ordinary(opcode)
         self.role = Role.META if "meta" in opcode.traits else Role.WORK
         self.is_valu = events.is_valu(opcode, setup)
         self.reads, self.writes = instruction.reads, instruction.writes
@@ -74,7 +89,7 @@ class Step:
         self.load_type: Kinds = 0
         self.drains_xcnt = False
         if not quiet:
-            self.role = _role(instruction, setup)
+            self.role = Role.WORK if self.is_ordinary else _role(instruction, setup)
             if self.role == Role.WORK:
                 self._classify(instruction, setup)
         if setup.halves_interfere and (self.is_valu or not setup.options.narrow_d16):
@@ -85,8 +100,12 @@ class Step:
         opcode = instruction.opcode
         traits = opcode.traits
         self.events = events.events_of(instruction, setup)
-        self.always = _unconditional_demand(instruction, setup)
         self.load_type = events.load_type(opcode)
+        if self.is_ordinary:
+            if "load" in traits or "store" in traits:
+                self.reads, self.writes = _memory_registers(instruction)
+            return
+        self.always = _unconditional_demand(instruction, setup)
         if setup.has_xcnt and setup.options.branches_drain_xcnt:
             self.drains_xcnt = bool(traits & {"branch", "call", "return"}) or opcode.name.startswith(_DRAIN_XCNT)
         leaves = opcode.name in RETURNS or opcode.name in ENDS or (self.always and self.always[0] == "gs-done")
@@ -175,17 +194,31 @@ def _guards(step: Step, setup: Setup) -> dict[Counter, Places]:
     return guards
 
 
-class Steps(dict[Instruction, Step]):
-    """The steps of one Setup. `quiet` gathers the names of the quiet opcodes seen so far."""
+class Everyday:
+    """What is known of quiet and ordinary instructions. Policies that agree on `Setup.everyday` can share it."""
 
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self) -> None:
+        self.steps: dict[Instruction, Step] = {}
+        self.quiet: set[str] = set()  # the names of the quiet opcodes seen so far
+        self.quiet_with_branches: set[str] = set()  # for a block that has no flush to place before its branch
+
+
+class Steps(dict[Instruction, Step]):
+    """The steps of one Setup, each made on first use."""
+
+    def __init__(self, setup: Setup, everyday: Everyday) -> None:
+        super().__init__(everyday.steps)
         self.setup = setup
-        self.quiet: set[str] = set()
+        self.everyday = everyday
 
     def __missing__(self, instruction: Instruction) -> Step:
-        opcode = instruction.opcode
-        quiet = opcode.name in self.quiet or is_quiet(opcode, self.setup)
-        if quiet:
-            self.quiet.add(opcode.name)
+        opcode, everyday = instruction.opcode, self.everyday
+        quiet = opcode.name in everyday.quiet or is_quiet(opcode, self.setup)
         self[instruction] = step = Step(instruction, self.setup, quiet)
+        if quiet:
+            everyday.quiet.add(opcode.name)
+        if quiet or step.is_ordinary:
+            everyday.steps[instruction] = step
+        if quiet or (not step.is_ordinary and _is_quiet_branch(opcode, self.setup)):
+            everyday.quiet_with_branches.add(opcode.name)
         return step

@@ -40,11 +40,14 @@ def _sweep(draft: Draft, visitor: Visitor, steps: Steps, recorder: Recorder | No
         entries[0].assume_stores(0)
     dirty = [(0, index) for index in range(len(order))]  # a heap of (sweep, rank)
     waiting = set(order)
+    may_revisit = function.flow.has_cycle
     while dirty:
         sweep, index = heappop(dirty)
         block = order[index]
         waiting.remove(block)
-        state = entries[block].copy() if block in entries else State(setup)
+        state = entries.pop(block, None) or State(setup)
+        if may_revisit and state.kinds:
+            entries[block] = state.copy()
         if recorder:
             recorder.begin(block, state)
         draft.blocks[block] = visitor.visit(block, starts[block], state)
@@ -52,9 +55,10 @@ def _sweep(draft: Draft, visitor: Visitor, steps: Steps, recorder: Recorder | No
             recorder.end(state, function.blocks[block].successors)
         if not state.kinds:
             continue
-        for successor in function.blocks[block].successors:
+        successors = function.blocks[block].successors
+        for successor in successors:
             if successor not in entries:
-                entries[successor] = state.copy()
+                entries[successor] = state if successor == successors[-1] else state.copy()
             elif not entries[successor].join(state):
                 continue
             if successor not in waiting:

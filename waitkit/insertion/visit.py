@@ -46,7 +46,10 @@ class Visitor:
         self._rules = rules
         self._recorder = recorder
         self._memory = Memory(draft.function, steps.setup)
+        flow = draft.function.flow
+        self._preheaders = {flow.preheader(loop) for loop in flow.loops}
         self._flushes: dict[int, dict[Counter, str]] = {}
+        self._asks_everywhere = bool(rules) or steps.setup.options.force_zero
         self._waitexp = steps.setup.limits[EXP]
         self._always_watched = registers.VCC if steps.setup.target.has("smem-corrupts-vccz") else 0
 
@@ -55,42 +58,58 @@ class Visitor:
         self._block, self._code, self._state = block, code, state
         self._edits: list[Edit] = []
         self._run: list[Edit] = []  # the waits since the last instruction, as edits that leave them as they are
-        self._before_terminators = True
+        self._flush_is_due = block in self._preheaders
         self._vcc_written_under_smem: set[int] = set()
         steps, run, recorder, tags = self._steps, self._run, self._recorder, code.tags
-        quiet = () if self._rules else steps.quiet
+        everyday = steps.everyday
+        quiet = () if self._rules else everyday.quiet if self._flush_is_due else everyday.quiet_with_branches
         reads, writes = self._watched()
         for position, instruction in enumerate(code.instructions):
-            if instruction.opcode.name in quiet and not (
-                run or instruction.reads & reads or instruction.writes & writes
-            ):
+            is_idle = not (run or (writes and (instruction.reads & reads or instruction.writes & writes)))
+            if is_idle and instruction.opcode.name in quiet:
                 continue
             step = steps[instruction]
             if step.role is _WORK:
-                self._pass(step, position, tags[position])
+                if is_idle and step.is_ordinary and self._asks_nothing_of_memory():
+                    self._issue(step, position, tags[position])
+                else:
+                    self._pass(step, position, tags[position])
             elif step.role is _MEMBER:
                 run.append(Edit(position, True, instruction, tags[position]))
                 continue
             elif step.role is _META:
                 continue
             else:
-                if recorder:
-                    recorder.fixed_wait(instruction, tags[position], state)
-                for counter, count in sorted((instruction.wait or {}).items()):
-                    state.retire(counter, count)
+                self._pass_fixed_wait(instruction, tags[position])
             if recorder:
                 recorder.level(tags[position], state)
             reads, writes = self._watched()
-        flushes = self._flush_demands() if self._before_terminators and state.live else []
-        self._flushes.setdefault(block, {})
+        flushes = self._flush_demands() if self._flush_is_due else []
         if flushes or run:
             self._place(flushes, counts_of(flushes), len(tags), None, 0)
         return edited(code, self._edits)
 
     def _watched(self) -> tuple[int, int]:
+        if not (self._always_watched or self._recorder):
+            return self._state.watched()
         reads, writes = self._state.watched()
         also = self._always_watched | (self._recorder.landed if self._recorder else 0)
-        return (reads | also, writes | also) if also else (reads, writes)
+        return reads | also, writes | also
+
+    def _asks_nothing_of_memory(self) -> bool:
+        """Whether a load or store that touches no register in flight is sure to need no wait."""
+        live = self._state.live
+        return not (
+            self._asks_everywhere
+            or self._memory.has_scalar_loads
+            or (live.get(LOAD, 0) | live.get(STORE, 0)) >= kinds.LAST_WRITEBACK
+        )
+
+    def _pass_fixed_wait(self, wait: Instruction, tag: Tag) -> None:
+        if self._recorder:
+            self._recorder.fixed_wait(wait, tag, self._state)
+        for counter, count in sorted((wait.wait or {}).items()):
+            self._state.retire(counter, count)
 
     def _pass(self, step: Step, position: int, tag: Tag) -> None:
         state, instruction = self._state, step.instruction
@@ -135,9 +154,9 @@ class Visitor:
             if is_sure or not self._setup.closes_gaps:
                 state.retire(X, count)
         if "terminator" in opcode.traits:
-            if self._before_terminators:
-                self._before_terminators = False
-                demands += (flushes := self._flush_demands() if state.live else [])
+            if self._flush_is_due:
+                self._flush_is_due = False
+                demands += (flushes := self._flush_demands())
                 counts |= counts_of(flushes)
         elif options.force_zero:
             demands += plainly("force-zero", self._setup.all_zero)
@@ -201,7 +220,7 @@ class Visitor:
         state, setup, instruction = self._state, self._setup, step.instruction
         traits = instruction.opcode.traits
         if instruction.accesses:
-            if step.examined:
+            if step.examined and self._memory.has_scalar_loads:
                 self._memory.note_store(instruction, self._block, tag)
             if instruction.opcode.family == "smem":
                 self._memory.note_scalar_load(instruction, self._block, tag)

@@ -84,18 +84,20 @@ class Instruction:
         accesses: tuple[Access, ...] = (),
         fields: Mapping[Field, int] = NO_FIELDS,
         wait: Counts | None = None,
+        reads: Units | None = None,
+        writes: Units = 0,
     ) -> None:
+        """A reader that already has the union of the operands' `reads` and `writes` may pass them."""
         self.text = text  # without indentation or comment
         self.opcode = opcode
         self.operands = operands
         self.accesses = accesses
         self.fields = fields
         self.wait = wait  # what a wait instruction waits for, which may be nothing; None for all others
-        reads = writes = 0
-        for operand in operands:
-            if operand.reads:
+        if reads is None:
+            reads = 0
+            for operand in operands:
                 reads |= operand.reads
-            elif operand.writes:
                 writes |= operand.writes
         self.reads: Units = reads
         self.writes: Units = writes

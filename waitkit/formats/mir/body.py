@@ -1,7 +1,7 @@
 """The `body` of a MIR function to its blocks."""
 
 import re
-from enum import Enum
+from functools import lru_cache
 
 from waitkit.errors import WaitkitError
 from waitkit.formats.mir.instructions import Decoder, without_comment
@@ -16,46 +16,39 @@ _BLOCK_REFERENCE = re.compile(r"%(bb\.\d+)[^,(]*(?:\((0x[0-9a-fA-F]{1,8}|\d{1,10
 _BUNDLE_TRAITS: frozenset[Trait] = frozenset({"load", "store", "terminator", "no-fallthrough"})
 
 
-class _Line(Enum):
-    BLANK = 0
-
-
 class BodyReader:
     """Reads the bodies of one file for one target. Each distinct line is decoded once."""
 
     def __init__(self, decoder: Decoder) -> None:
-        self._decode = decoder.decode
-        self._known: dict[str, Instruction | _Line] = {}
+        self.decoder = decoder
+        self._known: dict[str, Instruction] = {}
 
     def read(self, lines: list[str], first_line: int) -> list[Block]:
         """The blocks in `lines`, the first of which has the number `first_line`."""
         draft = _Draft()
         instructions, numbers = draft.instructions, draft.lines
-        known = self._known
+        known, decode = self._known, self.decoder.decode
         number = first_line
         try:
             for number, line in enumerate(lines, first_line):
-                found = known.get(line)
-                if found is None:
-                    found = self._read_new_line(line, number, draft)
-                    instructions, numbers = draft.instructions, draft.lines
-                if found.__class__ is Instruction:
-                    instructions.append(found)
-                    numbers.append(number)
+                instruction = known.get(line)
+                if instruction is None:
+                    text = without_comment(line).lstrip() if ";" in line or "*" in line else line.strip()
+                    if not text:
+                        continue
+                    if text[0] in "bsl#" or text[-1] in "{}":
+                        if text.startswith(("liveins:", "#")):
+                            continue
+                        if text.startswith(("bb.", "successors:")) or text[-1] in "{}":
+                            self._read_structure(text, number, draft)
+                            instructions, numbers = draft.instructions, draft.lines
+                            continue
+                    instruction = known[line] = decode(text)
+                instructions.append(instruction)
+                numbers.append(number)
         except WaitkitError as error:
             raise WaitkitError(error.cause, line=error.line or number) from None
         return draft.finish()
-
-    def _read_new_line(self, line: str, number: int, draft: "_Draft") -> Instruction | _Line:
-        text = without_comment(line).lstrip()
-        found: Instruction | _Line = _Line.BLANK
-        if text.startswith(("bb.", "successors:", "}")) or text.endswith(("{", "}")):
-            self._read_structure(text, number, draft)
-            return found
-        if text and not text.startswith(("liveins:", "#")):
-            found = self._decode(text)
-        self._known[line] = found
-        return found
 
     def _read_structure(self, text: str, number: int, draft: "_Draft") -> None:
         if text.startswith("bb."):
@@ -66,7 +59,7 @@ class BodyReader:
             draft.list_successors(_BLOCK_REFERENCE.findall(text), number)
         else:
             if code := text[:-1].rstrip():
-                draft.instructions.append(self._decode(code))
+                draft.instructions.append(self.decoder.decode(code))
                 draft.lines.append(number)
             if text.endswith("{"):
                 draft.open_bundle()
@@ -138,17 +131,28 @@ def _index(name: str, line: int, indices: dict[str, int]) -> int:
     return indices[name]
 
 
+@lru_cache(maxsize=1 << 12)
+def _named_blocks(text: str) -> list[str]:
+    return [name for name, _ in _BLOCK_REFERENCE.findall(text)]
+
+
 def _branch_targets(block: Block, indices: dict[str, int]) -> dict[int, int]:
     """The blocks that the terminators name, each with the line that first names it."""
-    first = len(block.instructions)
-    while first and not block.instructions[first - 1].opcode.traits.isdisjoint(("terminator", "meta")):
+    instructions = block.instructions
+    first = len(instructions)
+    while first and ("terminator" in (traits := instructions[first - 1].opcode.traits) or "meta" in traits):
         first -= 1
     targets: dict[int, int] = {}
-    for instruction, line in zip(block.instructions[first:], block.lines[first:], strict=True):
-        if "%bb." in instruction.text:
-            for name, _ in _BLOCK_REFERENCE.findall(instruction.text):
-                targets.setdefault(_index(name, line, indices), line)
+    for position in range(first, len(instructions)):
+        for name in _named_blocks(instructions[position].text):
+            targets.setdefault(_index(name, block.lines[position], indices), block.lines[position])
     return targets
+
+
+@lru_cache(maxsize=1 << 8)
+def _probabilities(weights: tuple[str, ...]) -> list[float] | None:
+    numbers = [int(weight, 16 if "x" in weight else 10) for weight in weights if weight]
+    return [number / sum(numbers) for number in numbers] if len(numbers) == len(weights) and any(numbers) else None
 
 
 def _link_as_listed(block: Block, line: int, references: list[tuple[str, str]], indices: dict[str, int]) -> None:
@@ -157,9 +161,7 @@ def _link_as_listed(block: Block, line: int, references: list[tuple[str, str]], 
     for target, branch_line in targets.items():
         if target not in block.successors:
             raise WaitkitError(f"this branch's target is not among the successors on line {line}", line=branch_line)
-    weights = [int(weight, 16 if "x" in weight else 10) for _, weight in references if weight]
-    if len(weights) == len(references) and (total := sum(weights)):
-        block.probabilities = [weight / total for weight in weights]
+    block.probabilities = _probabilities(tuple([weight for _, weight in references]))
 
 
 def _link_by_branches(block: Block, following: int | None, indices: dict[str, int]) -> None:

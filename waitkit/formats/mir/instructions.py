@@ -1,6 +1,8 @@
 """One line of a MIR body to an Instruction."""
 
 import re
+from functools import reduce
+from operator import or_
 
 from waitkit.errors import WaitkitError
 from waitkit.formats.mir.memory import Accesses
@@ -8,13 +10,20 @@ from waitkit.formats.mir.operands import Operands, symbolic_value
 from waitkit.isa import opcodes, waits
 from waitkit.isa.opcodes import Field, Opcode, Trait
 from waitkit.isa.processors import Target
-from waitkit.program.instruction import NO_FIELDS, Instruction, Operand
+from waitkit.isa.registers import Units
+from waitkit.program.instruction import MARKS, NO_FIELDS, Instruction, Operand
 
 _OPAQUE = re.compile(r'"[^"]*"|`[^`]*`|/\*.*?\*/|;.*')
 _PARENTHESES = re.compile(r"\((?:[^()]|\([^()]*\))*\)")
 
 # Their operands describe the program to a debugger, and are no reads.
 _DEBUG_PREFIXES = ("DBG_", "CFI_")
+
+_NOT_PLAIN = ("S_WAIT", "INLINEASM", *MARKS, *_DEBUG_PREFIXES)
+
+_OPENING = re.compile(r"\s*+(?:[a-z][a-z-]*+\s++)*+([^\sa-z]\S*)\s*(.*)")
+_NO_OPERANDS: tuple[tuple[Operand, ...], Units, Units] = ((), 0, 0)
+_LONGEST_REMEMBERED = 300
 
 _INLINE_ASM_EFFECTS: dict[Trait, tuple[int, str]] = {"load": (8, "mayload"), "store": (16, "maystore")}
 
@@ -24,69 +33,98 @@ def blanked(line: str) -> str:
     return _OPAQUE.sub(lambda match: (" " if match[0][0] in ";/" else "~") * len(match[0]), line)
 
 
+def _code_and_memory(text: str) -> tuple[str, str | None]:
+    """The line up to its debug location, with nothing left that hides a comma; and its memory operands."""
+    code, colons, memory = text.partition("::")
+    if '"' in code or "(" in code or "/*" in code or "`" in code:
+        code, colons, _ = blanked(text).partition("::")
+        memory = text[len(code) + 2 :]
+        code = _PARENTHESES.sub("()", code)
+    if "debug-location" in code:
+        code = code.partition("debug-location")[0].rstrip(", \t")
+    return code, memory if colons else None
+
+
 def without_comment(line: str) -> str:
     return line[: len(blanked(line).rstrip())] if ";" in line or "/*" in line else line.rstrip()
+
+
+class _Lists(dict[str, tuple[tuple[Operand, ...], Units, Units]]):
+    """Operands with commas between, and all that they read and write. Lines differ in their first few operands far
+    more than in the rest, so each tail of a list is remembered too."""
+
+    def __init__(self, operands: Operands) -> None:
+        self._operands = operands
+
+    def __missing__(self, text: str) -> tuple[tuple[Operand, ...], Units, Units]:
+        if len(text) > _LONGEST_REMEMBERED:
+            operands = tuple(self._operands[piece] for piece in text.split(","))
+            return (
+                operands,
+                reduce(or_, (each.reads for each in operands)),
+                reduce(or_, (each.writes for each in operands)),
+            )
+        piece, comma, tail = text.partition(",")
+        first = self._operands[piece]
+        operands, reads, writes = self[tail] if comma else _NO_OPERANDS
+        self[text] = result = (first, *operands), reads | first.reads, writes | first.writes
+        return result
 
 
 class Decoder:
     """Decodes the lines of one file for one target."""
 
     def __init__(self, target: Target, accesses: Accesses) -> None:
+        self.saw_symbolic_wait = False
         self._target = target
         self._accesses = accesses
-        self._results = Operands(written=True, wave32=target.wave_size == 32).__getitem__
-        self._sources = Operands(written=False, wave32=target.wave_size == 32).__getitem__
-        self._openings: dict[str, tuple[Opcode, tuple[Operand, ...], bool]] = {}
+        self._results = _Lists(Operands(written=True, wave32=target.wave_size == 32))
+        self._sources = _Lists(Operands(written=False, wave32=target.wave_size == 32))
+        self._openings: dict[str, tuple[Opcode, tuple[Operand, ...], Units, Units, bool]] = {}
 
     def decode(self, text: str) -> Instruction:
         """`text` has no indentation, comment or brace."""
-        code, colons, memory = text.partition("::")
-        if '"' in code or "(" in code or "/*" in code or "`" in code:
-            code, colons, memory = blanked(text).partition("::")
-            memory = text[len(code) + 2 :]
-            code = _PARENTHESES.sub("()", code)
-        if "debug-location" in code:
-            code = code.partition("debug-location")[0].rstrip(", \t")
+        code, memory = text, None
+        if "(" in text or '"' in text or "!" in text or ":" in text or "*" in text:
+            code, memory = _code_and_memory(text)
         results, equals, rest = code.rpartition("=")
-        opening, *pieces = rest.split(",")
-        opcode, first, is_plain = self._openings.get(opening) or self._open(opening)
+        opening, comma, tail = rest.partition(",")
+        opcode, operands, reads, writes, is_plain = self._openings.get(opening) or self._open(opening)
+        if comma and (is_plain or not opcode.name.startswith(_DEBUG_PREFIXES)):
+            others, also_reads, also_writes = self._sources[tail]
+            operands, reads, writes = operands + others, reads | also_reads, writes | also_writes
         if equals:
-            operands = (*map(self._results, results.split(",")), *first, *map(self._sources, pieces))
-        elif opcode.name.startswith(_DEBUG_PREFIXES):
-            operands = ()
-        else:
-            operands = (*first, *map(self._sources, pieces))
-        accesses = self._accesses[memory] if colons else ()
+            others, _, also_writes = self._results[results]
+            operands, writes = others + operands, writes | also_writes
+        accesses = () if memory is None else self._accesses[memory]
         if is_plain:
-            return Instruction(text, opcode, operands, accesses)
+            return Instruction(text, opcode, operands, accesses, NO_FIELDS, None, reads, writes)
         name = opcode.name.removesuffix("_soft")
         if name in waits.OPCODES:
             return self._wait(text, opcode, name, operands)
         if name.startswith("INLINEASM"):
             opcode = _with_inline_asm_effects(opcode, operands)
-        elif name.endswith("ASYNCMARK") and len(operands) != name.startswith("WAIT"):
+        elif name in MARKS and len(operands) != name.startswith("WAIT"):
             raise WaitkitError("ASYNCMARK takes no operand and WAIT_ASYNCMARK one: stage masks are not modelled")
         return Instruction(text, opcode, operands, accesses, _fields(opcode, operands) if opcode.fields else NO_FIELDS)
 
-    def _open(self, opening: str) -> tuple[Opcode, tuple[Operand, ...], bool]:
+    def _open(self, opening: str) -> tuple[Opcode, tuple[Operand, ...], Units, Units, bool]:
         """Read `nuw nsw S_ADD_I32 killed $sgpr0`: flags in lower case, the opcode, and its first operand."""
-        words = opening.split()
-        flags = 0
-        while flags < len(words) and words[flags].islower():
-            flags += 1
-        if flags == len(words):
+        if not (match := _OPENING.match(opening)):
             raise WaitkitError(f"expected a MIR instruction, found {opening.strip()[:60]!r}")
-        opcode = opcodes.opcode(words[flags])
-        name = opcode.name
-        first = " ".join(words[flags + 1 :])
-        operands = (self._sources(first),) if first and not name.startswith(_DEBUG_PREFIXES) else ()
-        is_plain = not (opcode.fields or name.startswith(("S_WAIT", "INLINEASM", "ASYNCMARK", "WAIT_ASYNCMARK")))
-        self._openings[opening] = result = opcode, operands, is_plain
+        name, first = match.groups()
+        opcode = opcodes.opcode(name)
+        operands, reads, writes = (
+            self._sources[first] if first and not name.startswith(_DEBUG_PREFIXES) else _NO_OPERANDS
+        )
+        is_plain = not (opcode.fields or name.startswith(_NOT_PLAIN))
+        self._openings[opening] = result = opcode, operands, reads, writes, is_plain
         return result
 
     def _wait(self, text: str, opcode: Opcode, name: str, operands: tuple[Operand, ...]) -> Instruction:
         if operands and operands[0].text.startswith("."):
             symbol = operands[0].text
+            self.saw_symbolic_wait = True
             operands = (Operand(symbol, value=symbolic_value(name, symbol, self._target)), *operands[1:])
         immediate = next((operand.value for operand in operands if operand.value is not None), None)
         if immediate is None:

@@ -20,21 +20,22 @@ from waitkit.program.model import Function, Program, Resources
 _NAME = re.compile(r"""\n[ \t]*name:[ \t]*('(?:[^'\n]|'')*'|"(?:[^"\\\n]|\\.)*"|[^\s#]+)""")
 _BODY = re.compile(r"body:[ \t]*\|[-+]?[ \t]*(?:#.*)?\r?\n")
 _BODY_END = re.compile(r"\n(?=[^\s#;])")
-_SYMBOLIC_WAIT = re.compile(r"S_WAIT\w+ \.[A-Z]")
 _FLAGS = {key: re.compile(rf"{key}: *(\w+)") for key in ("isEntryFunction", "hasCalls", "ldsSize")}
 
 
 class _Document(NamedTuple):
     text: str  # from the newline before its first line
     line: int  # the number of that first line
+    length: int  # in lines
 
 
 def read_mir(text: str, path: str, mcpu: str | None = None, mattr: str | None = None) -> Program:
     """`mcpu` applies to functions that name no processor, and `mattr` is added to their features, as in llc."""
+    lines = text.split("\n")
     try:
-        documents = list(_documents(text.removeprefix("\ufeff")))
+        documents = list(_documents(text))
         module = next((document.text for document in documents if re.match(r"\n--- *\|", document.text)), "")
-        reader = _FunctionReader(text, Targets(text, module, mcpu, mattr))
+        reader = _FunctionReader(text, lines, Targets(text, module, mcpu, mattr))
         if module or len(documents) > 1 or _BODY.search(text):
             functions = [f for d in documents if d.text is not module and (f := reader.read_document(d))]
             _check_whole(documents[-1], functions, reader.targets)
@@ -44,18 +45,21 @@ def read_mir(text: str, path: str, mcpu: str | None = None, mattr: str | None = 
             raise WaitkitError("there is no MIR function here", line=1)
     except WaitkitError as error:
         raise error.at(path) from None
-    symbolic = reader.targets.has_new_triple or bool(_SYMBOLIC_WAIT.search(text))
-    return Program(path, "mir", text, functions, MirSyntax(symbolic))
+    symbolic = reader.targets.has_new_triple or reader.saw_symbolic_wait()
+    program = Program(path, "mir", text, functions, MirSyntax(symbolic))
+    program.lines = lines
+    return program
 
 
 def _documents(text: str) -> Iterator[_Document]:
-    text = "\n" + text
     start, line = 0, 1
     while start >= 0:
-        end = text.find("\n---", start + 1)
+        end = text.find("\n---", start if line == 1 else start + 1)
         document = text[start:end] if end >= 0 else text[start:]
-        yield _Document(document, line)
-        start, line = end, line + document.count("\n")
+        if line == 1:
+            document = "\n" + document.removeprefix("\ufeff")
+        yield _Document(document, line, length := document.count("\n"))
+        start, line = end, line + length
 
 
 def _check_whole(last: _Document, functions: list[Function], targets: Targets) -> None:
@@ -71,8 +75,9 @@ def _check_whole(last: _Document, functions: list[Function], targets: Targets) -
 
 
 class _FunctionReader:
-    def __init__(self, file_text: str, targets: Targets) -> None:
+    def __init__(self, file_text: str, lines: list[str], targets: Targets) -> None:
         self.targets = targets
+        self._lines = lines
         self._accesses = Accesses(file_text)
         self._bodies: dict[Target, BodyReader] = {}
 
@@ -80,6 +85,9 @@ class _FunctionReader:
         if target not in self._bodies:
             self._bodies[target] = BodyReader(Decoder(target, self._accesses))
         return self._bodies[target]
+
+    def saw_symbolic_wait(self) -> bool:
+        return any(reader.decoder.saw_symbolic_wait for reader in self._bodies.values())
 
     def read_fragment(self, text: str) -> Function:
         """Blocks or instructions with no document around them count as a kernel."""
@@ -94,10 +102,10 @@ class _FunctionReader:
             if key := re.search(r"\n *body:(?! *(''|\"\"))", text):
                 raise WaitkitError("expected `body: |`", line=document.line + text.count("\n", 0, key.start()))
             return None
-        after_body = _BODY_END.search(text, body.end() - 1)
-        end = after_body.start() if after_body else len(text)
+        end = _body_end(text, body.end() - 1, is_from_llc="failedISel:" in text[: body.start()])
         keys = text[: body.start()] + text[end:]
         body_line = document.line + text.count("\n", 0, body.end()) - 1
+        last_line = document.line + document.length - 1 - text.count("\n", end)
         if not (named := _NAME.search(keys)):
             raise WaitkitError("this function has no name", line=body_line - 1)
         name = _unquoted(named[1])
@@ -111,7 +119,7 @@ class _FunctionReader:
             target, attributes = self.targets.of(name)
         except WaitkitError as error:
             raise WaitkitError(error.cause, line=error.line or line) from None
-        blocks = self._body_reader(target).read(text[body.end() : end].split("\n"), body_line)
+        blocks = self._body_reader(target).read(self._lines[body_line - 1 : last_line], body_line)
         if not blocks:
             return None
         return Function(
@@ -124,6 +132,14 @@ class _FunctionReader:
             attributes=attributes,
             resources=Resources(_workgroup_size(attributes), _number(_flag(keys, "ldsSize"))),
         )
+
+
+def _body_end(text: str, start: int, is_from_llc: bool) -> int:
+    """A body ends at the first line with no indentation. llc puts no key after it, which saves the search."""
+    if is_from_llc and text.endswith("\n..."):
+        return len(text) - 4
+    after = _BODY_END.search(text, start)
+    return after.start() if after else len(text)
 
 
 def _flag(keys: str, key: str) -> str:

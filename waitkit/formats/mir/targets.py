@@ -22,6 +22,9 @@ _OPTION_ATTRIBUTES = {
 }
 
 
+_RUN_LINES_END = 1 << 20  # They stand at the top, or between the functions of a file that a person wrote.
+
+
 class _Command(NamedTuple):
     """What one `RUN:` line gives to llc."""
 
@@ -94,7 +97,7 @@ class Targets:
     @cached_property
     def _commands(self) -> list[_Command]:
         commands = []
-        for match in re.finditer(r"RUN:((?:.*\\\r?\n)*.*)", self._file_text):
+        for match in re.finditer(r"RUN:((?:.*\\\r?\n)*.*)", self._file_text[:_RUN_LINES_END]):
             options = match[1].partition("|")[0]
             if "llc" in options:
                 mcpu = re.search(r"-mcpu[= ](\S+)", options)
