@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
@@ -11,12 +10,15 @@ from waitkit.api.run import Run, as_written, insert
 from waitkit.checking.verify import Verdict, verify
 from waitkit.errors import WaitkitError, unknown
 from waitkit.files import FilePath
-from waitkit.formats.load import Options, find_inputs, load
+from waitkit.formats.load import Options
+from waitkit.frames import frame
 from waitkit.insertion.policy import Policy
 from waitkit.insertion.policy import policy as to_policy
 from waitkit.program.model import Program
+from waitkit.studies.executors import FailureRow, failure_rows, map_inputs
+from waitkit.studies.inputs import Source, is_folder, is_list, sources
 from waitkit.timing.assumptions import Assumptions, PerBlock, assume
-from waitkit.timing.estimate import Estimate, check_names, estimate
+from waitkit.timing.estimate import Estimate, check_names, estimate, unused_names
 from waitkit.timing.machine import Machine
 from waitkit.timing.notes import Summary, describe_summaries, summary
 from waitkit.timing.tables import COLUMNS, Row, Tables
@@ -24,7 +26,9 @@ from waitkit.timing.tables import COLUMNS, Row, Tables
 if TYPE_CHECKING:
     import pandas as pd
 
-    Source = Run | Program | FilePath
+    from waitkit.studies.executors import Workers
+
+    Subject = Run | Program | FilePath
 
 TABLES = tuple(COLUMNS)
 SWEEP_SCALES = (0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 4.0)
@@ -94,7 +98,7 @@ class Cycles(_Frames):
 
     def __init__(self, subject: Run | Program, assumptions: Assumptions, function: str | None = None) -> None:
         self.run = subject if isinstance(subject, Run) else None
-        self.program = subject.program if isinstance(subject, Run) else subject
+        self.program = _with_hits(subject) if isinstance(subject, Run) else subject
         self.assumptions = assumptions
         # The other functions stay in the program for now, since the chosen one may call them.
         self._shown = self.program.select(function) if function else self.program
@@ -187,66 +191,79 @@ class Cycles(_Frames):
         return "\n".join([f"<Cycles of {self.program.path}", *(f"  {line}" for line in lines + self.notes)]) + ">"
 
 
+class _Part(NamedTuple):
+    """What a worker sends back for one input."""
+
+    rows: list[Row]
+    summaries: list[Summary]
+    unused_names: set[str]
+
+
 class _Job(NamedTuple):
     """How each input becomes a Cycles."""
 
-    mcpu: str | None
     mattr: str | None
     options: Options
     policy: Policy | None
     assumptions: Assumptions
 
-    def cycles(self, source: Source) -> Cycles:
-        if not isinstance(source, Run | Program):
-            options = Options(final=self.policy is None) | self.options | Options(function=None)
-            source = load(source, self.mcpu, self.mattr, **options)
+    def cycles(self, subject: Run | Source) -> Cycles:
+        options = Options(final=self.policy is None) | self.options | Options(function=None)
+        loaded = subject if isinstance(subject, Run) else subject.load(self.mattr, **options)
         if self.policy:
-            source = insert(source.source if isinstance(source, Run) else source, self.policy)
-        return Cycles(source, self.assumptions, self.options.get("function"))
+            loaded = insert(loaded.source if isinstance(loaded, Run) else loaded, self.policy)
+        return Cycles(loaded, self.assumptions, self.options.get("function"))
 
-    def table(self, table: str, source: Source) -> tuple[list[Row], list[Summary]] | WaitkitError:
-        try:
-            result = self.cycles(source)
-            mcpu = {each.function.name: each.function.target.mcpu for each in result.estimates}
-            keys = {"file": result.program.path, "policy": result.run and result.run.policy.name}
-            return [row | keys | {"mcpu": mcpu[row["function"]]} for row in result.rows(table)], result.summaries
-        except WaitkitError as error:
-            return error.at(os.fspath(source)) if isinstance(source, str | os.PathLike) else error
+    def part(self, table: str, source: Source) -> _Part:
+        result = self.cycles(source)
+        mcpu = {each.function.name: each.function.target.mcpu for each in result.estimates}
+        keys = {"file": source.name, "policy": self.policy and self.policy.name}
+        rows = [row | keys | {"mcpu": mcpu[row["function"]]} for row in result.rows(table)]
+        return _Part(rows, result.summaries, unused_names(result.program, self.assumptions))
 
 
 class ManyCycles(_Frames):
-    """The modelled cycles of many inputs. The tables also have `file`, `mcpu` and `policy`."""
+    """The modelled cycles of many inputs. The tables also have `file`, `mcpu` and `policy`.
 
-    def __init__(self, job: _Job, inputs: Sequence[Source], first_table: str = "functions") -> None:
+    The programs are not kept, so each further table reads the inputs again.
+    """
+
+    def __init__(self, job: _Job, inputs: Sequence[Source], executor: Workers, first_table: str) -> None:
         self.assumptions = job.assumptions
         self._job = job
         self._inputs = inputs
+        self._executor = executor
         self._rows: dict[str, list[Row]] = {}
-        self.unreadable: list[WaitkitError] = []
+        self.errors: list[WaitkitError] = []
         self.notes: list[str] = []
         self.rows(first_table)
 
     def rows(self, table: str) -> list[Row]:
         if table not in self._rows:
-            outcomes = list(map(partial(self._job.table, table), self._inputs))
-            results = [outcome for outcome in outcomes if not isinstance(outcome, WaitkitError)]
-            self._rows[table] = [row for rows, _ in results for row in rows]
-            self.unreadable = [outcome for outcome in outcomes if isinstance(outcome, WaitkitError)]
-            summaries = [each for _, found in results for each in found]
+            parts, self.errors, _ = map_inputs(partial(self._job.part, table), self._inputs, self._executor)
+            if parts and (unused := set.intersection(*(part.unused_names for part in parts))):
+                raise WaitkitError(f"no input has a loop or a branch at a block named {min(unused)!r}")
+            self._rows[table] = [row for part in parts for row in part.rows]
+            summaries = [each for part in parts for each in part.summaries]
             self.notes = describe_summaries(summaries, self.assumptions) if summaries else []
         return self._rows[table]
 
     @property
     def failures(self) -> pd.DataFrame:
         """The inputs that could not be read or modelled."""
-        import pandas as pd
-
-        rows = [(error.path, error.line, error.cause) for error in self.unreadable]
-        return pd.DataFrame(rows, columns=["file", "line", "message"]).astype({"line": "Int64"})
+        return frame(FailureRow, failure_rows(self.errors))
 
     def __repr__(self) -> str:
-        failed = f", {len(self.unreadable):,} not read" if self.unreadable else ""
+        failed = f", of which {len(self.errors):,} failed" if self.errors else ""
         return "\n  ".join([f"<Cycles of {len(self._inputs):,} inputs{failed}", *self.notes]) + ">"
+
+
+def _with_hits(run: Run) -> Program:
+    """A Run's output. Where its input is a trace, the hit counts still give the path."""
+    traced, lines = run.source.measurements, run.program.input_lines
+    if traced is None or lines is None:
+        return run.program
+    return run.program.replace(measurements={n: traced[line] for n, line in enumerate(lines) if line in traced})
 
 
 def _wait_lines(each: Estimate) -> set[int]:
@@ -278,7 +295,7 @@ def _dtype(column: str) -> str | None:
 
 
 def cycles(
-    source: Source | Iterable[Source],
+    source: Subject | Iterable[Subject],
     mcpu: str | None = None,
     mattr: str | None = None,
     *,
@@ -289,13 +306,15 @@ def cycles(
     trips: PerBlock = None,
     branches: PerBlock = None,
     latency_scale: float = 1.0,
+    executor: Workers = None,
     **options: Unpack[Options],
 ) -> Any:
     """Model the cycles of a Run, a Program or a file, as a `Cycles`; of a folder or a list, as a `ManyCycles`.
 
     With `policy` the pass runs first. `model` is a machine model's file, or a processor whose model to use.
     `trips` is the count for loops whose code states none, or a count for each loop by its header's name; `branches`
-    likewise gives the probability that a conditional branch is taken. The other arguments are those of `load`.
+    likewise gives the probability that a conditional branch is taken.
+    `executor` says where many inputs are worked on. The other arguments are those of `load`.
     """
     assumptions = assume(
         model=model,
@@ -305,31 +324,26 @@ def cycles(
         branches=branches,
         latency_scale=latency_scale,
     )
-    return cycles_under(assumptions, source, mcpu, mattr, policy, options)
+    return cycles_under(assumptions, source, mcpu, mattr, policy, options, executor)
 
 
 def cycles_under(
     assumptions: Assumptions,
-    source: Any,
+    subject: Any,
     mcpu: str | None,
     mattr: str | None,
     policy: Policy | FilePath | None,
     options: Options,
+    executor: Workers = None,
     first_table: str = "functions",
 ) -> Cycles | ManyCycles:
     for name in options.keys() - Options.__optional_keys__:
         raise unknown("option", name, [*Options.__annotations__, *Assumptions._fields])
-    job = _Job(mcpu, mattr, options, None if policy is None else to_policy(policy), assumptions)
-    sources: list[Any] = (
-        [source] if isinstance(source, str | bytes) or not isinstance(source, Iterable) else list(source)
-    )
-    if sources == [source] and not _is_folder(source):
-        result = job.cycles(source)
-        check_names([result.program], assumptions)
-        return result
-    inputs = [one for given in sources for one in (find_inputs(given) if _is_folder(given) else [given])]
-    return ManyCycles(job, inputs, first_table)
-
-
-def _is_folder(source: object) -> bool:
-    return isinstance(source, str | os.PathLike) and os.path.isdir(os.path.expanduser(source))
+    job = _Job(mattr, options, None if policy is None else to_policy(policy), assumptions)
+    if is_list(subject) and not hasattr(subject, "columns"):
+        subject = [(one.source if policy else one.program) if isinstance(one, Run) else one for one in subject]
+    if is_list(subject) or is_folder(subject):
+        return ManyCycles(job, sources(subject, mcpu), executor, first_table)
+    result = job.cycles(subject if isinstance(subject, Run) else sources(subject, mcpu)[0])
+    check_names([result.program], assumptions)
+    return result

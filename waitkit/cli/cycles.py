@@ -7,6 +7,7 @@ from waitkit.api.cycles import TABLES, Cycles, ManyCycles, cycles_under
 from waitkit.cli.inputs import add_input_options, load_options
 from waitkit.cli.output import add_output_options, emit, emit_table, note
 from waitkit.cli.policy_options import add_policy_options, chosen_policy
+from waitkit.cli.workers import add_worker_options, chosen_workers, note_failures
 from waitkit.errors import WaitkitError
 from waitkit.formats.load import Options
 from waitkit.timing.assumptions import OTHERS, Assumptions, assume
@@ -65,6 +66,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_input_options(parser)
     add_policy_options(parser)
     add_assumption_options(parser)
+    add_worker_options(parser)
     add_output_options(parser, TABLES)
 
 
@@ -79,7 +81,14 @@ def run(args: argparse.Namespace) -> int:
     mcpu, mattr = options.pop("mcpu"), options.pop("mattr")
     source = args.inputs if len(args.inputs) > 1 else args.inputs[0]
     result = cycles_under(
-        chosen_assumptions(args), source, mcpu, mattr, chosen_policy(args), cast(Options, options), table
+        chosen_assumptions(args),
+        source,
+        mcpu,
+        mattr,
+        chosen_policy(args),
+        cast(Options, options),
+        chosen_workers(args),
+        table,
     )
     if args.line:
         if not isinstance(result, Cycles):
@@ -94,9 +103,7 @@ def run(args: argparse.Namespace) -> int:
     for line in result.notes:
         note(line)
     if isinstance(result, ManyCycles):
-        for error in result.unreadable:
-            note(f"waitkit: error: {error}")
-        return 2 if result.unreadable else 0
+        return note_failures(result.errors)
     if unsafe := [name for name in result.verdict.functions if not result.verdict.is_safe(name)]:
         more = f" and {len(unsafe) - 1:,} more" if len(unsafe) > 1 else ""
         note(f"unsafe: {unsafe[0]}{more}; `waitkit check` names the missing waits, and `--policy safe` adds them")

@@ -8,7 +8,6 @@ import io
 import json
 import re
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 from typing import NamedTuple
 
 from waitkit.errors import WaitkitError
@@ -41,9 +40,13 @@ class Row(NamedTuple):
     measurement: Measurement
 
     @property
+    def is_label(self) -> bool:
+        """A comment row names the function that follows."""
+        return self.text.startswith(";")
+
+    @property
     def statement(self) -> str:
-        """The instruction; a comment row names the function that follows."""
-        return f"{self.text[1:].strip()}:" if self.text.startswith(";") else self.text
+        return f"{self.text[1:].strip()}:" if self.is_label else self.text
 
 
 def is_trace(text: str) -> bool:
@@ -59,33 +62,31 @@ def read_trace(
         rows = list(_json_rows(text) if text.lstrip().startswith("{") else _csv_rows(text))
     except WaitkitError as error:
         raise error.at(path) from None
-    if not any(row.measurement.hits for row in rows):
+    if not any(row.measurement.hits for row in rows if not row.is_label):
         raise WaitkitError("the trace has no hits: no wave ran on the compute unit that was traced", path)
     if not mcpu:
         raise WaitkitError("a trace does not name its processor; give one with --mcpu (in Python, mcpu=)", path)
-    listing = _listing(rows)
-    programs = [
-        read_rows(listing, path, _statements(part), target(mcpu, mattr or ""), allow_unknown=allow_unknown)
-        # Each code object has addresses of its own.
-        for part in (list(group) for _, group in groupby(rows, lambda row: row.code_object))
-        if any(not row.text.startswith(";") for row in part)
-    ]
-    functions = [function for program in programs for function in program.functions]
-    measurements = {row.line: row.measurement for row in rows if not row.text.startswith(";")}
-    for function in functions:
+    chosen = target(mcpu, mattr or "")
+    program = read_rows(_listing(rows), path, map(_statement, rows), chosen, allow_unknown=allow_unknown)
+    addresses = {row.line: row.address for row in rows}
+    measurements = {row.line: row.measurement for row in rows if not row.is_label}
+    functions = []
+    for function in program.functions:
         _require_an_end(function, measurements, path)
-    return programs[0].replace(functions=functions, measurements=measurements)
+        blocks = [block.replace(addresses=[addresses[line] for line in block.lines]) for block in function.blocks]
+        functions.append(function.replace(blocks=blocks))
+    return program.replace(functions=functions, measurements=measurements)
 
 
-def _statements(rows: Sequence[Row]) -> list[tuple[int, int | None, str]]:
-    return [(row.line, None if row.text.startswith(";") else row.address, row.statement) for row in rows]
+def _statement(row: Row) -> tuple[int, int | None, str]:
+    """Each code object has addresses of its own, which are kept apart while branches are resolved."""
+    return row.line, None if row.is_label else row.code_object * _MAX_COUNT + row.address, row.statement
 
 
 def _listing(rows: Sequence[Row]) -> str:
     lines = [""] * rows[-1].line
     for row in rows:
-        is_label = row.text.startswith(";")
-        lines[row.line - 1] = row.statement if is_label else f"\t{row.text:58} // {row.address:012X}:"
+        lines[row.line - 1] = row.statement if row.is_label else f"\t{row.text:58} // {row.address:012X}:"
     return "\n".join(lines) + "\n"
 
 

@@ -25,6 +25,7 @@ from waitkit.timing.simulator import Conditions, Visit, simulate
 from waitkit.timing.steps import BARRIER, WAIT, Callee, Digest, Digester
 
 _MAX_EXECUTIONS = 1e100
+_DERIVED = Assumptions()
 
 
 class Range(NamedTuple):
@@ -105,7 +106,10 @@ class Estimate:
     def routing(self) -> Routing:
         if self.hits:
             return traced_routing(self.function, self.hits)
-        trips, branches = (for_function(s, self.function.name) for s in self.assumptions[3:5])
+        trips, branches = (
+            for_function(settings, self.function.name)
+            for settings in (self.assumptions.trips, self.assumptions.branches)
+        )
         return assumed_routing(self.function, trips, branches, self.staggering)
 
     @cached_property
@@ -192,7 +196,7 @@ def _totals(plan: Plan) -> dict[int, float]:
     return totals
 
 
-def estimate(program: Program, assumptions: Assumptions = Assumptions()) -> list[Estimate]:  # noqa: B008
+def estimate(program: Program, assumptions: Assumptions = _DERIVED) -> list[Estimate]:
     """One estimate for each function, in order. Of a trace, only for those that a wave ran."""
     functions = [function for function in program.functions if function.blocks]
     numbers = {function.name: number for number, function in enumerate(functions)}
@@ -213,20 +217,30 @@ def estimate(program: Program, assumptions: Assumptions = Assumptions()) -> list
 
 def check_names(programs: Iterable[Program], assumptions: Assumptions) -> None:
     """Refuses a trip count or probability for a block that has no use for one in any of the programs."""
-    if all(name == OTHERS for name, _ in assumptions.trips + assumptions.branches):
-        return
-    headers, branching = {OTHERS}, {OTHERS}
-    for program in programs:
-        if program.measurements is not None:
-            raise WaitkitError("a trace's hit counts give its path, so trips and branches cannot be set", program.path)
+    usable = [_usable_names(program, assumptions) for program in programs]
+    for place, (kind, settings) in enumerate(
+        (("loop header", assumptions.trips), ("block with a conditional branch", assumptions.branches))
+    ):
+        names = {name for found in usable for name in found[place]}
+        for name in dict(settings).keys() - names - {OTHERS}:
+            raise unknown(kind, name, sorted(names))
+
+
+def unused_names(program: Program, assumptions: Assumptions) -> set[str]:
+    """The blocks that the assumptions name and that this program has no use for."""
+    headers, branching = _usable_names(program, assumptions)
+    return (dict(assumptions.trips).keys() - headers | dict(assumptions.branches).keys() - branching) - {OTHERS}
+
+
+def _usable_names(program: Program, assumptions: Assumptions) -> tuple[set[str], set[str]]:
+    """The loop headers, and the blocks with a conditional branch."""
+    headers: set[str] = set()
+    branching: set[str] = set()
+    if program.measurements is not None and (assumptions.trips or assumptions.branches):
+        raise WaitkitError("a trace's hit counts give its path, so trips and branches cannot be set", program.path)
+    if any(name != OTHERS for name, _ in assumptions.trips + assumptions.branches):
         for function in program.functions:
             loops = [function.blocks[loop.header] for loop in function.flow.loops]
             for names, blocks in ((headers, loops), (branching, filter(conditional_branch, function.blocks))):
                 names.update(name for block in blocks for name in (block.name, f"{function.name}:{block.name}"))
-    for kind, names, settings in (
-        ("loop header", headers, assumptions.trips),
-        ("block with a conditional branch", branching, assumptions.branches),
-    ):
-        for name, _ in settings:
-            if name not in names:
-                raise unknown(kind, name, sorted(names - {OTHERS}))
+    return headers, branching

@@ -57,7 +57,8 @@ class Figures(NamedTuple):
     matrix_rate_32bit: float
     matrix_rate_64bit: float
     lds_latency: float
-    lds_bandwidth: float
+    lds_read_bandwidth: float
+    lds_write_bandwidth: float
     lds_queue: float  # the backlog at which a wave can issue no more
     scalar_hit_latency: float
     scalar_miss_latency: float
@@ -70,7 +71,7 @@ class Figures(NamedTuple):
     memory_interval: float  # the least time that one vector memory instruction holds the path to memory
     stream_queue: float  # the backlog at which a wave can issue no more
     reuse_queue: float
-    address_bandwidth: float  # at which a wave hands a vector memory instruction over
+    send_bandwidth: float  # at which one wave hands over a vector memory instruction or an LDS write
     source_latency: float  # until a memory instruction has done with its source registers
     export_latency: float
     low_latency_scale: float  # the ends of a result's range

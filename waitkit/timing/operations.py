@@ -105,12 +105,7 @@ def transfer(opcode: Opcode, figures: Figures, target: Target, place: Place) -> 
     if opcode.family in VECTOR_MEMORY or opcode.family == "tensor":
         return _vector_transfer(opcode, figures, target, place)
     if opcode.family == "ds":
-        # A write also sends its address down the data path, and a lane takes a whole bank however little it needs.
-        size = max(4, _bytes_per_lane(opcode)) + (4 if "store" in opcode.traits else 0)
-        service = size * target.wave_size * figures.simds / figures.lds_bandwidth
-        counter = counters.ASYNC if "async" in opcode.traits else counters.DS
-        others = _source_counters(figures, target, False)
-        return _counted(LDS, service, figures.lds_latency, counter, target, others)._replace(queue=figures.lds_queue)
+        return _lds_transfer(opcode, figures, target)
     if opcode.family == "smem" or opcode.name.startswith("S_SENDMSG_RTN"):
         replay = ((counters.X, figures.source_latency),) if target.has("xcnt") else ()
         counter = NO_COUNTER if "PREFETCH" in opcode.name else lgkm
@@ -120,6 +115,18 @@ def transfer(opcode: Opcode, figures: Figures, target: Target, place: Place) -> 
     if opcode.family == "ldsdir":
         return _counted(EXPORT, 0, figures.lds_latency, counters.EXP, target)
     return None
+
+
+def _lds_transfer(opcode: Opcode, figures: Figures, target: Target) -> Transfer:
+    """A lane takes a whole bank however little it needs. A write sends its address too, and cannot be queued."""
+    writes = "store" in opcode.traits
+    size = (max(4, _bytes_per_lane(opcode)) + 4 * writes) * target.wave_size
+    service = size * figures.simds / (figures.lds_write_bandwidth if writes else figures.lds_read_bandwidth)
+    counter = counters.ASYNC if "async" in opcode.traits else counters.DS
+    counted = _counted(LDS, service, figures.lds_latency, counter, target, _source_counters(figures, target, False))
+    if writes:
+        return counted._replace(queue=0.0, sending=max(0.0, size / figures.send_bandwidth - figures.issue))
+    return counted._replace(queue=figures.lds_queue)
 
 
 def _vector_transfer(opcode: Opcode, figures: Figures, target: Target, place: Place) -> Transfer:
@@ -144,7 +151,7 @@ def _vector_transfer(opcode: Opcode, figures: Figures, target: Target, place: Pl
         others += ((counters.EXP, figures.source_latency),)
     counted = _counted(MEMORY, service, latency, _vector_counter(opcode, target, writes_only), target, others)
     queue = figures.reuse_queue if is_reused else figures.stream_queue
-    return counted._replace(queue=queue, sending=max(0.0, size / figures.address_bandwidth - figures.issue))
+    return counted._replace(queue=queue, sending=max(0.0, size / figures.send_bandwidth - figures.issue))
 
 
 def _vector_counter(opcode: Opcode, target: Target, writes_only: bool) -> int:

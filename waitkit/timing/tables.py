@@ -172,7 +172,8 @@ class Tables:
         if not measurements or not waves:
             return 0.0, 0.0
         block = self._function.blocks[site[0]]
-        instruction, (_, latency, stall, idle) = block.instructions[site[1]], measurements[block.lines[site[1]]]
+        instruction = block.instructions[site[1]]
+        _, latency, stall, idle = measurements.get(block.lines[site[1]], (0, 0, 0, 0))
         # Time at a barrier need not be in `stall`, and a trace made from issue times alone has none there at all.
         blocks = instruction.wait is not None or instruction.opcode.name.startswith("S_BARRIER")
         return (latency + idle) / waves, (latency if blocks else stall) / waves

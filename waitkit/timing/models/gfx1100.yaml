@@ -28,7 +28,8 @@ figures:
   matrix_rate_32bit: {value: 32, kind: guessed, source: has no such instruction}
   matrix_rate_64bit: {value: 1, kind: guessed, source: has no such instruction}
   lds_latency: {value: 32, kind: measured, source: "thread traces, four samples"}
-  lds_bandwidth: {value: 256, kind: guessed, source: 128 for each half of a workgroup processor}
+  lds_write_bandwidth: {value: 256, kind: guessed, source: that of reads}
+  lds_read_bandwidth: {value: 256, kind: guessed, source: 128 for each half of a workgroup processor}
   lds_queue: {value: 48, kind: guessed, source: as gfx942}
   scalar_hit_latency: {value: 38, kind: measured, source: "Chips and Cheese's 15.4 ns, at 2.5 GHz"}
   scalar_miss_latency: {value: 512, kind: guessed, source: that of a vector load}
@@ -41,7 +42,7 @@ figures:
   memory_interval: {value: 2, kind: guessed, source: no figure is published}
   stream_queue: {value: 2000, kind: guessed, source: about that of gfx942}
   reuse_queue: {value: 800, kind: guessed, source: about that of gfx942}
-  address_bandwidth: {value: 512, kind: measured, source: "thread traces: loads issue on consecutive cycles"}
+  send_bandwidth: {value: 512, kind: measured, source: "thread traces: loads issue on consecutive cycles"}
   source_latency: {value: 16, kind: guessed, source: no figure is published}
   export_latency: {value: 32, kind: guessed, source: no figure is published}
   low_latency_scale: {value: 0.5, kind: guessed, source: about a hit in L2}

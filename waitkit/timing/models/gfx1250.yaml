@@ -14,5 +14,6 @@ figures:
   matrix_rate_32bit: {value: 64, kind: guessed, source: a sixteenth of the rate of 16-bit inputs}
   matrix_rate_64bit: {value: 32, kind: guessed, source: as gfx942}
   lds_latency: {value: 52, kind: guessed, source: as gfx950}
-  lds_bandwidth: {value: 512, kind: guessed, source: twice that of gfx950}
+  lds_write_bandwidth: {value: 256, kind: guessed, source: twice that of gfx950}
+  lds_read_bandwidth: {value: 512, kind: guessed, source: twice that of gfx950}
   lds_queue: {value: 72, kind: guessed, source: AMD's StinkyTofu scheduler}

@@ -1,0 +1,107 @@
+import random
+
+import pytest
+from pytest import approx
+
+import waitkit as wk
+from tests.oracle.generate import random_module
+from waitkit.formats.load import loads
+from waitkit.timing.assumptions import assume
+from waitkit.timing.estimate import estimate
+from waitkit.timing.machine import machine
+
+INSTRUCTIONS = [
+    "global_load_dwordx4 v[4:7], v[0:1], off",
+    "global_store_dword v[0:1], v2, off",
+    "scratch_load_dword v3, off, s0",
+    "flat_load_dword v2, v[0:1]",
+    "ds_read_b64 v[2:3], v0",
+    "ds_write_b32 v0, v2",
+    "s_load_dword s4, s[0:1], 0x0",
+    "v_mfma_f32_32x32x8_f16 a[0:15], v[0:1], v[2:3], a[0:15]",
+    "s_barrier",
+    "\n".join(10 * ["v_add_u32 v9, v8, v8"]),
+]
+LATENCIES = [
+    "load_latency",
+    "cold_load_latency",
+    "store_latency",
+    "scratch_latency",
+    "lds_latency",
+    "scalar_miss_latency",
+]
+
+
+def random_kernel(rng, loop):
+    """Instructions, with each wait as its two counts."""
+    code = [[rng.randrange(6), rng.randrange(4)] if rng.random() < 0.3 else rng.choice(INSTRUCTIONS) for _ in range(30)]
+    first, last = sorted(rng.sample(range(30), 2))
+    return [*code[:first], ".L:", *code[first:last], "s_cbranch_scc1 .L", *code[last:]] if loop else code
+
+
+def one_wave(code, trips=None, model=None):
+    lines = [line if isinstance(line, str) else "s_waitcnt vmcnt({}) lgkmcnt({})".format(*line) for line in code]
+    program = loads("\n".join([*lines, "s_endpgm\n"]), "gfx942")
+    return estimate(program, assume(waves_per_simd=1, trips=trips, model=model))[0].cycles
+
+
+@pytest.mark.parametrize("trips", [None, 3, 8, 1000])
+def test_a_stronger_wait_or_a_longer_latency_never_lowers_the_cycles(trips):
+    for seed in range(200):
+        rng = random.Random(seed)
+        code = random_kernel(rng, loop=trips)
+        before = one_wave(code, trips) * (1 - 1e-9)
+        name = rng.choice(LATENCIES)
+        slower = machine("gfx942").with_figures({name: getattr(machine("gfx942").figures, name) * rng.uniform(1, 3)})
+        assert one_wave(code, trips, slower) >= before, seed
+        for wait in [line for line in code if isinstance(line, list)][seed % 4 :][:1]:
+            counter = rng.randrange(2)
+            wait[counter] = rng.randint(0, wait[counter])
+            assert one_wave(code, trips) >= before, seed
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_tables_add_up_on_random_functions(seed):
+    program = loads(random_module(seed, functions=6).text)
+    settings = {"branches": 0.3, "waves_per_simd": 2.5} if seed % 2 else {"workgroup_size": 1024}
+    result = wk.cycles(program, policy="safe", **settings)
+    functions = result.functions.set_index("function")
+
+    def summed(table, column):
+        return list(table.groupby("function")[column].sum().reindex(functions.index, fill_value=0))
+
+    assert summed(result.instructions, "cycles") == approx(list(functions["cycles"]))
+    assert summed(result.stalls, "stall_cycles") == approx(list(functions["wait_cycles"]), abs=1e-3)
+    assert result.stalls["producer_line"].notna().all()
+    assert (result.instructions.eval("cycles - stall_cycles") > -1e-6).all()
+    assert (result.events.eval("end - start") >= 0).all()
+    assert result.functions.equals(wk.cycles(program, policy="safe", **settings).functions)
+
+
+def test_policies_run_the_same_path():
+    for seed in range(12):
+        program = loads(random_module(seed, functions=10).text)
+        policies = ["llvm-22", "safe", wk.policy("safe", barrier="drain")]
+        first, *others = ([each.executions for each in estimate(wk.insert(program, p).program)] for p in policies)
+        for other in others:
+            assert [approx(dict(counts)) for counts in first] == other
+
+
+def test_mir_and_its_assembly_agree(corpus):
+    """Later passes add s_nop, s_clause and the like, which are taken off the assembly's side."""
+    ratios = []
+    for mir in sorted(corpus("llvm22").glob("tt_*.after.mir"))[::7]:
+        listing = corpus("asm") / mir.name.replace(".after.mir", ".s")
+        before, after = wk.cycles(mir, waves_per_simd=1), wk.cycles(listing, waves_per_simd=1)
+        assert before.loops["iterations"].tolist() == after.loops["iterations"].tolist()
+        assert wk.cycles(mir).estimates[0].occupancy == wk.cycles(listing).estimates[0].occupancy
+        kept = [
+            line
+            for line in listing.read_text().split("\n")
+            if not line.startswith(("\ts_nop", "\ts_clause", "\tv_nop"))
+        ]
+        ratios.append(
+            wk.cycles(loads("\n".join(kept)), waves_per_simd=1).estimates[0].cycles / before.estimates[0].cycles
+        )
+    assert len(ratios) > 10
+    assert ratios == approx([1] * len(ratios), rel=0.02)
