@@ -48,7 +48,9 @@ class Setup(NamedTuple):
 
 def bodies(mir):
     """The lines of each function's body, by its name."""
-    return {name: [line for line in body.splitlines() if line.strip()] for name, body in _FUNCTION.findall(mir)}
+    empty = ("", "successors:")  # llc adds the latter where its pass has put an instruction after a tail call
+    found = _FUNCTION.findall(mir)
+    return {name: [line for line in body.splitlines() if line.strip() not in empty] for name, body in found}
 
 
 def differences(expected, actual):

@@ -95,7 +95,7 @@ def _features(lines):
     features = [f"+wavefrontsize{lines.dialect.wave_size}"] * (lines.target.generation >= 10)
     if lines.precise_memory:
         features.append("+precise-memory")
-    if lines.dialect.mcpu in ("gfx90a", "gfx942", "gfx950") and lines.wild(0.1):
+    if lines.dialect.mcpu in ("gfx90a", "gfx942", "gfx950") and lines.wild(0.1) and lines.dialect.version < 24:
         features.append("+tgsplit")
     if lines.wild(0.05):
         features.append(lines.random.choice(("+auto-waitcnt-before-barrier", "-back-off-barrier", "+back-off-barrier")))
