@@ -74,6 +74,22 @@ def test_includes_and_symbols(tmp_path, monkeypatch):
     assert any("s_nop 3" in line and line.endswith("body.inc:2") for line in program.listing.lines)
 
 
+def test_an_include_may_come_round_only_under_a_condition(tmp_path):
+    source = tmp_path / "k.s"
+    source.write_text('.ifndef once\n.set once, 1\n.include "k.s"\n.endif\ns_nop 0\n')
+    assert code(wk.load(source, "gfx942")) == [(3, "s_nop"), (5, "s_nop")]
+    source.write_text('.include "k.s"')
+    with pytest.raises(wk.WaitkitError, match="includes itself"):
+        wk.load(source, "gfx942")
+
+
+def test_a_counted_branch_survives_an_inserted_wait():
+    text = wk.insert(wk.loads(SOURCE, "gfx942")).text
+    assert "s_waitcnt vmcnt(0)" in text
+    blocks = wk.loads(text).functions[0].blocks
+    assert blocks[blocks[0].successors[0]].instructions[0].text == "s_endpgm"
+
+
 def test_the_assemblers_error_has_the_users_line():
     with pytest.raises(wk.WaitkitError, match=r"(?s)^<string>:4: llvm-mc.*invalid instruction.*v_oops"):
         wk.loads(".macro m\n.endm\n\nv_oops v0\n", "gfx942")

@@ -20,6 +20,7 @@ _UNUSED_FIELDS = {
     0xD031: 0x7C000000_00400001,  # tensor_load_to_lds, tensor_store_from_lds
     0xCC35: 0x04000000_00000000,  # v_wmma_scale
     0xCC3A: 0x04000000_00000000,  # v_wmma_scale16
+    0xCC88: 0x18000000_00004000,  # v_wmma_f32_32x16x128_f4
 }
 _UNDECODED = re.compile(r"\t\.long 0x([0-9a-f]{8}) +// ([0-9A-F]+):")
 _REPAIR_ROUNDS = 4

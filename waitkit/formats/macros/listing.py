@@ -11,6 +11,7 @@ _ENCODING = "; encoding: ["
 _RAW_SIZES = {".byte": 1, ".short": 2, ".long": 4, ".quad": 8}
 _NUMBER = re.compile(r"-?(?:0x[0-9a-fA-F]+|\d+)")
 _DISASSEMBLED = re.compile(r"^\t(.*?)\s*// ([0-9A-F]+):", re.MULTILINE)
+_ADDRESS = re.compile(r" // [0-9A-F]{12}:(.*)")
 _SECTIONS = (".text", ".section", ".data", ".bss", ".rodata")
 _CODE_SECTION = re.compile(r'\.text|\.section\s+(?:"?\.text|.*,\s*"\w*x)')
 
@@ -36,6 +37,11 @@ class _RawRun(NamedTuple):
     origins: dict[int, Origin]  # by offset, for each word
 
 
+def without_addresses(text: str) -> str:
+    """A rendered listing, with only the places in includes left in its comments."""
+    return _ADDRESS.sub(lambda match: f" ;{match[1]}" if match[1] else "", text)
+
+
 class Listing:
     def __init__(self, output: str, file_names: Sequence[str]) -> None:
         self._items: list[_Row | _RawRun] = []
@@ -53,6 +59,8 @@ class Listing:
                 text, _, encoding = row.partition(_ENCODING)
                 self._in_variable = False
                 self._items.append(_Row(text.strip(), self._origin, self._advance(encoding.count(",") + 1)))
+            elif file_names and not self._origin.line and row.startswith(".set "):
+                continue  # a --defsym, whose value is in the code by now, and which the user's build will give again
             elif row.strip() and not row.lstrip().startswith(";"):
                 self._directive(row)
 
@@ -127,7 +135,7 @@ class Listing:
         """The text, and for each of its lines the user's; index 0 is unused. `disassemble` takes assembly."""
         rows = self._decoded_rows(disassemble)
         lines = [
-            text if address is None else f"\t{text:<58} // {address:012X}: {origin.included}".rstrip()
+            text if address is None else f"\t{text} // {address:012X}: {origin.included}".rstrip()
             for text, origin, address in rows
         ]
         return "\n".join(lines) + "\n", [0, *(row.origin.line for row in rows), 0]
