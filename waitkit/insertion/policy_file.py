@@ -1,12 +1,13 @@
 """Policies as YAML: a format version, a preset and the options that differ from it."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import yaml
 
 from waitkit import files
 from waitkit.errors import WaitkitError, unknown
-from waitkit.insertion.options import checked
+from waitkit.insertion.options import Options, checked
 from waitkit.insertion.presets import PRESETS
 
 VERSION = 1
@@ -35,12 +36,14 @@ def read_policy(path: str) -> tuple[str, dict[str, Any]]:
         raise error.at(path, 1) from None
 
 
-def _entries(node: yaml.Node | None) -> dict[str, yaml.Node]:
+def _entries(node: yaml.Node | None, kind: str, known: Sequence[str]) -> dict[str, yaml.Node]:
     if not isinstance(node, yaml.MappingNode):
         raise WaitkitError("expected lines of the form `key: value`", line=_line(node) if node else 1)
     entries: dict[str, yaml.Node] = {}
     for key, value in node.value:
         name = _word(key).lower().replace("-", "_")
+        if name not in known:
+            raise WaitkitError(unknown(kind, name, known).cause, line=_line(key))
         if name in entries:
             raise WaitkitError(f"{name} is given twice", line=_line(key))
         entries[name] = value
@@ -58,10 +61,7 @@ def _word(node: yaml.Node) -> str:
 
 
 def _contents(root: yaml.Node | None) -> tuple[str, dict[str, Any]]:
-    entries = _entries(root)
-    for key, node in entries.items():
-        if key not in _KEYS:
-            raise WaitkitError(unknown("key", key, _KEYS).cause, line=_line(node))
+    entries = _entries(root, "key", _KEYS)
     if "version" not in entries or "preset" not in entries:
         raise WaitkitError(f"a policy file needs `version: {VERSION}` and a `preset`")
     if (version := _word(entries["version"])) != str(VERSION):
@@ -70,7 +70,7 @@ def _contents(root: yaml.Node | None) -> tuple[str, dict[str, Any]]:
         raise WaitkitError(unknown("preset", preset, PRESETS).cause, line=_line(entries["preset"]))
     options = {}
     listed = entries.get("options")
-    for name, node in (_entries(listed) if listed and listed.value else {}).items():
+    for name, node in (_entries(listed, "option", Options._fields) if listed and listed.value else {}).items():
         try:
             options[name] = checked(name, _word(node))
         except WaitkitError as error:

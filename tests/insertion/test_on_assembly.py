@@ -1,0 +1,65 @@
+"""The pass on finished code: it adds missing waits, keeps the author's, and explains them."""
+
+import pytest
+
+import waitkit as wk
+from waitkit.api.run import as_written
+
+LOADS = "global_load_dword v0, v[8:9], off\nglobal_load_dword v1, v[8:9], off offset:4\n"
+
+
+def waited(text, **options):
+    return wk.insert(wk.loads(text, "gfx942"), **options).text
+
+
+def test_missing_waits_are_added_and_the_authors_stay():
+    before = LOADS + "s_waitcnt lgkmcnt(0) ; mine\n  v_mov_b32 v2, v0\ns_waitcnt vmcnt(0)\nv_mov_b32 v2, v1\n"
+    assert waited(before) == before.replace("  v_mov", "  s_waitcnt vmcnt(1)\n  v_mov")
+
+
+def test_an_existing_wait_has_its_producer_consumer_and_weakest_count():
+    text = LOADS + "s_waitcnt vmcnt(0)\ns_nop 0\nv_mov_b32 v2, v0\ns_waitcnt vmcnt(0)\nv_mov_b32 v2, v1\n"
+    run = as_written(wk.loads(text, "gfx942"))
+    assert run.text == text
+    assert run.waits.loc[0, ["rule", "register", "producer_line", "consumer_line", "weakest"]].tolist() == [
+        *("raw", "v0", 1, 5, 1)
+    ]
+    assert "vmcnt(1) would do" in run.explain(line=3)
+
+
+def test_the_weakest_count_serves_every_later_use():
+    text = LOADS + "s_waitcnt vmcnt(0)\nv_mov_b32 v2, v0\nv_mov_b32 v2, v1\n"
+    assert as_written(wk.loads(text, "gfx942")).waits[["consumer_line", "weakest"]].values.tolist() == [[5, 0]]
+
+
+def test_rederive_replaces_a_register_wait():
+    uses = "v_mov_b32 v2, v0\nv_mov_b32 v2, v1\n"
+    expected = "s_waitcnt vmcnt(1)\nv_mov_b32 v2, v0\ns_waitcnt vmcnt(0)\nv_mov_b32 v2, v1\n"
+    assert waited(LOADS + "s_waitcnt vmcnt(0)\n" + uses, rederive=True) == LOADS + expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        LOADS + "s_waitcnt vmcnt(0)\nv_mov_b32 v2, v0\ns_barrier\nv_mov_b32 v2, v1\n",
+        LOADS + "s_waitcnt vmcnt(0)\nbuffer_inv sc1\nv_add_u32 v2, v0, v1\n",
+        "global_store_dword v[8:9], v5, off\n" + LOADS + "s_waitcnt vmcnt(0)\nv_mov_b32 v2, v0\nv_mov_b32 v2, v1\n",
+        "ds_write_b32 v0, v1\ns_waitcnt lgkmcnt(0)\ns_barrier\n",
+    ],
+)
+def test_rederive_leaves_what_may_be_a_fence(text):
+    assert waited(text, rederive=True) == text
+
+
+def test_each_hazard_that_is_an_error_is_mended():
+    names = [name for name in wk.samples()["name"].unique() if name.endswith(".bad")]
+    broken = [program for program in map(wk.sample, names) if not wk.check(program).safe]
+    assert len(broken) >= 10
+    assert [program.path for program in broken if not wk.check(wk.loads(wk.insert(program).text)).safe] == []
+
+
+@pytest.mark.parametrize("part", range(4))
+def test_rederived_compiler_output_is_safe(corpus, part):
+    for path in sorted(corpus("asm").iterdir())[part::16]:
+        text = wk.insert(wk.load(path), rederive=True).text
+        assert wk.check(wk.loads(text)).safe, path.name

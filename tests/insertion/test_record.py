@@ -1,0 +1,159 @@
+"""The tables and explanations of a Run."""
+
+import pytest
+
+import waitkit as wk
+from tests.oracle.generate import random_module
+from waitkit.insertion import visit
+from waitkit.insertion.rows import wait_rows
+from waitkit.insertion.state import State
+from waitkit.insertion.wording import RULES
+from waitkit.isa import registers
+
+KERNEL = """\
+bb.0:
+  $vgpr0 = GLOBAL_LOAD_DWORD $vgpr8_vgpr9, 0, 0, implicit $exec
+  $vgpr1 = GLOBAL_LOAD_DWORD $vgpr8_vgpr9, 4, 0, implicit $exec
+  S_CBRANCH_SCC1 %bb.2, implicit $scc
+bb.1:
+  $vgpr2 = GLOBAL_LOAD_DWORD $vgpr8_vgpr9, 8, 0, implicit $exec
+bb.2:
+  $vgpr3 = GLOBAL_LOAD_DWORD $vgpr8_vgpr9, 12, 0, implicit $exec
+  $vgpr4 = V_MOV_B32_e32 $vgpr1, implicit $exec
+  $vgpr5 = V_MOV_B32_e32 $vgpr0, implicit $exec
+  $sgpr0 = S_LOAD_DWORD_IMM $sgpr4_sgpr5, 0, 0
+  $vgpr6 = DS_READ_B32_gfx9 $vgpr10, 0, 0, implicit $exec
+  $vgpr7 = DS_READ_B32_gfx9 $vgpr10, 4, 0, implicit $exec
+  $vgpr4 = V_MOV_B32_e32 $vgpr6, implicit $exec
+  S_WAITCNT_soft 112
+  S_BARRIER
+  S_WAITCNT_soft 49279
+  S_ENDPGM 0
+"""
+
+
+@pytest.fixture
+def run():
+    return wk.insert(wk.loads(KERNEL, "gfx942"), "llvm-22")
+
+
+def test_waits(run):
+    columns = ["line", "input_line", "counter", "count", "rule", "producer_line", "consumer_line", "origin"]
+    assert run.waits[columns].values.tolist() == [
+        [9, 9, "vmcnt", 1, "raw", 3, 10, "inserted"],
+        [15, 14, "lgkmcnt", 0, "raw", 13, 16, "inserted"],
+        [17, 15, "vmcnt", 0, "soft-wait-relax", 8, 18, "relaxed"],
+    ]
+    assert run.waits.register[:2].tolist() == ["v1", "v6"]
+
+
+def test_what_was_not_done_is_recorded(run):
+    rows = run.decisions.fillna({"counter": ""})[["input_line", "rule", "counter", "action"]].values.tolist()
+    assert [10, "raw", "vmcnt", "elided"] in rows
+    assert [15, "soft-wait-relax", "lgkmcnt", "relaxed"] in rows
+    assert [16, "barrier", "", "elided"] in rows
+    assert [17, "soft-wait-relax", "lgkmcnt", "deleted"] in rows
+
+
+def test_explain_names_the_producer_the_younger_operations_and_the_path(run):
+    text = run.explain(line=9)
+    assert "vmcnt(1) is inserted here [raw]" in text
+    assert "needs v1, line 9" in text and "from line 3" in text
+    assert "younger on vmcnt: lines 8\n" in text
+    assert "path: bb.0 -> bb.2" in text
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        (14, "1 operation on lgkmcnt is younger, but the count is 0 because a scalar load"),
+        (10, "for v0 from line 2 is elided [raw]: already met"),
+        (17, "is deleted [soft-wait-relax]: already met: nothing in flight"),
+        (16, "needs no wait of its own"),
+        (3, "vmcnt(1) at line 9 waits for this instruction"),
+        (2, "No wait here"),
+    ],
+)
+def test_explain(run, line, words):
+    assert words in run.explain(line=line)
+
+
+def test_explain_refuses_a_line_with_no_instruction(run):
+    with pytest.raises(wk.WaitkitError, match="<string>:5: there is no instruction"):
+        run.explain(line=5)
+
+
+def test_the_other_tables(run):
+    assert run.functions.iloc[0].tolist() == ["snippet", "gfx942", True, 3, 16, 3, 2, 0]
+    assert run.blocks[["block", "successors", "waits"]].values.tolist() == [
+        ["bb.0", "bb.2 bb.1", 0],
+        ["bb.1", "bb.2", 0],
+        ["bb.2", "", 3],
+    ]
+    assert run.instructions.wait.dropna().tolist() == ["vmcnt(1)", "lgkmcnt(0)", "vmcnt(0)"]
+    assert run.edges[["block", "successor", "pending", "register"]].values.tolist()[-1] == ["bb.1", "bb.2", 3, "v[0:2]"]
+    loads = run.in_flight[run.in_flight.counter == "vmcnt"]
+    assert loads[["line", "pending"]].values.tolist() == [[2, 1], [3, 2], [6, 3], [8, 4], [9, 1], [17, 0]]
+
+
+def test_a_wait_of_an_earlier_visit_keeps_its_cause():
+    loop = """\
+bb.0:
+  $vgpr0 = DS_READ_B32_gfx9 $vgpr10, 0, 0, implicit $exec
+bb.1:
+  $vgpr1 = V_MOV_B32_e32 $vgpr0, implicit $exec
+  $vgpr2 = GLOBAL_LOAD_DWORD $vgpr8_vgpr9, 0, 0, implicit $exec
+  S_CBRANCH_SCC1 %bb.1, implicit $scc
+"""
+    run = wk.insert(wk.loads(loop, "gfx942"), "llvm-22")
+    assert run.decisions.visit.max() == 2
+    assert run.waits[["rule", "producer_line", "loop_depth"]].values.tolist() == [["raw", 2, 1]]
+
+
+@pytest.mark.parametrize("preset", ["llvm-22", "llvm-24git", "safe"])
+@pytest.mark.parametrize("seed", range(12))
+def test_every_wait_has_a_rule_and_its_true_producer(seed, preset):
+    run = wk.insert(wk.loads(random_module(seed, functions=12, version=22 if preset == "llvm-22" else 24).text), preset)
+    at = {line: each for function in wk.loads(run.text).functions for _, line, each in function.walk()}
+    rows = wait_rows(run.rewrite)
+    assert len(rows) == sum(len(each.wait or {}) for each in at.values())
+    for row in rows:
+        assert row.count in at[row.line].wait.values()
+        assert row.rule in RULES
+        if row.rule in ("raw", "waw"):
+            producer, consumer = at[row.producer_line], at[row.consumer_line]
+            touched = consumer.reads if row.rule == "raw" else consumer.writes
+            assert registers.widened(producer.writes | registers.SCC) & touched, row
+    assert set(run.decisions.rule) <= set(RULES)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_asking_changes_no_state(seed, monkeypatch):
+    """The aim of patch 179358."""
+    ask, asked = visit.demands_of, []
+
+    def snapshot(state, memory):
+        return repr([getattr(state, name) for name in State.__slots__]), repr(vars(memory))
+
+    def ask_twice(step, line, state, memory):
+        before = snapshot(state, memory)
+        asked.append(ask(step, line, state, memory))
+        assert ask(step, line, state, memory) == asked[-1]
+        assert snapshot(state, memory) == before
+        return asked[-1][:]
+
+    monkeypatch.setattr(visit, "demands_of", ask_twice)
+    program = wk.loads(random_module(seed, functions=10, version=24).text)
+    for preset in ("llvm-22", "safe"):
+        wk.insert(program, wk.policy(preset, rules=[lambda site: None]))
+    assert any(asked)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_shortcuts_change_no_result(seed):
+    """A rule that does nothing turns off every fast path, and a fresh Program has learnt from no other policy."""
+    text = random_module(seed, functions=10, version=24).text
+    used = wk.loads(text)
+    for name in ("llvm-22", "safe", "llvm-24git", "safe,force_zero=true", "llvm-22+194477+201619,expert_mode=true"):
+        assert wk.insert(used, name).text == wk.insert(wk.loads(text), wk.policy(name, rules=[lambda site: None])).text
+    assert used.text == text
