@@ -74,7 +74,7 @@ class MarkedSources:
             if not (words := row.split(None, 1)):
                 continue
             first = words[0].lower()
-            if depth == 0 and first != ".set":
+            if depth == 0:
                 marked.append(f'.ident "waitkit {number} {line}"')
             if (include := _INCLUDE.match(row)) and (included := self._number(include[1])):
                 row = f'.include "{self._copy(included)}"{row[include.end() :]}'
