@@ -19,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     policy = chosen_policy(args) or DEFAULT
-    result = insert(load_input(args.file, args), policy, rederive=args.rederive)
+    args.result = result = insert(load_input(args.file, args), policy, rederive=args.rederive)
     if args.table or args.format:
         emit_table(getattr(result, args.table or "waits"), args)
     else:

@@ -36,16 +36,23 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     return parser.parse_args(argv)
 
 
+def _leave_to_the_system(args: argparse.Namespace) -> None:
+    """Freeing a command's `args.result` object by object takes a tenth of its time, and the process is ending."""
+    args.itself = args
+    gc.freeze()
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit status: 0 fine, 1 `check` found an error, 2 unusable input or arguments."""
     if argv is None:
-        argv = sys.argv[1:]
         # A program is millions of small objects with hardly a cycle; sweeping them often costs a third of a run.
         gc.set_threshold(1_000_000)
     try:
-        args = _parse(argv)
+        args = _parse(sys.argv[1:] if argv is None else argv)
         status: int = args.run(args)
         sys.stdout.flush()
+        if argv is None:
+            _leave_to_the_system(args)
     except WaitkitError as error:
         print(f"waitkit: error: {error}", file=sys.stderr)
         return 2

@@ -6,6 +6,7 @@ their hundred keys, and must copy the rest byte for byte, so they are searched a
 
 import re
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import NamedTuple
 
 from waitkit.errors import WaitkitError
@@ -18,6 +19,8 @@ from waitkit.isa.processors import Target
 from waitkit.program.model import Function, Program, Resources
 
 _NAME = re.compile(r"""\n[ \t]*name:[ \t]*('(?:[^'\n]|'')*'|"(?:[^"\\\n]|\\.)*"|[^\s#]+)""")
+_MODULE = re.compile(r"\n--- *\|")
+_DOCUMENT = re.compile(r"body:|\n---")
 _BODY = re.compile(r"body:[ \t]*\|[-+]?[ \t]*(?:#.*)?\r?\n")
 _BODY_END = re.compile(r"\n(?=[^\s#;])")
 _FLAGS = {key: re.compile(rf"{key}: *(\w+)") for key in ("isEntryFunction", "hasCalls", "ldsSize")}
@@ -33,20 +36,14 @@ def read_mir(text: str, path: str, mcpu: str | None = None, mattr: str | None = 
     """`mcpu` applies to functions that name no processor, and `mattr` is added to their features, as in llc."""
     lines = text.split("\n")
     try:
-        documents = list(_documents(text))
-        module = next((document.text for document in documents if re.match(r"\n--- *\|", document.text)), "")
+        module = next((each.text for each in islice(_documents(text), 2) if _MODULE.match(each.text)), "")
         reader = _FunctionReader(text, lines, Targets(text, module, mcpu, mattr))
-        if module or len(documents) > 1 or _BODY.search(text):
-            functions = [f for d in documents if d.text is not module and (f := reader.read_document(d))]
-            _check_whole(documents[-1], functions, reader.targets)
-        else:
-            functions = [reader.read_fragment(text.removeprefix("\ufeff"))]
+        functions = reader.read_documents() if module or _DOCUMENT.search(text) else [reader.read_fragment()]
         if not any(function.blocks for function in functions):
             raise WaitkitError("there is no MIR function here", line=1)
     except WaitkitError as error:
         raise error.at(path) from None
-    symbolic = reader.targets.has_new_triple or reader.saw_symbolic_wait()
-    program = Program(path, "mir", text, functions, MirSyntax(symbolic))
+    program = Program(path, "mir", text, functions, MirSyntax(reader.is_symbolic))
     program.lines = lines
     return program
 
@@ -77,6 +74,7 @@ def _check_whole(last: _Document, functions: list[Function], targets: Targets) -
 class _FunctionReader:
     def __init__(self, file_text: str, lines: list[str], targets: Targets) -> None:
         self.targets = targets
+        self._text = file_text
         self._lines = lines
         self._accesses = Accesses(file_text)
         self._bodies: dict[Target, BodyReader] = {}
@@ -86,16 +84,26 @@ class _FunctionReader:
             self._bodies[target] = BodyReader(Decoder(target, self._accesses))
         return self._bodies[target]
 
-    def saw_symbolic_wait(self) -> bool:
-        return any(reader.decoder.saw_symbolic_wait for reader in self._bodies.values())
+    @property
+    def is_symbolic(self) -> bool:
+        """Whether the file is from an LLVM that writes waits as `.Vmcnt_0`."""
+        return self.targets.has_new_triple or any(each.decoder.saw_symbolic_wait for each in self._bodies.values())
 
-    def read_fragment(self, text: str) -> Function:
+    def read_fragment(self) -> Function:
         """Blocks or instructions with no document around them count as a kernel."""
         target, attributes = self.targets.of("snippet")
-        blocks = self._body_reader(target).read(text.split("\n"), 1)
+        blocks = self._body_reader(target).read([self._lines[0].removeprefix("\ufeff"), *self._lines[1:]], 1)
         return Function("snippet", 1, target, blocks, is_kernel=True, attributes=attributes)
 
-    def read_document(self, document: _Document) -> Function | None:
+    def read_documents(self) -> list[Function]:
+        functions = []
+        for document in _documents(self._text):
+            if not _MODULE.match(document.text) and (function := self._read_document(document)):
+                functions.append(function)
+        _check_whole(document, functions, self.targets)
+        return functions
+
+    def _read_document(self, document: _Document) -> Function | None:
         text = document.text
         body = _BODY.search(text)
         if not body:
@@ -110,11 +118,7 @@ class _FunctionReader:
             raise WaitkitError("this function has no name", line=body_line - 1)
         name = _unquoted(named[1])
         line = document.line + keys.count("\n", 0, named.start())
-        if stray := re.search(r"\n[^\s#;]*.*(\$[sv]gpr\d.* = |bb\.\d+:|S_ENDPGM)", re.sub(r"[#;].*", "", text[end:])):
-            cause = "this line is outside the body of its function, which ends at the first line with no indentation"
-            raise WaitkitError(
-                cause, line=document.line + text.count("\n", 0, end) + stray.string.count("\n", 0, stray.start())
-            )
+        _refuse_stray_code(text[end:], last_line + 1)
         try:
             target, attributes = self.targets.of(name)
         except WaitkitError as error:
@@ -140,6 +144,13 @@ def _body_end(text: str, start: int, is_from_llc: bool) -> int:
         return len(text) - 4
     after = _BODY_END.search(text, start)
     return after.start() if after else len(text)
+
+
+def _refuse_stray_code(rest: str, first_line: int) -> None:
+    for number, line in enumerate(rest.split("\n")[1:], first_line):
+        if re.search(r"^[^#;'\"]*(\$[sv]gpr\d|\bbb\.\d+:|\bS_ENDPGM)", line):
+            cause = "this line is outside the body of its function, which ends at the first line with no indentation"
+            raise WaitkitError(cause, line=number)
 
 
 def _flag(keys: str, key: str) -> str:
