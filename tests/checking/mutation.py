@@ -3,9 +3,10 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from waitkit.checking.effects import Effect, operands
+from waitkit.checking.effects import Effect
 from waitkit.checking.proof import Proof
-from waitkit.checking.steps import Effects, Steps, is_filler
+from waitkit.checking.reading import is_filler, operands
+from waitkit.checking.steps import Effects, Steps
 from waitkit.checking.survey import Survey
 from waitkit.checking.verify import verify
 from waitkit.insertion.rows import WaitRow, wait_rows

@@ -7,6 +7,17 @@ from typing import NamedTuple
 
 from waitkit.checking import hardware as facts
 from waitkit.checking.hardware import Queue, Role, hardware
+from waitkit.checking.reading import (
+    is_async,
+    is_atomic,
+    is_gds,
+    is_gs_done,
+    is_private,
+    operands,
+    scheduling_mode,
+    stores_registers,
+    writes_back,
+)
 from waitkit.checking.state import (
     ALWAYS_GDS,
     ATOMIC,
@@ -22,11 +33,9 @@ from waitkit.isa import registers
 from waitkit.isa.counters import BVH, DS, EXP, KM, LOAD, SAMPLE, STORE, VA_VDST, VM_VSRC, Counts, X
 from waitkit.isa.opcodes import VECTOR_MEMORY, Opcode
 from waitkit.isa.processors import Target
-from waitkit.isa.registers import EXEC, M0, MODE, NULL, SCC, VCC, VECTOR, Units
-from waitkit.program.instruction import FLAT, LOCAL, PRIVATE, Instruction
+from waitkit.isa.registers import EXEC, SCC, VCC, VECTOR, Units
+from waitkit.program.instruction import FLAT, LOCAL, Instruction
 
-# The registers that an instruction can really use without naming them. Other implicit operands are liveness notes.
-_UNNAMED = VCC | EXEC | M0 | SCC
 _ARGUMENT_SCALARS = registers.numbered("s", 0, 106) | VCC
 
 # A callee begins with a wait for these, and ends with one. Stores and async copies may cross a call.
@@ -63,89 +72,6 @@ class Effect(NamedTuple):
 
 
 NOTHING = Effect()
-
-
-def operands(instruction: Instruction) -> tuple[Units, Units]:
-    """The registers that the hardware reads and writes."""
-    opcode = instruction.opcode
-    if "meta" in opcode.traits or opcode.name == "BUNDLE":
-        return 0, 0
-    # An indexed move uses some register of its implicit operand, and a trap handler reads the queue's address.
-    indexed = "MOVREL" in opcode.name or "_indirect" in opcode.name or opcode.name == "S_TRAP"
-    # The implicit operands of a call or a return are arguments, which the other side waits for.
-    unnamed = REGISTERS if indexed else 0 if "call" in opcode.traits or "return" in opcode.traits else _UNNAMED
-    reads = writes = 0
-    sources = []
-    for operand in instruction.operands:
-        if not operand.units:
-            continue
-        if operand.implicit:
-            reads |= 0 if operand.undef else operand.reads & unnamed
-            writes |= operand.writes & unnamed
-        elif operand.writes:
-            writes |= operand.writes
-        else:
-            sources.append(operand)
-    if "tied-unread" in opcode.traits and sources and registers.widened(sources[-1].reads) & writes:
-        sources.pop()
-    for operand in sources:
-        if not operand.undef:
-            reads |= operand.reads
-    return reads ^ reads & (NULL | MODE), writes ^ writes & (NULL | MODE)
-
-
-def is_private(instruction: Instruction) -> bool:
-    """Whether only the lane itself can see the memory."""
-    if instruction.accesses:
-        return all(access.space == PRIVATE for access in instruction.accesses)
-    return instruction.opcode.family == "scratch" and "lds-dma" not in instruction.opcode.traits
-
-
-def is_atomic(instruction: Instruction) -> bool:
-    return "atomic-return" in instruction.opcode.traits or "atomic-no-return" in instruction.opcode.traits
-
-
-def is_gds(instruction: Instruction) -> bool:
-    return "always-gds" in instruction.opcode.traits or bool(instruction.fields.get("gds"))
-
-
-def is_async(instruction: Instruction) -> bool:
-    """Whether the code says that marks, and not the compiler, order this DMA."""
-    traits = instruction.opcode.traits
-    return "async" in traits or "tensor" in traits or bool(instruction.fields.get("async"))
-
-
-def _is_gs_done(message: Instruction) -> bool:
-    return (message.immediate or 0) & 15 == facts.GS_DONE
-
-
-def _stores_registers(instruction: Instruction) -> bool:
-    _, family, traits, _ = instruction.opcode
-    return family in VECTOR_MEMORY and "store" in traits and "lds-dma" not in traits and "sampler" not in traits
-
-
-def _writes_back(instruction: Instruction) -> bool:
-    name = instruction.opcode.name
-    if name == "BUFFER_WBL2":
-        return True
-    # At the scope of one compute unit, which is the default, there is no cache to write back.
-    return name in facts.WRITE_BACKS and (bool(instruction.immediate) or "scope_" in _wider_scope(instruction.text))
-
-
-def _wider_scope(text: str) -> str:
-    return text.lower().replace("scope_cu", "")
-
-
-def _scheduling_mode(instruction: Instruction) -> bool | None:
-    """Whether an `s_setreg` selects expert mode, or None if it leaves the mode alone."""
-    numbers = [operand.value for operand in instruction.operands if operand.value is not None]
-    from_register = "IMM32" not in instruction.opcode.name
-    if len(numbers) < (1 if from_register else 2):
-        return None
-    register, offset, width = numbers[-1] & 63, numbers[-1] >> 6 & 31, (numbers[-1] >> 11 & 31) + 1
-    if register != facts.SCHEDULING_MODE_REGISTER or not facts.EXPERT_MODE >> offset & (1 << width) - 1:
-        return None
-    return from_register or bool(numbers[0] << offset & facts.EXPERT_MODE)
 
 
 class Semantics:
@@ -263,7 +189,7 @@ class Semantics:
             stores = [(hardware.foreign[STORE], SHARED, 1)] if STORE in hardware.foreign else []
             return Effect(waits, (), demands, dict.fromkeys((*_CONVENTION, VA_VDST, VM_VSRC), 0), stores)
         if name.startswith("S_SETREG") and self.target.has("expert-mode"):
-            expert = _scheduling_mode(instruction)
+            expert = scheduling_mode(instruction)
             # Outside expert mode the hardware takes these checks over again.
             return Effect(waits, (), demands, {VA_VDST: 0, VM_VSRC: 0} if expert is False else None, expert=expert)
         if "return" in traits and not name.startswith(("S_ENDPGM", "S_CODE_END")):
@@ -272,7 +198,7 @@ class Semantics:
             waits |= dict.fromkeys((*_CONVENTION, STORE), 0)
         if name == "S_BARRIER" or name.startswith("S_BARRIER_SIGNAL"):
             demands.append(Demand("barrier", LDS_WRITE))
-        if name.startswith("S_SENDMSG") and self.target.has("gs-done-message") and _is_gs_done(instruction):
+        if name.startswith("S_SENDMSG") and self.target.has("gs-done-message") and is_gs_done(instruction):
             demands.append(Demand("gs-done", SHARED, counts={LOAD: 0}))
         drains = [hardware.scc(instruction.immediate)] if name == "S_BARRIER_WAIT" else []
         entries: list[Entry] = []
@@ -312,7 +238,7 @@ class Semantics:
         if "always-gds" in traits:
             demands.append(Demand("always-gds", GDS, spared=[hardware.results["gds"]]))
             demands.append(Demand("gds-order", GDS))
-        if tokens & SHARED and _stores_registers(instruction):
+        if tokens & SHARED and stores_registers(instruction):
             demands.append(Demand("write-back", WRITE_BACK))
 
         # An instruction that would overflow a counter stalls until there is room.
@@ -358,7 +284,7 @@ class Semantics:
     def _tokens(self, instruction: Instruction) -> int:
         traits = instruction.opcode.traits
         if "cache" in traits:
-            if _writes_back(instruction):
+            if writes_back(instruction):
                 return SHARED | WRITE_BACK
             return INVALIDATE if instruction.opcode.name == "GLOBAL_INV" else 0
         touches_memory = ("load" in traits or "store" in traits) and "PREFETCH" not in instruction.opcode.name
@@ -380,17 +306,15 @@ class Semantics:
             held[stream] = vectors | EXEC | SHARED
         elif family == "ds" and is_gds(instruction):
             held["gds-read"] = vectors | EXEC
-        elif self.target.has("store-data-lock") and _stores_registers(instruction):
+        elif self.target.has("store-data-lock") and stores_registers(instruction):
             held["store-read"] = next((o.units for o in instruction.operands if o.units & VECTOR), 0) & vectors
         if self.replays and family == "smem":
             # A prefetch from a wrong address does no harm.
             held["scalar-replay"] = 0 if "PREFETCH" in instruction.opcode.name else reads | SHARED
         elif self.replays and family in VECTOR_MEMORY and "vm" in traits and "cache" not in traits:
             held["vector-replay"] = reads | EXEC | (ATOMIC if is_atomic(instruction) else SHARED)
-        if self.expert and "cache" not in traits and (family == "ds" or family in VECTOR_MEMORY):
-            held["ds-read" if family == "ds" else "buffer-read" if family in ("buffer", "image") else "flat-read"] = (
-                vectors
-            )
+        if self.expert and family in facts.READ_STREAMS:
+            held[facts.READ_STREAMS[family]] = vectors
         return held
 
     def _written_in_order(self, instruction: Instruction, kinds: list[str]) -> list[Queue]:

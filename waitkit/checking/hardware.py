@@ -82,6 +82,13 @@ FINISH_IN = {
     "ds-read": ("lds", "async"),
 }
 
+# In expert mode, the stream in which each family of instructions reads its VGPRs.
+READ_STREAMS = {
+    "ds": "ds-read",
+    **dict.fromkeys(("buffer", "image"), "buffer-read"),
+    **dict.fromkeys(("flat", "global", "scratch"), "flat-read"),
+}
+
 # Vector memory results reach their registers by one of these routes. A point sample may take either of the first two.
 ROUTES = ("load", "sample", "bvh", "point-sample")
 

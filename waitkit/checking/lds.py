@@ -6,7 +6,8 @@ Addresses are rarely known, so this goes by what the code shows of its intent, a
 from __future__ import annotations
 
 from waitkit.checking.addresses import lds_ranges
-from waitkit.checking.effects import Semantics, is_async, is_gds
+from waitkit.checking.effects import Semantics
+from waitkit.checking.reading import is_async, is_gds
 from waitkit.checking.state import FIRST_REGION, LDS_WRITE
 from waitkit.checking.survey import Site, Survey
 from waitkit.isa.counters import ASYNC, LOAD, TENSOR, Counter

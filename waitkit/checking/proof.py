@@ -7,6 +7,7 @@ states are the least fixed point.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from heapq import heappop, heappush
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from waitkit.checking.steps import Step, Steps
 from waitkit.isa.counters import Counter
 from waitkit.isa.registers import widened
 from waitkit.program.flow import reverse_postorder
+from waitkit.program.instruction import Instruction
 from waitkit.program.model import Function
 
 Node = tuple[int, bool]  # a block, and whether it is entered in expert mode
@@ -105,13 +107,7 @@ class Proof:
         self._violations[node] = []
         for index, (plain, start, position, effect) in enumerate(steps):
             if plain and state:
-                unreadable, unwritable = self._busy(state)
-                if unwritable:
-                    for offset, instruction in enumerate(plain):
-                        if instruction.reads & unreadable or instruction.writes & unwritable:
-                            exact = self._builder.semantics(False).effect(instruction)
-                            self._require(state, exact, node, index, start + offset)
-                            unreadable, unwritable = self._busy(state)
+                self._walk_plain(state, plain, node, index, start)
             waits, drains, demands, completes, entries, mark, _, _ = effect
             if state:
                 if waits:
@@ -128,6 +124,14 @@ class Proof:
                 if bits or queue in state:
                     flight.issue(state, queue, bits, count)
         return state
+
+    def _walk_plain(self, state: State, plain: Sequence[Instruction], node: Node, step: int, start: int) -> None:
+        """Two masks clear nearly every instruction, and only the rest have their real operands worked out."""
+        unreadable, unwritable = self._busy(state)
+        for position, instruction in enumerate(plain if unwritable else (), start):
+            if instruction.reads & unreadable or instruction.writes & unwritable:
+                self._require(state, self._builder.semantics(False).effect(instruction), node, step, position)
+                unreadable, unwritable = self._busy(state)
 
     def _busy(self, state: State) -> tuple[int, int]:
         """At least the registers that a plain instruction must not read, and must not write."""

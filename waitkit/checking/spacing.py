@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from waitkit.checking.findings import Finding, mnemonic
-from waitkit.checking.steps import is_filler
+from waitkit.checking.reading import is_filler
 from waitkit.checking.survey import Site, Survey
 from waitkit.isa.registers import M0
 from waitkit.program.model import Function, Program

@@ -6,8 +6,9 @@ from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from waitkit.checking.effects import NOTHING, Demand, Effect, Semantics, is_atomic
+from waitkit.checking.effects import NOTHING, Demand, Effect, Semantics
 from waitkit.checking.lds import LdsRegions
+from waitkit.checking.reading import is_atomic, is_filler
 from waitkit.checking.state import ALWAYS_GDS, ATOMIC, FENCED, LDS_DMA, MARKED, MAX_MARKS, UNMARKED
 from waitkit.checking.survey import Site, Survey
 from waitkit.isa.counters import X
@@ -23,12 +24,6 @@ class Step(NamedTuple):
     start: int  # the position of the first of `plain`
     position: int
     effect: Effect
-
-
-def is_filler(instruction: Instruction) -> bool:
-    """Whether an instruction only waits, or is no instruction at all."""
-    opcode = instruction.opcode
-    return opcode.name.startswith("S_WAIT") or "meta" in opcode.traits or opcode.name == "BUNDLE"
 
 
 class Effects:

@@ -3,7 +3,7 @@
 from functools import cache
 
 from waitkit.checking import hardware as facts
-from waitkit.checking.effects import is_async
+from waitkit.checking.reading import is_async
 from waitkit.isa.counters import DS
 from waitkit.program.instruction import Instruction
 from waitkit.program.model import Function

@@ -1,0 +1,246 @@
+"""Prove that each block whose instructions were moved computes what it did before.
+
+It holds the same instructions; none has crossed one with an effect beyond registers and memory; each read sees the same
+write, and so does whatever follows the block; accesses that may meet keep their order; and `killed` is still true.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import accumulate
+from typing import NamedTuple
+
+from waitkit.checking.findings import Finding
+from waitkit.checking.rules import RULES
+from waitkit.isa import registers
+from waitkit.isa.opcodes import VECTOR_MEMORY
+from waitkit.isa.registers import EXEC, MODE, SPECIAL, Units
+from waitkit.program.instruction import FLAT, LOCAL, PRIVATE, Instruction
+from waitkit.program.model import Block, Fence, Function, Program
+
+# Instructions depend on these whether or not they name them.
+_AMBIENT = EXEC | MODE | SPECIAL["flat_scratch"]
+
+# These write a register, and also read or change something that is none.
+_IMPURE = ("PC_", "MEMTIME", "MEMREALTIME", "GETREG", "SENDMSG", "BARRIER", "MOVREL", "SWAPREL", "GPR_IDX", "ALLOC")
+_UNORDERED_NOTES = ("KILL", "IMPLICIT_DEF", "DBG_VALUE")
+_SPACES = frozenset({"global", "lds", "private"})
+
+
+class _Item(NamedTuple):
+    """An instruction of the output."""
+
+    instruction: Instruction
+    line: int
+    origin: int  # its position in the block as it was
+
+
+class _Fault(NamedTuple):
+    rule: str
+    item: _Item
+    other: _Item | None = None
+    units: Units = 0
+
+
+def check_reordering(program: Program) -> Iterator[Finding]:
+    """Nothing, unless the program says that it was reordered."""
+    before = program.unordered
+    if before is None:
+        return
+    numbers = [each.input_lines or range(len(each.lines) + 1) for each in (before, program)]
+    for old, new in zip(before.functions, program.functions, strict=True):
+        counts_by_hand = any(any((each.wait or {}).values()) for _, _, each in old.walk())
+        fences: dict[int, list[Fence]] = {}
+        for fence in new.fences:
+            fences.setdefault(fence.block, []).append(fence)
+        for index, (was, block) in enumerate(zip(old.blocks, new.blocks, strict=True)):
+            for fault in _faults(was, block, numbers, fences.get(index, []), counts_by_hand):
+                yield _finding(new, block, fault)
+
+
+def _finding(function: Function, block: Block, fault: _Fault) -> Finding:
+    rule, (instruction, line, _), other, units = fault
+    register = registers.name(units) or None
+    producer = f"{other.instruction.opcode.name} on line {other.line}" if other else "its own"
+    message = RULES[rule].message.format(consumer=instruction.opcode.name, producer=producer, register=register)
+    path = (other.line, line) if other else (line,)
+    where = function.name, block.name, line
+    return Finding(*where, "error", rule, None, register, other and other.line, None, "", path, message)
+
+
+def _faults(
+    was: Block, block: Block, numbers: list[Sequence[int]], fences: list[Fence], counts_by_hand: bool
+) -> Iterator[_Fault]:
+    old_numbers, new_numbers = numbers
+    origins = {number: position for position, line in enumerate(was.lines) if (number := old_numbers[line])}
+    items = []
+    for instruction, line in zip(block.instructions, block.lines, strict=True):
+        if not new_numbers[line]:
+            continue  # the pass added it
+        item = _Item(instruction, line, origins.pop(new_numbers[line], -1))
+        if item.origin < 0 or not _is_same(was.instructions[item.origin], instruction):
+            yield _Fault("reorder-changed", item)
+            return
+        items.append(item)
+    for position in origins.values():
+        if not was.instructions[position].opcode.name.startswith("S_WAIT"):
+            yield _Fault("reorder-changed", _Item(was.instructions[position], block.line, position))
+            return
+    yield from _moved_fences(was, block, items, fences)
+    in_order = sorted(items, key=lambda item: item.origin)
+    if items != in_order:
+        yield from _crossings(was, items)
+        yield from _changed_reads(in_order, items)
+        yield from _swapped_accesses(items, counts_by_hand)
+        yield from _false_kills(was, items)
+
+
+def _is_same(old: Instruction, new: Instruction) -> bool:
+    """The pass may change the count of a wait or an interpolation."""
+    if old is new or (old.wait is not None and new.wait is not None):
+        return True
+    if "vinterp" in old.opcode.traits:
+        return (old.opcode.name, old.reads, old.writes) == (new.opcode.name, new.reads, new.writes)
+    return old.text.replace("killed ", "") == new.text.replace("killed ", "")
+
+
+def _is_fixed(instruction: Instruction) -> bool:
+    """Whether it does more than its registers and memory operands say: a wait, a barrier, a call, a bundle."""
+    name, family, traits, _ = instruction.opcode
+    if name.startswith(_UNORDERED_NOTES):
+        return False
+    if instruction.writes & _AMBIENT or traits & {"terminator", "call", "meta", "cache", "always-gds", "lds-dma"}:
+        return True
+    if family in ("salu", "valu"):
+        return not instruction.writes or "vinterp" in traits or any(word in name for word in _IMPURE)
+    return not instruction.accesses or family in ("generic", "export", "ldsdir") or bool(instruction.fields.get("gds"))
+
+
+def _crossings(was: Block, items: list[_Item]) -> Iterator[_Fault]:
+    """The fixed instructions cut the block into stretches, which must come in their old order. So do deleted waits."""
+    fixed = [position in was.bundled or _is_fixed(each) for position, each in enumerate(was.instructions)]
+    stretch = [2 * count - is_fixed for count, is_fixed in zip(accumulate(fixed), fixed, strict=True)]
+    latest = items[0]
+    for item in items:
+        if stretch[item.origin] < stretch[latest.origin]:
+            yield _Fault("reorder-barrier", item, latest)
+            return
+        latest = item
+
+
+def _moved_fences(was: Block, block: Block, items: list[_Item], fences: list[Fence]) -> Iterator[_Fault]:
+    """Each fence must be proved where it stood: after all that preceded its soft wait, and before all that followed."""
+    work = [item for item in items if item.instruction.wait is None and "meta" not in item.instruction.opcode.traits]
+    lines, origins = [item.line for item in work], sorted(item.origin for item in work)
+    for fence in fences if work else ():
+        line = block.lines[fence.position] - 1 if fence.position < len(block.lines) else block.lines[-1]
+        count = bisect(lines, line)
+        if count != bisect(origins, bisect(was.lines, fence.input_line) - 1):
+            yield _Fault("reorder-fence", work[min(count, len(work) - 1)])
+
+
+@lru_cache(maxsize=1 << 14)
+def _halves(units: Units) -> tuple[int, ...]:
+    found = []
+    while units:
+        found.append(index := units.bit_length() - 1)
+        units ^= 1 << index
+    return tuple(found)
+
+
+def _sources(items: list[_Item]) -> tuple[dict[int, list[int | None]], dict[int, int]]:
+    """For each instruction, the writer of each half register that it reads; and the last writers. All are origins."""
+    writers: dict[int, int] = {}
+    seen = {}
+    for instruction, _, origin in items:
+        seen[origin] = list(map(writers.get, _halves(instruction.reads)))
+        writers.update(dict.fromkeys(_halves(instruction.writes), origin))
+    return seen, writers
+
+
+def _changed_reads(in_order: list[_Item], items: list[_Item]) -> Iterator[_Fault]:
+    (old_seen, old_last), (seen, last) = _sources(in_order), _sources(items)
+    by_origin: dict[int | None, _Item] = {item.origin: item for item in items}
+    for item in items:
+        if seen[item.origin] != old_seen[item.origin]:
+            reads = zip(_halves(item.instruction.reads), old_seen[item.origin], seen[item.origin], strict=True)
+            half, old, new = next(read for read in reads if read[1] != read[2])
+            yield _Fault("reorder-register", item, by_origin.get(new) or by_origin[old], registers.widened(1 << half))
+    for half, origin in last.items():
+        if origin != old_last[half]:
+            yield _Fault("reorder-register", by_origin[origin], by_origin[old_last[half]], registers.widened(1 << half))
+            return
+    yield from _overwritten_lanes(items)
+
+
+def _overwritten_lanes(items: list[_Item]) -> Iterator[_Fault]:
+    """A write to a vector register keeps its other lanes, so two of them keep their order even with no read between."""
+    writers: dict[int, _Item] = {}
+    for item in items:
+        for half in _halves(item.instruction.writes & registers.VECTOR):
+            if half in writers and writers[half].origin > item.origin:
+                yield _Fault("reorder-register", item, writers[half], registers.widened(1 << half))
+                return
+            writers[half] = item
+
+
+def _spaces(instruction: Instruction) -> frozenset[str]:
+    """Where it may meet a store. Nothing stores to what an invariant load reads."""
+    spaces = {"lds"} if instruction.opcode.family == "ds" else set()
+    for access in instruction.accesses:
+        if access.invariant and "store" not in instruction.opcode.traits:
+            continue
+        if access.space == FLAT:
+            return _SPACES
+        spaces.add("lds" if access.space == LOCAL else "private" if access.space == PRIVATE else "global")
+    return frozenset(spaces)
+
+
+def _counters(instruction: Instruction) -> set[str]:
+    family = instruction.opcode.family
+    return {"vm", "lgkm"} if family == "flat" else {"vm"} if family in VECTOR_MEMORY else {"lgkm"}
+
+
+def _swapped_accesses(items: list[_Item], counts_by_hand: bool) -> Iterator[_Fault]:
+    earlier: list[_Item] = []  # sorted by origin
+    for item in items:
+        if item.instruction.accesses:
+            place = bisect(earlier, item.origin, key=lambda each: each.origin)
+            for other in earlier[place:]:
+                if rule := _why_ordered(item.instruction, other.instruction, counts_by_hand):
+                    yield _Fault(rule, item, other)
+                    break
+            earlier.insert(place, item)
+
+
+def _why_ordered(one: Instruction, other: Instruction, counts_by_hand: bool) -> str | None:
+    if any(access.volatile or access.atomic for access in one.accesses + other.accesses):
+        return "reorder-volatile"
+    if "store" in one.opcode.traits | other.opcode.traits and _spaces(one) & _spaces(other):
+        return "reorder-memory"
+    return "reorder-count" if counts_by_hand and _counters(one) & _counters(other) else None
+
+
+def _killed_yet_read(instructions: Sequence[Instruction]) -> list[Units]:
+    """For each instruction, what it says that it kills, and a later one reads."""
+    needed = 0
+    found = []
+    for instruction in reversed(instructions):
+        needed &= ~instruction.writes
+        killed = reads = 0
+        for operand in instruction.operands:
+            reads |= 0 if operand.undef else operand.reads
+            killed |= operand.reads if "killed " in operand.text else 0
+        found.append(killed & needed)
+        needed |= reads
+    return found[::-1]
+
+
+def _false_kills(was: Block, items: list[_Item]) -> Iterator[_Fault]:
+    """A flag that was false in the input is not the move's fault."""
+    before = _killed_yet_read(was.instructions)
+    for item, units in zip(items, _killed_yet_read([item.instruction for item in items]), strict=True):
+        if units := units & ~before[item.origin]:
+            yield _Fault("reorder-killed", item, None, units)
