@@ -3,6 +3,7 @@
 import pytest
 from pytest import approx
 
+import waitkit as wk
 from waitkit.formats.load import loads
 from waitkit.timing.estimate import estimate
 
@@ -57,7 +58,7 @@ def test_two_workgroups_hide_each_others_latency(paper):
 def test_a_stall_that_other_waves_fill_saves_little(paper):
     text = LOAD + "s_waitcnt vmcnt(0)\n" + 200 * ALU + END
     alone, crowded = paper(text), paper(text, waves_per_simd=8)
-    assert stalls(alone) == stalls(crowded) == approx([492], abs=0.5)
+    assert stalls(alone) + stalls(crowded) == approx([492, 492], abs=0.5)
     assert alone.saving(2) == approx(492)
     assert 0 < crowded.saving(2) < 492 / 6
 
@@ -190,8 +191,6 @@ def test_a_full_counter_stops_the_next_operation(paper):
 
 @pytest.mark.parametrize(("marks_are_meta", "cycles"), [(True, 4), (False, 12)])
 def test_meta_instructions_take_no_slot(paper, marks_are_meta, cycles):
-    import waitkit as wk
-
     program = loads(
         "bb.0:\n  $vgpr0 = IMPLICIT_DEF\n  ASYNCMARK\n  SCHED_BARRIER 0\n  WAIT_ASYNCMARK 0\n  S_ENDPGM 0\n", "gfx942"
     )

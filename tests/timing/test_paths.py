@@ -37,7 +37,8 @@ def test_trip_counts_are_read_from_the_code(paper, start, body, branch, trips):
 
 
 def test_one_number_sets_the_open_trip_counts_and_a_name_sets_any(paper):
-    text = f"s_mov_b32 s4, 0\n.La:\ns_add_i32 s4, s4, 1\ns_cmp_lt_u32 s4, 5\ns_cbranch_scc1 .La\n.Lb:\ns_cbranch_vccz .Lb\n{END}"
+    text = "s_mov_b32 s4, 0\n.La:\ns_add_i32 s4, s4, 1\ns_cmp_lt_u32 s4, 5\ns_cbranch_scc1 .La\n"
+    text += f".Lb:\ns_cbranch_vccz .Lb\n{END}"
     assert executions(paper(text, trips=30), ".La", ".Lb") == [5, 30]
     assert executions(paper(text, trips={".La": 2.5}), ".La", ".Lb") == [2.5, 8]
     with pytest.raises(WaitkitError, match=r"unknown loop header '\.Lc'; did you mean"):

@@ -1,4 +1,5 @@
 import random
+import statistics
 
 import pytest
 from pytest import approx
@@ -88,7 +89,7 @@ def test_policies_run_the_same_path():
 
 
 def test_mir_and_its_assembly_agree(corpus):
-    """Later passes add s_nop, s_clause and the like, which are taken off the assembly's side."""
+    """Later passes add s_nop, s_clause and the like, which are taken out here. They also unpack some arithmetic."""
     ratios = []
     for mir in sorted(corpus("llvm22").glob("tt_*.after.mir"))[::7]:
         listing = corpus("asm") / mir.name.replace(".after.mir", ".s")
@@ -104,4 +105,5 @@ def test_mir_and_its_assembly_agree(corpus):
             wk.cycles(loads("\n".join(kept)), waves_per_simd=1).estimates[0].cycles / before.estimates[0].cycles
         )
     assert len(ratios) > 10
-    assert ratios == approx([1] * len(ratios), rel=0.02)
+    assert statistics.median(ratios) == approx(1, abs=0.002)
+    assert ratios == approx([1] * len(ratios), rel=0.04)

@@ -5,11 +5,13 @@ Nothing here looks at waits, at the padding that later passes add or at the comp
 and both MIR and its assembly, get the same routes.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Literal, NamedTuple
 
 from waitkit.program.flow import Flow, Loop
+from waitkit.program.instruction import Instruction
 from waitkit.program.model import Block, Function
 from waitkit.timing.assumptions import DEFAULT_TRIPS, OTHERS
 from waitkit.timing.branches import taken_successor
@@ -20,8 +22,8 @@ MAX_ROUTES = 8
 MAX_DEFAULT_DEPTH = 8  # deeper loops whose trips are not known run once, or the cycles would overflow
 
 _ACCESS_WORK = 8
-_PADDING = ("S_NOP", "V_NOP", "S_CLAUSE", "S_DELAY_ALU", "S_SENDMSG", "S_BRANCH", "S_CBRANCH", "S_SETPRIO", "S_SET_")
-_NO_WORK = frozenset({"meta", "cache"})
+_ADDED_LATER = re.compile(r"[SV]_NOP|S_(MOV_|CLAUSE|DELAY_ALU|SENDMSG|C?BRANCH|SET|ALLOC|DCACHE)|\w*PREFETCH")
+_WORK: dict[str, int] = {}  # by opcode, as they are met
 
 Region = Loop | None
 Traffic = dict[int, dict[int, float]]  # from a node to each block that follows it, for one entry into the region
@@ -51,17 +53,19 @@ def nodes_by_region(flow: Flow) -> dict[Region, list[int]]:
 
 
 def work(block: Block) -> int:
-    """A measure of a block that its waits do not change."""
+    """A measure of a block that neither the pass nor later ones change."""
     total = 0
     for instruction in block.instructions:
-        opcode = instruction.opcode
-        if opcode.family == "valu":
-            total += opcode.name != "V_NOP_e32"
-        elif opcode.family == "salu":
-            total += instruction.wait is None and not (opcode.traits & _NO_WORK or opcode.name.startswith(_PADDING))
-        elif opcode.family != "generic" and not opcode.traits & _NO_WORK:
-            total += _ACCESS_WORK
+        amount = _WORK.get(instruction.opcode.name)
+        total += _WORK.setdefault(instruction.opcode.name, _work_of(instruction)) if amount is None else amount
     return total
+
+
+def _work_of(instruction: Instruction) -> int:
+    name, family, traits, _ = instruction.opcode
+    if instruction.wait is not None or family == "generic" or traits & {"meta", "cache"} or _ADDED_LATER.match(name):
+        return 0
+    return 1 if family in ("salu", "valu") else _ACCESS_WORK
 
 
 class _Chooser:

@@ -1,0 +1,80 @@
+import json
+
+import pytest
+
+import waitkit as wk
+from waitkit.cli.main import main
+
+KERNEL = ".L:\nglobal_load_dword v2, v[0:1], off\ns_waitcnt vmcnt(0)\nv_mov_b32 v3, v2\ns_cbranch_scc1 .L\ns_endpgm\n"
+
+
+@pytest.fixture
+def cycles(tmp_path, capfd, monkeypatch):
+    """Runs the command in a folder that has k.s, and gives its status and two outputs."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "k.s").write_text(KERNEL)
+
+    def run(*arguments):
+        return main(["cycles", "--mcpu", "gfx90a", *arguments]), *capfd.readouterr()
+
+    return run
+
+
+def test_the_table_goes_to_standard_output_and_the_assumptions_beside_it(cycles):
+    status, out, err = cycles("k.s", "--waves-per-simd", "1.9", "--trips", "100", "--format", "json")
+    (row,) = json.loads(out)
+    expected = wk.cycles("k.s", "gfx90a", waves_per_simd=1.9, trips=100).functions["cycles"].item()
+    assert (status, row["cycles"], row["safe"]) == (0, pytest.approx(expected), True)
+    assert row["cycles_low"] < row["cycles"] < row["cycles_high"]
+    for words in ("gfx90a (uncalibrated)", "waves per SIMD: 1.9 (as set)", "set (100) in 1 loop"):
+        assert words in err
+    assert f" {expected:.0f} " in cycles("k.s", "--waves-per-simd", "1.9", "--trips", "100")[1]
+
+
+@pytest.mark.parametrize("table", ["instructions", "waits", "stalls", "savings", "loops", "events"])
+def test_every_table_has_the_common_keys(cycles, table):
+    assert {"function", "block", "line"} <= json.loads(cycles("k.s", "--table", table, "--format", "json")[1])[0].keys()
+
+
+def test_a_missing_wait_is_marked_until_the_pass_adds_it(cycles, tmp_path):
+    (tmp_path / "k.s").write_text(KERNEL.replace("s_waitcnt vmcnt(0)\n", ""))
+    status, out, err = cycles("k.s")
+    assert (status, "False" in out, "unsafe" in err) == (0, True, True)
+    (row,) = json.loads(cycles("k.s", "--policy", "safe", "--line", "3", "--format", "json")[1])
+    assert (row["rule"], row["input_line"]) == ("raw", 3)
+    assert 0 < row["saved_cycles"] <= row["stall_cycles"]
+
+
+def test_a_folder_keeps_the_results_of_the_files_that_can_be_read(cycles, tmp_path):
+    (tmp_path / "bad.s").write_text("s_nop 0\ns_branch .Lnowhere\n")
+    status, out, err = cycles(".", "--format", "json")
+    assert (status, [(row["file"][-3:], row["mcpu"]) for row in json.loads(out)]) == (2, [("k.s", "gfx90a")])
+    assert "bad.s:2" in err
+    assert "'.Lx'" in cycles("k.s", "k.s", "--trips", ".Lx=3")[2]
+
+
+def test_a_printed_model_can_be_used_as_it_is(cycles):
+    assert cycles("--print-model", "gfx90a", "-o", "mine.yaml")[0] == 0
+    assert cycles("k.s", "--model", "mine.yaml") == cycles("k.s")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("--waves-per-simd 9", "gfx90a holds at most 8 waves per SIMD"),
+        ("--waves-per-simd 0", "waves_per_simd must be a number of at least 1"),
+        ("--waves-per-simd nan", "waves_per_simd must be a number"),
+        ("--workgroup-size 2048", "workgroup_size must be a number from 1 to 1,024"),
+        ("--trips -1", "a trip count must be"),
+        ("--trips many", "--trips takes a number or BLOCK=NUMBER"),
+        ("--branch 1.5", "a branch probability must be a number from 0 to 1"),
+        ("--latency-scale -1", "latency_scale must be"),
+        ("--model nowhere.yaml", "nowhere.yaml: cannot read"),
+        ("--line 2", "line 2 is not a wait"),
+        ("--function other", "unknown function 'other'"),
+    ],
+)
+def test_bad_arguments_exit_with_2_and_their_cause(cycles, arguments, cause):
+    status, out, err = cycles("k.s", *arguments.split())
+    assert (status, out) == (2, "")
+    assert cause in err
