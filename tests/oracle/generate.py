@@ -29,6 +29,8 @@ _FUNCTION_EXITS = (
 )
 _ANY_EXIT = (*_KERNEL_EXITS, *_FUNCTION_EXITS, "SI_RETURN_TO_EPILOG <v1.0>", "S_ENDPGM_SAVED")
 
+_WITH_TGSPLIT = ("gfx90a", "gfx942", "gfx950")
+
 
 class Function(NamedTuple):
     name: str
@@ -95,7 +97,7 @@ def _features(lines):
     features = [f"+wavefrontsize{lines.dialect.wave_size}"] * (lines.target.generation >= 10)
     if lines.precise_memory:
         features.append("+precise-memory")
-    if lines.dialect.mcpu in ("gfx90a", "gfx942", "gfx950") and lines.wild(0.1) and lines.dialect.version < 24:
+    if lines.dialect.mcpu in _WITH_TGSPLIT and lines.wild(0.1) and lines.dialect.version < 24:
         features.append("+tgsplit")
     if lines.wild(0.05):
         features.append(lines.random.choice(("+auto-waitcnt-before-barrier", "-back-off-barrier", "+back-off-barrier")))
@@ -112,7 +114,7 @@ def _attributes(lines):
     if lines.target.has("expert-mode"):
         chances['"amdgpu-expert-scheduling-mode"="true"'] = 0.4
         chances['"amdgpu-dynamic-vgpr-block-size"="16"'] = 0.06
-    if lines.dialect.version >= 24 and not lines.sound:
+    if lines.dialect.version >= 24 and lines.dialect.mcpu in _WITH_TGSPLIT and not lines.sound:
         chances['"amdgpu-tg-split"'] = 0.05
     return " ".join(attributes + [attribute for attribute, chance in chances.items() if lines.chance(chance)])
 

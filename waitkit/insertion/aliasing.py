@@ -130,7 +130,7 @@ def _opcodes_separate(instruction: Instruction, writer: Instruction) -> bool:
     return not _overlap(one[1], instruction.accesses[0].size, other[1], writer.accesses[0].size)
 
 
-def may_alias(instruction: Instruction, writer: Instruction, analysed: bool, function: str = "") -> bool:
+def may_alias(instruction: Instruction, writer: Instruction, analysed: bool, function: str) -> bool:
     """LLVM's answer for two instructions of the named function. `analysed` says whether it has alias analysis."""
     if instruction.opcode.traits.isdisjoint(("load", "store")) or _opcodes_separate(instruction, writer):
         return False
