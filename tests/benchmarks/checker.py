@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 import tracemalloc
+from pathlib import Path
 
 from tests.oracle.libclc import write_slice
 from waitkit.checking.verify import verify
@@ -30,6 +31,19 @@ def conditional_loads(size, in_a_row=64):
         return "".join(loads) + "s_waitcnt vmcnt(0)\n" + "".join(map(_use, range(first, first + in_a_row)))
 
     return "".join(map(group, range(0, size, in_a_row)))
+
+
+def conditional_loads_in_mir(groups):
+    """`conditional_loads(64 * groups)` before the pass."""
+    lines = ["---", "name: k", "machineFunctionInfo:", "  isEntryFunction: true", "body: |", "  bb.0:"]
+    for first in range(0, 64 * groups, 64):
+        for n in range(first, first + 64):
+            load = f"    $vgpr{8 + n % 200} = GLOBAL_LOAD_DWORD $vgpr0_vgpr1, 0, 0, implicit $exec"
+            lines += [f"    S_CBRANCH_EXECZ %bb.{2 * n + 2}, implicit $exec", f"  bb.{2 * n + 1}:", load]
+            lines.append(f"  bb.{2 * n + 2}:")
+        uses = (8 + n % 200 for n in range(first, first + 64))
+        lines += [f"    $vgpr2 = V_ADD_U32_e32 $vgpr2, $vgpr{register}, implicit $exec" for register in uses]
+    return "\n".join([*lines, "    S_ENDPGM 0", "...", ""])
 
 
 SHAPES = {
@@ -58,19 +72,27 @@ def _command_time(command):
 
     start = children()
     done = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
-    assert done.returncode in (0, 1), done.stderr
+    assert done.returncode == 0 or (done.returncode == 1 and done.stdout), done.stderr
     return children() - start
 
 
 def side_by_side(folder):
     mir, listing = write_slice(folder)
+    groups = 417  # as many instructions as the slice
+    conditional_mir, conditional = Path(folder, "conditional-loads.mir"), Path(folder, "conditional-loads.s")
+    conditional_mir.write_text(conditional_loads_in_mir(groups))
+    conditional.write_text(conditional_loads(64 * groups) + "s_endpgm\n")
+    llc = ["llc-22", "-mtriple=amdgcn-amd-amdhsa", "-mcpu=gfx942", "-run-pass=si-insert-waitcnts", "-o", "-"]
+    check = [sys.executable, "-m", "waitkit", "check", "--mcpu=gfx942"]
     commands = {
-        "llc -run-pass": ["llc-22", "-mcpu=gfx942", "-run-pass=si-insert-waitcnts", mir, "-o", "-"],
-        "waitkit check": [sys.executable, "-m", "waitkit", "check", listing],
+        "libclc, llc -run-pass": [*llc, mir],
+        "libclc, waitkit check": [*check, listing],
+        "conditional loads, llc -run-pass": [*llc, conditional_mir],
+        "conditional loads, waitkit check": [*check, conditional],
     }
     rounds = [[_command_time(command) for command in commands.values()] for _ in range(7)]
     for name, times in zip(commands, zip(*rounds, strict=True), strict=True):
-        print(f"{name:32} {min(times):.3f} s")
+        print(f"{name:36} {min(times):.3f} s")
 
 
 def _measure(code):
@@ -88,7 +110,7 @@ def _measure(code):
     return sum(len(block.instructions) for f in program.functions for block in f.blocks), min(times), peak
 
 
-def scaling(size=640):
+def scaling(size=1920):
     for name, shape in SHAPES.items():
         (_, small, little), (count, large, much) = _measure(shape(size)), _measure(shape(10 * size))
         growth = f"ten times the input: {large / small:4.1f} times the time, {much / little:4.1f} times the memory"

@@ -39,12 +39,10 @@ class Violation(NamedTuple):
 def _turns(function: Function) -> tuple[list[int], list[int]]:
     """For each block, its turn in reverse post-order, and the turn just after its last predecessor's.
 
-    The exits of a loop come after its body, so a loop has settled before anything that follows it is visited.
+    Ties go by the layout, where the exits of a loop follow its body. So a loop settles before they are visited.
     """
     flow = function.flow
-    order = flow.order
-    if flow.has_cycle:
-        order = reverse_postorder([sorted(targets, key=flow.depth) for targets in flow.successors])
+    order = reverse_postorder([sorted(targets, reverse=True) for targets in flow.successors])
     turn = [2 * (len(order) + block) for block in range(len(function.blocks))]
     for index, block in enumerate(order):
         turn[block] = 2 * index

@@ -13,12 +13,22 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from waitkit.checking.findings import Finding
-from waitkit.checking.rules import RULES
 from waitkit.isa import registers
 from waitkit.isa.opcodes import VECTOR_MEMORY
 from waitkit.isa.registers import EXEC, MODE, SPECIAL, Units
 from waitkit.program.instruction import FLAT, LOCAL, PRIVATE, Instruction
 from waitkit.program.model import Block, Fence, Function, Program
+
+RULES = {
+    "reorder-changed": "{consumer} is not in this block exactly once, as the input has it",
+    "reorder-barrier": "{consumer} now follows {producer}, across an instruction that nothing may pass",
+    "reorder-fence": "{consumer} has changed sides with a fence",
+    "reorder-register": "{consumer} has changed places with {producer}, which changes the value of {register}",
+    "reorder-memory": "{consumer} has moved behind {producer}, and they may touch the same memory",
+    "reorder-volatile": "{consumer} has moved behind {producer}, and one of them is volatile or atomic",
+    "reorder-count": "{consumer} has moved behind {producer}, and a wait of the input may count on their order",
+    "reorder-killed": "{consumer} kills {register}, which a later instruction now reads",
+}
 
 # Instructions depend on these whether or not they name them.
 _AMBIENT = EXEC | MODE | SPECIAL["flat_scratch"]
@@ -26,6 +36,7 @@ _AMBIENT = EXEC | MODE | SPECIAL["flat_scratch"]
 # These write a register, and also read or change something that is none.
 _IMPURE = ("PC_", "MEMTIME", "MEMREALTIME", "GETREG", "SENDMSG", "BARRIER", "MOVREL", "SWAPREL", "GPR_IDX", "ALLOC")
 _UNORDERED_NOTES = ("KILL", "IMPLICIT_DEF", "DBG_VALUE")
+_SHUFFLES = ("DS_BPERMUTE_B32", "DS_PERMUTE_B32", "DS_SWIZZLE_B32")  # they count on lgkmcnt and touch no memory
 _SPACES = frozenset({"global", "lds", "private"})
 
 
@@ -63,8 +74,8 @@ def check_reordering(program: Program) -> Iterator[Finding]:
 def _finding(function: Function, block: Block, fault: _Fault) -> Finding:
     rule, (instruction, line, _), other, units = fault
     register = registers.name(units) or None
-    producer = f"{other.instruction.opcode.name} on line {other.line}" if other else "its own"
-    message = RULES[rule].message.format(consumer=instruction.opcode.name, producer=producer, register=register)
+    producer = f"{other.instruction.opcode.name} on line {other.line}" if other else None
+    message = RULES[rule].format(consumer=instruction.opcode.name, producer=producer, register=register)
     path = (other.line, line) if other else (line,)
     where = function.name, block.name, line
     return Finding(*where, "error", rule, None, register, other and other.line, None, "", path, message)
@@ -115,7 +126,8 @@ def _is_fixed(instruction: Instruction) -> bool:
         return True
     if family in ("salu", "valu"):
         return not instruction.writes or "vinterp" in traits or any(word in name for word in _IMPURE)
-    return not instruction.accesses or family in ("generic", "export", "ldsdir") or bool(instruction.fields.get("gds"))
+    is_known = bool(instruction.accesses) or name.startswith(_SHUFFLES)
+    return not is_known or family in ("generic", "export", "ldsdir") or bool(instruction.fields.get("gds"))
 
 
 def _crossings(was: Block, items: list[_Item]) -> Iterator[_Fault]:
@@ -188,7 +200,7 @@ def _overwritten_lanes(items: list[_Item]) -> Iterator[_Fault]:
 
 def _spaces(instruction: Instruction) -> frozenset[str]:
     """Where it may meet a store. Nothing stores to what an invariant load reads."""
-    spaces = {"lds"} if instruction.opcode.family == "ds" else set()
+    spaces = {"lds"} if instruction.opcode.family == "ds" and instruction.accesses else set()
     for access in instruction.accesses:
         if access.invariant and "store" not in instruction.opcode.traits:
             continue
@@ -196,6 +208,12 @@ def _spaces(instruction: Instruction) -> frozenset[str]:
             return _SPACES
         spaces.add("lds" if access.space == LOCAL else "private" if access.space == PRIVATE else "global")
     return frozenset(spaces)
+
+
+def _stack_objects(instruction: Instruction) -> set[str]:
+    """Their numbers, if it touches nothing else. Two of them never overlap."""
+    bases = [(access.base or "").split(".") for access in instruction.accesses]
+    return {base[1] for base in bases} if all(base[0] == "%stack" and base[1:] for base in bases) else set()
 
 
 def _counters(instruction: Instruction) -> set[str]:
@@ -206,7 +224,7 @@ def _counters(instruction: Instruction) -> set[str]:
 def _swapped_accesses(items: list[_Item], counts_by_hand: bool) -> Iterator[_Fault]:
     earlier: list[_Item] = []  # sorted by origin
     for item in items:
-        if item.instruction.accesses:
+        if item.instruction.accesses or item.instruction.opcode.family == "ds":
             place = bisect(earlier, item.origin, key=lambda each: each.origin)
             for other in earlier[place:]:
                 if rule := _why_ordered(item.instruction, other.instruction, counts_by_hand):
@@ -216,10 +234,12 @@ def _swapped_accesses(items: list[_Item], counts_by_hand: bool) -> Iterator[_Fau
 
 
 def _why_ordered(one: Instruction, other: Instruction, counts_by_hand: bool) -> str | None:
-    if any(access.volatile or access.atomic for access in one.accesses + other.accesses):
+    if one.accesses and other.accesses and any(each.volatile or each.atomic for each in one.accesses + other.accesses):
         return "reorder-volatile"
     if "store" in one.opcode.traits | other.opcode.traits and _spaces(one) & _spaces(other):
-        return "reorder-memory"
+        objects, others = _stack_objects(one), _stack_objects(other)
+        if not (objects and others and objects.isdisjoint(others)):
+            return "reorder-memory"
     return "reorder-count" if counts_by_hand and _counters(one) & _counters(other) else None
 
 
