@@ -9,6 +9,7 @@ import pytest
 import waitkit as wk
 import waitkit.insertion
 from tests.oracle.cases import case
+from tests.tight.cases import SPARING_CASES
 from waitkit.formats.mir.reader import read_mir
 from waitkit.insertion.options import all_options
 from waitkit.insertion.patches import PATCHES
@@ -35,6 +36,7 @@ _CASES = {
     "restart_visits": ["gfx900\nbb.1:\nS_WAITCNT_soft lgkmcnt(0)\nds_write v0\nbranch %bb.1\nbb.2:"],
     "store_waits_for_writeback": ["gfx1201\nGLOBAL_WB 16, implicit $exec\nglobal_store v0"],
     "close_rare_gaps": ["gfx900\nflat_load v0\nload v1\nS_WAITCNT vmcnt(1) lgkmcnt(0)\nS_NOP 0\nread v0"],
+    **{option: [text] for option, text in SPARING_CASES.items()},
     "f64_add_is_dp": [
         """gfx1201 "amdgpu-expert-scheduling-mode"="true"
         write v0

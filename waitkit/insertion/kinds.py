@@ -55,10 +55,10 @@ Places = int
 
 _REGISTER_BITS = registers.VECTOR.bit_length()
 REGISTERS = (1 << _REGISTER_BITS) - 1
-LAST_FLAT, LAST_GDS, LAST_WRITEBACK, ALL_LDS = (1 << _REGISTER_BITS + index for index in range(4))
+LAST_SHARED, LAST_FLAT, LAST_GDS, LAST_WRITEBACK, ALL_LDS = (1 << _REGISTER_BITS + index for index in range(5))
 
 # A VALU instruction's sources share va_vdst with its results but guard only against writes, so they stand apart.
-SOURCE_SHIFT = _REGISTER_BITS + 4
+SOURCE_SHIFT = _REGISTER_BITS + 5
 
 
 def lds_slot(number: int) -> Places:

@@ -44,6 +44,20 @@ class Options(NamedTuple):
     )
     f64_add_is_dp: A[bool, "Double-precision adds and multiplies return out of order on va_vdst."] = False
 
+    # Ways to wait less, all for MIR only. The checker proves their results.
+    sink_consumers: A[bool, "Move an instruction that would stall behind independent ones of its block."] = False
+    hoist_loads: A[bool, "Start a load as early in its block as its dependences allow."] = False
+    partial_lds_counts: A[bool, "While a scalar load is in flight, count the younger LDS operations."] = False
+    fence_skips_scratch: A[bool, "A fence does not wait for scratch accesses, which no other wave can see."] = False
+    partial_preheader_flush: A[bool, "A preheader's flush waits only for what its loop uses."] = False
+    hoist_repeated_waits: A[bool, "Wait once before two optional blocks that use the same result."] = False
+
+    # What the user declares. Each result that rests on one names it.
+    disjoint_lds_dma: A[bool, "Assume that a kernel's own vmcnt waits keep its LDS accesses off its DMA."] = False
+    quiet_barriers: A[bool, "Assume that all waves run the same barriers, so one with no store near skips loads."] = (
+        False
+    )
+
     # What the patches set.
     always_gds_waits: A[bool, "Wait before and after an instruction that always uses GDS."] = True
     drain_before_signal: A[bool, "A split barrier's signal drains all counters, unless it can back off."] = False
@@ -73,6 +87,12 @@ class Options(NamedTuple):
     )
     entry_prologue: A[bool, "A gfx125x kernel opens with a prefetch and a V_NOP."] = False
     defer_soft_deletion: A[bool, "A soft wait that is not needed yet survives until the last sweep."] = False
+
+
+MOVING = ("sink_consumers", "hoist_loads")
+PROVED = (*MOVING, "partial_lds_counts", "fence_skips_scratch", "partial_preheader_flush", "hoist_repeated_waits")
+ASSUMED = {"disjoint_lds_dma": "disjoint-lds-dma", "quiet_barriers": "quiet-barriers"}  # with each one's name
+SPARING = (*PROVED[len(MOVING) :], *ASSUMED)  # the options that change counts and move no instruction
 
 
 class Option(NamedTuple):

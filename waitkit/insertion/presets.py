@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from waitkit.insertion.options import Options
+from waitkit.insertion.options import PROVED, Options
 from waitkit.insertion.patches import PATCHES
 
 
@@ -37,9 +37,12 @@ _SAFE = _patched(
     close_rare_gaps=True,
 )
 
+_TIGHT = _patched(_SAFE, **dict.fromkeys(PROVED, True))
+
 PRESETS = {
     "llvm-22": Preset("Exactly what a full llc 22.1 compile does, its bugs included.", _LLVM_22),
     "llvm-24git": Preset("Exactly what LLVM 24.0.0git b010a18d (in Triton 3.9.0) does.", _LLVM_24GIT),
     "safe": Preset("Upstream's choices with every known missing wait fixed. The default.", _SAFE),
+    "tight": Preset("The fewest stalls that the checker still proves safe. It reorders MIR within blocks.", _TIGHT),
 }
 DEFAULT = "safe"

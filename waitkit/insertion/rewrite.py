@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 from waitkit.errors import WaitkitError
 from waitkit.formats.mir.syntax import MirSyntax
 from waitkit.insertion.draft import Draft, Tag
+from waitkit.insertion.options import ASSUMED
 from waitkit.insertion.output import Layout, output_function
 from waitkit.insertion.policy import Policy
 from waitkit.insertion.setup import Setup, attributes_of
@@ -18,6 +19,7 @@ from waitkit.program.model import Function, Program
 
 if TYPE_CHECKING:
     from waitkit.insertion.recorder import Recorder
+    from waitkit.insertion.scheduling.schedule import Schedule
 
 
 # Trying one policy after another on a program classifies its everyday instructions only once.
@@ -27,40 +29,47 @@ _EVERYDAY: WeakKeyDictionary[Program, dict[tuple[object, ...], Everyday]] = Weak
 class Rewrite:
     """The pass has run when this is made. Its text, its Program and its record are built on first use.
 
-    `source` is the text that the pass edited, which for macros or a disassembly is their listing.
+    `source` is the text that the pass edited, which for macros or a disassembly is their listing, and under a policy
+    that moves instructions is the input in its new order.
     With `adds=False` the pass only explains, and the output is the input.
     """
 
     def __init__(self, source: Program, policy: Policy, *, adds: bool = True) -> None:
-        self.source = source
+        self._input = source
         self.policy = policy
         is_symbolic = source.format == "mir" and policy.options.immediates == "symbolic"
         self._syntax = MirSyntax(symbolic=True) if is_symbolic else source.syntax
         self._steps: dict[tuple[object, ...], Steps] = {}
+        self.schedule = _schedule(source, policy) if adds else None
+        self._functions = self.schedule.functions if self.schedule else source.functions
         # A user's rule need not answer the same way twice, so it is recorded the first time.
         self._recorders = self._new_recorders() if policy.rules else None
         self.drafts = self._run(self._recorders) if adds else [Draft(function) for function in source.functions]
 
+    @property
+    def source(self) -> Program:
+        return self.schedule.program if self.schedule else self._input
+
     def steps(self, function: Function) -> Steps:
-        is_final = self.source.format == "asm"
+        is_final = self._input.format == "asm"
         attributes = attributes_of(function, is_final)
         key = (function.target, *attributes)
         if key not in self._steps:
             setup = Setup(self.policy.options, function.target, self._syntax, is_final, attributes)
-            everyday = _EVERYDAY.setdefault(self.source, {}).setdefault((function.target, *setup.everyday), Everyday())
+            everyday = _EVERYDAY.setdefault(self._input, {}).setdefault((function.target, *setup.everyday), Everyday())
             self._steps[key] = Steps(setup, everyday)
         return self._steps[key]
 
     def _new_recorders(self) -> list[Recorder]:
         from waitkit.insertion.recorder import Recorder
 
-        return [Recorder(self.steps(function)) for function in self.source.functions]
+        return [Recorder(self.steps(function)) for function in self._functions]
 
     def _run(self, recorders: list[Recorder] | None) -> list[Draft]:
         try:
             return [
                 insert_waits(function, self.steps(function), self.policy.rules, recorders[index] if recorders else None)
-                for index, function in enumerate(self.source.functions)
+                for index, function in enumerate(self._functions)
             ]
         except WaitkitError as error:
             raise WaitkitError(error.cause, self.source.path, self.input_line(error.line or 0)) from error.__cause__
@@ -102,14 +111,27 @@ class Rewrite:
         functions = [output_function(draft, forward, lines) for draft, lines in zip(self.drafts, new, strict=True)]
         if source.input_lines:
             backward = [source.input_lines[line] for line in backward]
+        options = self.policy.options
+        declared = [name for option, name in ASSUMED.items() if getattr(options, option) and source.format == "mir"]
         return source.replace(
             text=self.text,
             functions=functions,
             syntax=self._syntax,
             input_lines=backward,
             measurements=source.measurements and {forward[line]: row for line, row in source.measurements.items()},
-            marks_are_meta=self.policy.options.marks_are_meta,
+            marks_are_meta=options.marks_are_meta,
+            unordered=None if source is self._input else self._input,
+            assumptions=tuple(dict.fromkeys((*source.assumptions, *declared))),
         )
+
+
+def _schedule(source: Program, policy: Policy) -> Schedule | None:
+    """Assembly keeps its order, because the wait states for its hazards are already in it."""
+    if source.format != "mir" or not (policy.options.sink_consumers or policy.options.hoist_loads):
+        return None
+    from waitkit.insertion.scheduling.schedule import Schedule
+
+    return Schedule(source, policy.options)
 
 
 def rewrite(program: Program, policy: Policy, *, rederive: bool = False) -> Rewrite:

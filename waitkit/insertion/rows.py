@@ -158,6 +158,7 @@ class FunctionRows:
 
     def decisions(self) -> Iterator[DecisionRow]:
         function = self._function
+        yield from self._moves()
         for each in self._recorder.decisions:
             is_met_earlier = each.action == "elided" and each.subject
             subject = 0 if is_met_earlier else each.subject
@@ -177,6 +178,18 @@ class FunctionRows:
                 self._line(each.consumer),
                 each.reason,
             )
+
+    def _moves(self) -> Iterator[DecisionRow]:
+        """They are made before the first visit."""
+        function, schedule = self._function, self._rewrite.schedule
+        for index, order in schedule.orders[self._index].items() if schedule else ():
+            block = function.blocks[index]
+            tags = dict(zip(order.positions, block.lines, strict=True))
+            for rule, position, passed in order.moves:
+                line, input_line = self._line(tags[position]), self._input_line(tags[position])
+                producer, consumer = (line, None) if rule == "hoist-load" else (None, line)
+                what = rule, None, None, "moved", None, producer, consumer, wording.of_move(rule, passed)
+                yield DecisionRow(function.name, block.name, 0, line, input_line, *what)
 
     def in_flight(self) -> Iterator[InFlightRow]:
         """A row wherever a counter's level changes along the text."""

@@ -1,7 +1,7 @@
 """What a policy comes to on one target, for functions with the same attributes."""
 
 from waitkit.insertion import kinds
-from waitkit.insertion.options import Options, Switch
+from waitkit.insertion.options import SPARING, Options, Switch
 from waitkit.isa import waits
 from waitkit.isa.counters import (
     ASYNC,
@@ -68,7 +68,9 @@ class Setup:
         self.split = target.has("split-counters")
         self.expert = target.has("expert-mode") and _switched(options.expert_mode, wants_expert)
         self.precise_memory = _switched(options.precise_memory, target.has("precise-memory"))
-        self.restarts = options.restart_visits or is_final
+        self.spares = not is_final and any(getattr(options, name) for name in SPARING)
+        # A count that is weakened to what one visit finds in flight must not bind the next.
+        self.restarts = options.restart_visits or is_final or self.spares
         self.closes_gaps = options.close_rare_gaps
         self.relaxes_soft = options.fence != "keep" and not self.optnone
         self.has_xcnt = target.has("xcnt")

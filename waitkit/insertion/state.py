@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 from operator import itemgetter
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from waitkit.insertion import kinds
 from waitkit.insertion.kinds import Kinds, Places
@@ -69,8 +69,8 @@ class State:
         self.marks: tuple[Mark, ...] = ()
         self.unmarked: Mark = {}
 
-    def copy(self) -> State:
-        twin = State.__new__(State)
+    def copy(self) -> Self:
+        twin = object.__new__(type(self))
         twin.setup, twin.kinds, twin.writers = self.setup, self.kinds, self.writers
         twin.scc_stamp, twin.scc_writer = self.scc_stamp, self.scc_writer
         twin.marks, twin.unmarked, twin.strays = self.marks, self.unmarked, self.strays

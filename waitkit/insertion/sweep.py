@@ -19,7 +19,12 @@ if TYPE_CHECKING:
 
 def insert_waits(function: Function, steps: Steps, rules: tuple[UserRule, ...], recorder: Recorder | None) -> Draft:
     draft = Draft(function)
-    visitor = Visitor(draft, steps, rules, recorder)
+    visitor_type = Visitor
+    if steps.setup.spares:
+        from waitkit.insertion.sparing.visit import SparingVisitor
+
+        visitor_type = SparingVisitor
+    visitor = visitor_type(draft, steps, rules, recorder)
     framing = Framing(draft, steps.setup, recorder)
     if not steps.setup.is_final:
         framing.before_sweeps()
@@ -36,7 +41,7 @@ def _sweep(draft: Draft, visitor: Visitor, steps: Steps, recorder: Recorder | No
     starts = draft.blocks[:] if setup.restarts else draft.blocks
     entries: dict[int, State] = {}
     if has_caller(function, setup):
-        entries[0] = State(setup)
+        entries[0] = visitor.first_state()
         entries[0].assume_stores(0)
     dirty = [(0, index) for index in range(len(order))]  # a heap of (sweep, rank)
     waiting = set(order)
@@ -45,7 +50,7 @@ def _sweep(draft: Draft, visitor: Visitor, steps: Steps, recorder: Recorder | No
         sweep, index = heappop(dirty)
         block = order[index]
         waiting.remove(block)
-        state = entries.pop(block, None) or State(setup)
+        state = entries.pop(block, None) or visitor.first_state()
         if may_revisit and state.kinds:
             entries[block] = state.copy()
         if recorder:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from waitkit.insertion import events, kinds, merging
@@ -50,8 +51,12 @@ class Visitor:
         self._preheaders = {flow.preheader(loop) for loop in flow.loops}
         self._flushes: dict[int, dict[Counter, str]] = {}
         self._asks_everywhere = bool(rules) or steps.setup.options.force_zero
+        self._demands_of: Callable[[Step, Tag, State, Memory], list[Demand]] = demands_of
         self._waitexp = steps.setup.limits[EXP]
         self._always_watched = registers.VCC if steps.setup.target.has("smem-corrupts-vccz") else 0
+
+    def first_state(self) -> State:
+        return State(self._setup)
 
     def visit(self, block: int, code: Code, state: State) -> Code:
         """The block with its waits. `state` goes from the block's entry to its exit."""
@@ -113,7 +118,7 @@ class Visitor:
 
     def _pass(self, step: Step, position: int, tag: Tag) -> None:
         state, instruction = self._state, step.instruction
-        demands = demands_of(step, tag, state, self._memory)
+        demands = self._demands_of(step, tag, state, self._memory)
         counts = pruned(counts_of(demands), state) if demands else {}
         if self._recorder:
             self._recorder.examined(step, tag, state)

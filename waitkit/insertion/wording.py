@@ -36,6 +36,14 @@ RULES = {
     "vinterp-fold": "the interpolation's built-in wait carries it",
     "preheader-flush": "the next loop reads a value in flight, and a wait inside it would drain its own accesses",
     "preheader-flush-ds": "the next loop reads an LDS value in flight, so it is waited for once, here",
+    "sink-consumer": "it would stall, and later work does not depend on it",
+    "hoist-load": "it does not depend on the work before it, and its result arrives sooner",
+    "partial-lds-count": "it touches an LDS result, and LDS returns in order whatever the scalar loads in flight do",
+    "fence-skips-scratch": "no other wave can see a scratch access, so a fence need not wait for one",
+    "partial-preheader-flush": "the flush before a loop covers only the results that the loop uses",
+    "hoist-repeated-wait": "two optional blocks use this result, and a wait in the first would not spare the second",
+    "disjoint-lds-dma": "assumed: the kernel's own waits keep its LDS accesses off the DMA in flight",
+    "quiet-barrier": "assumed: all waves run the same barriers, and none stores before this one or the next",
     "force-zero": "a force-zero option asks for it",
     "precise-memory": "precise memory waits after every access",
     "expand-profiling": "one step of a countdown for the profiler",
@@ -59,6 +67,11 @@ RULES = {
 
 def of_rule(rule: str) -> str:
     return RULES.get(rule, "your rule asks for it")
+
+
+def of_move(rule: str, passed: int) -> str:
+    side = "ahead of" if rule == "hoist-load" else "behind"
+    return f"{of_rule(rule)}; it now stands {side} {passed} {'instruction' if passed == 1 else 'instructions'}"
 
 
 def operations(count: int) -> str:

@@ -1,0 +1,88 @@
+"""For each option of `tight` and each declaration, code that it changes. The notation is that of tests/oracle/cases.py."""
+
+GLOBAL_LOAD = ":: (load %ir.g0, addrspace 1)"
+GLOBAL_STORE = ":: (store %ir.g1, addrspace 1)"
+LDS_LOAD = ":: (load %ir.l0, addrspace 3)"
+LDS_STORE = ":: (store %ir.l1, addrspace 3)"
+DMA = "dma :: (load %ir.g0, addrspace 1), (store %ir.l0, addrspace 3)"
+
+SPARING_CASES = {
+    "sink_consumers": f"""gfx942
+        global_load v0 {GLOBAL_LOAD}
+      - read v0
+        write v1
+        write v2
+      + S_WAITCNT vmcnt(0)
+      + read v0
+    """,
+    "hoist_loads": f"""gfx942
+      + global_load v0 {GLOBAL_LOAD}
+        write v1
+        write v2
+      - global_load v0 {GLOBAL_LOAD}
+      + S_WAITCNT vmcnt(0)
+        read v0
+    """,
+    "partial_lds_counts": """gfx942
+        s_load s0
+        ds_read v0
+        ds_read v1
+        ds_read v2
+      + S_WAITCNT lgkmcnt(2)
+        read v0
+        read v0
+      + S_WAITCNT lgkmcnt(1)
+        read v1
+      + S_WAITCNT lgkmcnt(0)
+        read s0
+    """,
+    "fence_skips_scratch": f"""gfx942
+        global_store v0 {GLOBAL_STORE}
+        scratch_store v1 :: (store (s32), addrspace 5)
+      - S_WAITCNT_soft vmcnt(0)
+      + S_WAITCNT vmcnt(1)
+        S_BARRIER
+      - S_WAITCNT_soft vmcnt(0)
+        S_BARRIER
+    """,
+    "partial_preheader_flush": """gfx900
+        load v0
+        load v1
+      + S_WAITCNT vmcnt(1)
+        bb.1:
+        store v0
+        branch %bb.1
+        bb.2:
+    """,
+    "hoist_repeated_waits": """gfx942
+        load v0
+      + S_WAITCNT vmcnt(0)
+        branch %bb.2
+        bb.1:
+        store v0
+        bb.2:
+        branch %bb.4
+        bb.3:
+        store v0
+        bb.4:
+    """,
+    "disjoint_lds_dma": f"""gfx942
+        {DMA}
+        {DMA}
+        S_WAITCNT vmcnt(1)
+      - S_WAITCNT_lds_direct
+        S_BARRIER
+        ds_read v0 {LDS_LOAD}
+    """,
+    "quiet_barriers": f"""gfx1100
+        global_load v0 {GLOBAL_LOAD}
+      - S_WAITCNT_soft vmcnt(0)
+        S_BARRIER
+        BUFFER_GL0_INV implicit $exec
+        ds_read v1 {LDS_LOAD}
+      - S_WAITCNT_soft vmcnt(0)
+      + S_WAITCNT vmcnt(0)
+        S_BARRIER
+        global_store v0 {GLOBAL_STORE}
+    """,
+}

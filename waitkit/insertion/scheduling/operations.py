@@ -1,0 +1,156 @@
+"""What may move, what it depends on, and roughly what it costs.
+
+Memory is a few more registers, which loads read and stores write, so that one test on masks finds every dependence.
+"""
+
+import re
+from typing import NamedTuple
+
+from waitkit.isa import registers
+from waitkit.isa.opcodes import VECTOR_MEMORY, Opcode
+from waitkit.isa.processors import Target
+from waitkit.isa.registers import M0, NULL, SCC, VCC, VECTOR
+from waitkit.program.instruction import FLAT, LOCAL, PRIVATE, REGION, Instruction
+
+# The queues in which accesses return. An instruction that only computes is in none.
+NO_QUEUE, VECTOR_QUEUE, LDS_QUEUE, SCALAR_QUEUE = range(4)
+
+_GLOBAL, _LDS, _VECTOR_ORDER, _LGKM_ORDER, _FIRST_SLOT = (1 << VECTOR.bit_length() + index for index in range(5))
+_SLOTS = 256  # stack objects whose numbers differ by this much are taken to overlap
+_PRIVATE = (_FIRST_SLOT << _SLOTS) - _FIRST_SLOT
+_STACK_OBJECT = re.compile(r"%stack\.(\d{1,9})")
+_MEMORY_OF_SPACE = {FLAT: _GLOBAL | _LDS | _PRIVATE, LOCAL: _LDS, PRIVATE: _PRIVATE}
+_QUEUE_OF_FAMILY = dict.fromkeys(VECTOR_MEMORY, VECTOR_QUEUE) | {"ds": LDS_QUEUE, "smem": SCALAR_QUEUE}
+
+# A write to any other register (exec, mode, flat_scratch) changes what instructions do that need not name it.
+_CONTEXT = (registers.SCALAR | registers.MODE) & ~(registers.numbered("s", 0, 106) | VCC | M0 | NULL)
+
+_SCALAR_ARITHMETIC = re.compile(
+    r"S_(C?MOVK?_[BI]|ADD[CK]?_[UIF]|SUBB?_|MULK?_|N?AND|N?OR|XN?OR|NOT|LSH|ASHR|BF[EM]|BREV|BCNT|BIT(CMP|SET)"
+    r"|FF|FLBIT|SEXT|ABS|MIN|MAX|CMP|CSELECT|PACK|CVT|FMA)"
+)
+_VECTOR_EFFECTS = re.compile(r"V_(NOP|PIPEFLUSH|CLREXCP|ILLEGAL|MOVREL|SWAPREL)|.*_indirect")
+_LANE_SHUFFLES = ("DS_PERMUTE_B32", "DS_BPERMUTE_B32", "DS_SWIZZLE_B32")  # through LDS's wires, not its memory
+_LIVENESS_NOTES = ("IMPLICIT_DEF", "KILL")
+# LLVM flags a plain LDS write as an atomic. A true one both loads and stores.
+_ORDINARY_ACCESS = {"load", "store", "vm", "lgkm", "tied-unread", "sampler", "point-sample", "atomic-no-return"}
+
+
+class Costs(NamedTuple):
+    """In issue slots. They only rank two orders of the same code, so they are round and err towards long."""
+
+    latency: tuple[int, int, int, int]  # by queue
+    interval: tuple[int, int, int, int]  # between two returns from a queue
+    matrix: int
+    transcendental: int
+    dependent: int  # extra, for a vector instruction that reads the result of the one before it
+
+
+_FOUR_CYCLE_ISSUE = Costs((0, 160, 24, 100), (0, 8, 4, 0), matrix=6, transcendental=4, dependent=0)
+_ONE_CYCLE_ISSUE = Costs((0, 500, 48, 300), (0, 8, 4, 0), matrix=32, transcendental=4, dependent=4)
+
+
+def costs_of(target: Target) -> Costs:
+    return _ONE_CYCLE_ISSUE if target.has("wavefrontsize32") else _FOUR_CYCLE_ISSUE
+
+
+class Operation:
+    """One instruction of a block. `later` depends on `earlier` if either writes what the other touches."""
+
+    __slots__ = ("cost", "is_vector", "position", "queue", "results", "touched", "writes")
+
+    def __init__(self, position: int, instruction: Instruction, cost: int, is_vector: bool) -> None:
+        self.position = position
+        self.results = self.writes = writes = instruction.writes
+        self.touched = instruction.reads | writes
+        self.cost = cost
+        self.is_vector = is_vector
+        self.queue = NO_QUEUE
+
+
+class Classifier:
+    """Makes the operations of functions for one target."""
+
+    def __init__(self, target: Target) -> None:
+        self.costs = costs_of(target)
+        self._arithmetic: dict[str, tuple[int, bool] | None] = {}
+
+    def operations(self, instructions: list[Instruction], keeps_counts: bool) -> list[Operation | None]:
+        """None for each instruction that nothing may pass. With `keeps_counts`, each counter keeps its order."""
+        known = self._arithmetic
+        found: list[Operation | None] = []
+        for position, instruction in enumerate(instructions):
+            name = instruction.opcode.name
+            if name not in known:
+                known[name] = self._arithmetic_cost(instruction.opcode)
+            if instruction.writes & _CONTEXT:
+                found.append(None)
+            elif facts := known[name]:
+                found.append(Operation(position, instruction, *facts))
+            else:
+                found.append(access(position, instruction, keeps_counts) if _is_ordinary(instruction) else None)
+        _free_unread_scc(instructions, found)
+        return found
+
+    def _arithmetic_cost(self, opcode: Opcode) -> tuple[int, bool] | None:
+        name, family, traits, _ = opcode
+        if not traits.isdisjoint(("load", "store", "terminator", "vinterp")):
+            return None
+        if family == "valu" and not _VECTOR_EFFECTS.match(name):
+            return (
+                self.costs.matrix if "matrix" in traits else self.costs.transcendental if "trans" in traits else 1,
+                True,
+            )
+        if family == "salu" and _SCALAR_ARITHMETIC.match(name):
+            return 1, False
+        return (0, False) if name in _LIVENESS_NOTES else None
+
+
+def _is_ordinary(instruction: Instruction) -> bool:
+    """Whether it is a plain load or store. One with no memory operand may be volatile, for all that is known."""
+    opcode, accesses = instruction.opcode, instruction.accesses
+    if opcode.name.startswith(_LANE_SHUFFLES):
+        return not instruction.fields.get("gds")
+    if not accesses or opcode.family not in _QUEUE_OF_FAMILY or not opcode.traits <= _ORDINARY_ACCESS:
+        return False
+    if instruction.fields.get("gds") or ("load" in opcode.traits) == ("store" in opcode.traits):
+        return False
+    return not any(each.volatile or each.atomic or each.space == REGION for each in accesses)
+
+
+def access(position: int, instruction: Instruction, keeps_counts: bool = False) -> Operation:
+    """The operation of any instruction, with its queue and its memory if it has them."""
+    operation = Operation(position, instruction, 1, False)
+    family = instruction.opcode.family
+    operation.queue = queue = _QUEUE_OF_FAMILY.get(family, NO_QUEUE)
+    operation.results = instruction.results
+    memory = _LDS if family == "ds" and instruction.accesses else 0
+    for each in instruction.accesses:
+        if not each.invariant or "store" in instruction.opcode.traits:
+            slot = _STACK_OBJECT.match(each.base or "") if each.space == PRIVATE else None
+            memory |= _FIRST_SLOT << int(slot[1]) % _SLOTS if slot else _MEMORY_OF_SPACE.get(each.space, _GLOBAL)
+    if "store" in instruction.opcode.traits:
+        operation.writes |= memory
+    if keeps_counts:
+        operation.writes |= _VECTOR_ORDER * (queue == VECTOR_QUEUE) | _LGKM_ORDER * (queue != VECTOR_QUEUE)
+        operation.writes |= _LGKM_ORDER * (family == "flat")
+    operation.touched |= memory | operation.writes
+    return operation
+
+
+def _free_unread_scc(instructions: list[Instruction], operations: list[Operation | None]) -> None:
+    """Most scalar arithmetic sets SCC for nobody. Such writes may pass each other, and so count as reads.
+
+    A true read then needs to count as a write, or one of them could come between it and its value.
+    """
+    is_read = True
+    for instruction, operation in zip(reversed(instructions), reversed(operations), strict=True):
+        if operation is None:
+            is_read = True
+        elif instruction.reads & SCC:
+            operation.writes |= SCC
+            is_read = True
+        elif instruction.writes & SCC:
+            if not is_read:
+                operation.writes ^= SCC
+            is_read = False
