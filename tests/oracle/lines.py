@@ -256,9 +256,15 @@ class Lines:
         counts = {counter: self._count(counter) for counter in counters if self.chance(0.6)}
         return waits.encode(name, counts, self.target)
 
+    def _fences_dma(self, probability):
+        """Compilers do so on gfx9 and gfx10 only. Elsewhere LLVM 22 lets it pass, and 24 asserts."""
+        if self.target.generation in (9, 10):
+            return self.chance(probability)
+        return self.dialect.version < 24 and self.wild(probability)
+
     def _legacy_wait(self):
         soft = "_soft" * self.chance(0.6)
-        if self.chance(0.1):
+        if self._fences_dma(0.1):
             return "S_WAITCNT_lds_direct"
         if self.target.has("vscnt") and self.chance(0.3):
             return f"S_WAITCNT_VSCNT{soft} undef $sgpr_null, {self._count(STORE)}"
@@ -268,8 +274,10 @@ class Lines:
         return f"S_WAITCNT{soft} {self._packed('S_WAITCNT', LOAD, DS, EXP)}"
 
     def _split_wait(self):
-        if self.chance(0.05):
-            return "S_WAITCNT 0" if self.target.has("images") and self.wild(0.5) else "S_WAITCNT_lds_direct"
+        if self._fences_dma(0.03):
+            return "S_WAITCNT_lds_direct"
+        if self.target.has("images") and self.wild(0.03):
+            return "S_WAITCNT 0"
         if self.chance(0.15):
             name, counter = self.random.choice((("S_WAIT_LOADCNT_DSCNT", LOAD), ("S_WAIT_STORECNT_DSCNT", STORE)))
             return f"{name} {self._packed(name, counter, DS)}"
