@@ -7,11 +7,18 @@ the axes. matplotlib, pandas and Graphviz each load when first needed.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from waitkit.api import scenes
-from waitkit.api.subject import Subject, is_many
+from waitkit.api.cycles import SWEEP_SCALES, Cycles
+from waitkit.api.run import Run
+from waitkit.api.subject import Subject, name_of, shown_run
 from waitkit.errors import WaitkitError
+from waitkit.insertion.policy import policy as to_policy
+from waitkit.studies.inputs import Source, is_folder, is_list, sources
+from waitkit.views.scene import Heading
+from waitkit.views.words import counted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -19,7 +26,19 @@ if TYPE_CHECKING:
     from waitkit.views.cfg import Graph
     from waitkit.views.listing import Listing
 
-__all__ = ["cfg", "density", "in_flight", "listing"]
+__all__ = [
+    "before_after",
+    "cfg",
+    "corpus_density",
+    "density",
+    "in_flight",
+    "listing",
+    "policies",
+    "stalls",
+    "sweep",
+    "timeline",
+    "validation",
+]
 
 
 def _height(rows: int | None, default: int) -> int:
@@ -70,6 +89,8 @@ def density(subject: Any, function: str | None = None, *, weighted: bool | None 
     from waitkit.api.profiles import Profile
     from waitkit.views import code_plots
 
+    if (is_list(subject) or is_folder(subject)) and function is None and not weighted:
+        return corpus_density(subject, ax=ax)
     one = Subject(subject, function)
     weighted = one.cycles is not None if weighted is None else weighted
     profile = Profile(one)
@@ -85,3 +106,122 @@ def in_flight(subject: Any, function: str | None = None, *, loop: str | None = N
     profile = Profile(one)
     marks = profile.landmarks(None if loop is None else scenes.loop_blocks(one, loop))
     return code_plots.in_flight(profile.levels(marks), profile.waits(marks), marks, one.heading(), ax)
+
+
+def corpus_density(inputs: Any, policy: Any = None, *, mcpu: Any = None, ax: Axes | None = None) -> Axes:
+    """Waits per 100 instructions over a folder, a list or rows of `samples()`, by processor and counter."""
+    from waitkit.api import plot_tables
+    from waitkit.studies.executors import map_inputs
+    from waitkit.views import code_plots
+
+    listed = list(inputs) if is_list(inputs) and not hasattr(inputs, "columns") else [inputs]
+    runs = [each for each in listed if isinstance(each, Run)]
+    others = [source for each in listed if not isinstance(each, Run) for source in sources(each, mcpu)]
+    chosen = None if policy is None else to_policy(policy)
+
+    def count(source: Source) -> tuple[str, Any]:
+        run = shown_run(source.load(None), chosen)
+        return name_of(run), plot_tables.wait_counts(run.program)
+
+    results, failures, _ = map_inputs(count, others)
+    results += [(name_of(run), plot_tables.wait_counts(run.program)) for run in runs]
+    if failures and not results:
+        raise failures[0]
+    facts = [counted(len(results), "program"), *dict.fromkeys(name for name, _ in results)]
+    if failures:
+        facts.append(f"{len(failures):,} not read, such as {failures[0]}")
+    table = plot_tables.corpus_density(counts for _, counts in results)
+    return code_plots.corpus_density(table, Heading("Wait density by processor", " · ".join(facts)), ax)
+
+
+def timeline(
+    subject: Any,
+    function: str | None = None,
+    *,
+    start: float | None = None,
+    end: float | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """What each wave of one SIMD does from cycle `start` to `end`, with loops cut to the iterations that are simulated."""
+    from waitkit.api import plot_tables
+    from waitkit.views import cycle_plots
+
+    one = Subject(subject, function)
+    cut = "loops cut to the simulated iterations" if one.function.flow.has_cycle else ""
+    return cycle_plots.timeline(*plot_tables.events(one, start, end), one.heading(one.model, cut), ax)
+
+
+def stalls(subject: Any, function: str | None = None, *, by: str = "rule", ax: Axes | None = None) -> Axes:
+    """The modelled cycles that a wave stalls in waits, by `rule`, by `producer` or by `wait`."""
+    from waitkit.api import plot_tables
+    from waitkit.views import cycle_plots
+
+    one = Subject(subject, function)
+    return cycle_plots.stalls(plot_tables.stalls(one, by), by, one.estimate.cycles, one.heading(one.model), ax)
+
+
+def sweep(
+    subjects: Any, function: str | None = None, *, scales: Sequence[float] = SWEEP_SCALES, ax: Axes | None = None
+) -> Axes:
+    """Modelled cycles against memory latency: of a comparison's policies, or of a subject or a list or dict of them."""
+    from waitkit.api import plot_tables
+    from waitkit.views import cycle_plots
+
+    if hasattr(subjects, "sweep") and not isinstance(subjects, Cycles):
+        return cycle_plots.sweep(*plot_tables.policy_sweep(subjects.sweep(scales), function), ax)
+    return cycle_plots.sweep(*plot_tables.subject_sweep(subjects, function, scales), ax)
+
+
+def validation(measured: Any = None, function: str | None = None, *, of: str = "loops", ax: Axes | None = None) -> Axes:
+    """Modelled against measured cycles, `of` the published traces' hot `loops` or whole `kernels`.
+
+    Given a trace or its cycles, it compares the stall of each wait instead.
+    """
+    import pandas as pd
+
+    from waitkit.api import plot_tables
+    from waitkit.studies.validation import published
+    from waitkit.views import cycle_plots
+
+    if measured is not None and not isinstance(measured, pd.DataFrame):
+        one = Subject(measured, function)
+        return cycle_plots.traced_stalls(plot_tables.traced_stalls(one), one.heading(one.model), ax)
+    points = plot_tables.validation_points(published() if measured is None else measured, of)
+    heading = Heading(f"Modelled against measured {of}", "public thread traces · held out: fitted to other families")
+    unit = "cycles per wave" if of == "kernels" else "cycles per iteration"
+    return cycle_plots.validation(points, unit, heading, ax)
+
+
+def policies(comparison: Any, metric: str = "cycles", *, ax: Axes | None = None) -> Axes:
+    """Each policy of a comparison on each processor, against the first, with unsafe cells marked."""
+    from waitkit.api import plot_tables
+    from waitkit.views import study_plots
+
+    table = plot_tables.functions_of(comparison, ["policy", "mcpu", "outcome"], "wk.compare")
+    cells = plot_tables.policy_cells(table, metric)
+    heading = Heading("Policies by processor", plot_tables.scope(table, "cycles" in metric))
+    return study_plots.policies(cells, plot_tables.METRICS[metric], heading, ax)
+
+
+def before_after(result: Any, policy: Any = None, *, ax: Axes | None = None) -> Axes:
+    """Each kernel's modelled cycles with their range: across a diff, or from a comparison's first policy to `policy`.
+
+    The default is its last. Of many kernels, the unsafe ones and those that change most are shown.
+    """
+    from waitkit.api import plot_tables
+    from waitkit.views import study_plots
+
+    table = plot_tables.functions_of(result, ["function", "outcome"], "wk.compare or wk.diff")
+    facts = []
+    if "cycles_before" not in table:
+        names = list(table["policy"].unique())
+        after = names[-1] if policy is None else getattr(policy, "name", policy)
+        facts = [f"before: {names[0]}", f"after: {after}"]
+        table = plot_tables.policy_pairs(table, after)
+    pairs = plot_tables.kernel_pairs(table)
+    shown = pairs.head(plot_tables.MAX_PAIRS)
+    if table["mcpu"].nunique() == 1:
+        facts.append(table["mcpu"].iloc[0])
+    if len(shown) < len(pairs):
+        facts.append(f"{len(shown)} of {len(pairs):,} functions: the unsafe, then the largest changes")
+    return study_plots.before_after(shown, Heading("Before and after", " · ".join(facts)), ax)

@@ -32,12 +32,18 @@ def _change(old: dict[Any, int], new: dict[Any, int]) -> Change:
     return "kept" if old == new else "relaxed"
 
 
+def _stalls(subject: Subject) -> dict[Site, float]:
+    """Stalls on a full queue or a busy matrix unit would drown those that a policy can change."""
+    parts = breakdown(subject.estimate)
+    return {site: cycles for site, cycles in parts.stalled.items() if parts.causes.get(site) in ("wait", "barrier")}
+
+
 class _Code:
     """The rows of each block, with every wait set against the input's."""
 
     def __init__(self, subject: Subject) -> None:
         self._subject = subject
-        self._stalls = breakdown(subject.estimate).stalled if subject.cycles else {}
+        self._stalls = _stalls(subject) if subject.cycles else {}
         self._counts: dict[int, list[Count]] = defaultdict(list)
         for wait in subject.waits:
             count = Count(wait.counter, wait.count, wait.rule, wait.register, wait.producer_line, wait.reason)
@@ -150,7 +156,7 @@ def _with_missing(rows: list[list[Row]], subject: Subject) -> list[Site]:
 
 def _facts(subject: Subject) -> Iterator[str]:
     if subject.cycles:
-        yield f"{amount(subject.estimate.cycles)} modelled cycles ({subject.model})"
+        yield f"{amount(subject.estimate.cycles)} modelled cycles · {subject.model}"
     for severity, number in Counter(finding.severity for finding in subject.findings).items():
         yield f"UNSAFE: {counted(number, severity)}" if severity == "error" else counted(number, severity)
 

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
 from waitkit.api.check import Check
-from waitkit.api.cycles import Cycles, ManyCycles
+from waitkit.api.cycles import Cycles
 from waitkit.api.run import Run, as_written, program_of, run_of
 from waitkit.checking.findings import Finding
 from waitkit.checking.verify import verify
 from waitkit.errors import WaitkitError
+from waitkit.insertion.policy import Policy
 from waitkit.insertion.rows import FunctionRows, WaitRow
 from waitkit.program.model import Function, Program
 from waitkit.program.tally import tally
+from waitkit.studies.inputs import is_folder
 from waitkit.timing.assumptions import assume
 from waitkit.timing.estimate import Estimate
 from waitkit.views.scene import Heading
@@ -102,8 +103,8 @@ class Subject:
 
     @property
     def model(self) -> str:
-        waves = f"{self.estimate.occupancy.waves_per_simd:g}"
-        return f"model {self.estimate.machine.label(self.function.target.mcpu)}, {waves} waves per SIMD"
+        waves = self.estimate.occupancy.waves_per_simd
+        return f"model {self.estimate.machine.label(self.function.target.mcpu)}, {waves:g} wave{'s' * (waves != 1)} per SIMD"
 
     def heading(self, *facts: str, policy: str | None = None) -> Heading:
         counts = tally(self.function, self.program.marks_are_meta)
@@ -127,25 +128,19 @@ def written(program: Program) -> Run:
     return _AsWritten(run.source, run.rewrite)
 
 
+def shown_run(program: Program, policy: Policy | None = None) -> Run:
+    return written(program) if program.format == "asm" and policy is None else run_of(program, policy)
+
+
 def name_of(run: Run) -> str:
-    return "as written" if isinstance(run, _AsWritten) else run.policy.name
-
-
-def is_many(given: Any) -> bool:
-    if isinstance(given, str | os.PathLike):
-        return os.path.isdir(os.path.expanduser(given))
-    return isinstance(given, Iterable | ManyCycles) or (isinstance(given, Check) and given.program is None)
+    return "as written" if isinstance(run, _AsWritten) else f"policy {run.policy.name}"
 
 
 def _run_behind(given: Any) -> Run:
     if isinstance(given, Run):
         return given
-    if is_many(given) or not isinstance(given, Check | Cycles | Program | str | os.PathLike):
-        raise WaitkitError(
-            "this picture shows one program: give a Run, a Program, a file, or the check or cycles of one"
-        )
-    if isinstance(given, Check | Cycles):
-        assert given.program
+    if isinstance(given, Check | Cycles) and given.program:
         return getattr(given, "run", None) or written(given.program)
-    program = program_of(given)
-    return written(program) if program.format == "asm" else run_of(program)
+    if isinstance(given, Program | str | os.PathLike) and not is_folder(given):
+        return shown_run(program_of(given))
+    raise WaitkitError("this picture shows one program: give a Run, a Program, a file, or the check or cycles of one")

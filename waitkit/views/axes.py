@@ -1,13 +1,17 @@
 """What every plot shares: its axes, heading and legend. Nothing here touches matplotlib's global settings."""
 
 from collections.abc import Sequence
+from textwrap import wrap
 from typing import Literal
 
+import numpy as np
+import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import FuncFormatter
+from matplotlib.ticker import FixedLocator, FuncFormatter
 
 from waitkit.views import colours
 from waitkit.views.scene import Heading
@@ -38,7 +42,10 @@ def width_of(ax: Axes) -> float:
 
 def finish(ax: Axes, heading: Heading, x: str, y: str, keys: Sequence[Key] = ()) -> Axes:
     """The heading stands above the axes and the legend beside them, where neither can cover data."""
-    room = width_of(ax) * 0.92
+    is_named = isinstance(ax.yaxis.get_major_locator(), FixedLocator)
+    # Long names of rows push the axes, and with them the heading, to the right.
+    names = [line for label in ax.get_yticklabels() for line in label.get_text().splitlines()] if is_named else []
+    room = width_of(ax) - 0.55 * SMALL * max(map(len, names), default=0) * 0.8
     details = "\n".join(wrapped(heading.details, max(20, int(room / (0.55 * SMALL)))))
     ax.annotate(
         details, (0, 1), (0, 6), "axes fraction", "offset points", size=SMALL, color=colours.MUTED, parse_math=False
@@ -73,7 +80,7 @@ def thousands() -> FuncFormatter:
 
 def name_rows(ax: Axes, names: Sequence[str]) -> None:
     """One row for each name, the first on top."""
-    ax.set_yticks(range(len(names)), [clipped(name, 46) for name in names], parse_math=False)
+    ax.set_yticks(range(len(names)), names, parse_math=False)
     ax.set_ylim(max(len(names), 1) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
 
@@ -92,3 +99,31 @@ def marker(label: str, shape: str, colour: str, **look: object) -> Key:
 
 def counter_keys(names: Sequence[str]) -> list[Key]:
     return [swatch(name, colours.of_counter(name)) for name in names]
+
+
+def boxes(ax: Axes, corners: Sequence[tuple[float, float, float, float]], **look: object) -> PolyCollection:
+    """Rectangles from left, right, bottom and top. One collection draws many times faster than `bar`."""
+    shapes = PolyCollection([[(a, c), (a, d), (b, d), (b, c)] for a, b, c, d in corners], linewidths=0)
+    shapes.set(**look)
+    ax.add_collection(shapes, autolim=False)
+    return shapes
+
+
+def stacked_rows(ax: Axes, table: pd.DataFrame, labels: Sequence[str]) -> list[Key]:
+    """A bar for each row of `table`, in the colours of its columns, with a label at its end."""
+    left = np.zeros(len(table))
+    for name in table:
+        ax.barh(range(len(table)), table[name], 0.68, left, color=colours.of_counter(str(name)), label=name)
+        left = left + table[name].to_numpy()
+    for row, (end, label) in enumerate(zip(left, labels, strict=True)):
+        ax.annotate(label, (end, row), (4, 0), textcoords="offset points", va="center", size=SMALL)
+    name_rows(ax, [clipped(name, 52) for name in table.index])
+    ax.set_xlim(0, (left.max(initial=0) or 1) * 1.25)
+    ax.xaxis.set_major_formatter(thousands())
+    grid(ax, "x")
+    return counter_keys(list(table))
+
+
+def broken(label: str, width: int) -> list[str]:
+    """A long name in at most three lines."""
+    return wrap(clipped(label, 3 * width), width, max_lines=3, placeholder="…") or [""]

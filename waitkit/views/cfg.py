@@ -19,12 +19,12 @@ from waitkit.views.cfg_labels import Key
 from waitkit.views.scene import Focus, Scene, Site
 
 FORMATS = ("svg", "png", "pdf", "dot")
-MAX_ROWS = 130
+MAX_ROWS = 110
 
 # dot's time grows steeply with blocks and edges, and cannot be interrupted, so no argument lifts these.
 _MAX_BLOCKS = 60
 _MAX_EDGES = 150
-_ROWS_PER_BLOCK = 5
+_ROWS_PER_BLOCK = 4
 
 _DPI = 144
 _MAX_PIXELS = 16_000  # along either side; cairo stops at 32,767
@@ -140,7 +140,7 @@ class _Drawing:
             node_attr=font | {"shape": "plain"},
             edge_attr=font | {"color": colours.BARRIER, "arrowsize": "0.7"},
         )
-        graph.attr(pad=f"{room + 0.05:.2f},0.2", bgcolor=colours.PAPER, nslimit="20", mclimit="1")
+        graph.attr(pad=f"{room + 0.05:.2f},0.2", bgcolor=colours.PAPER, nslimit="20")
         self._add_blocks(graph)
         for edge in self._edges:
             self._add_edge(graph, edge)
@@ -168,7 +168,7 @@ class _Drawing:
             "style": "rounded,filled",
             "color": colours.RULE,
             "fillcolor": colours.LOOP if loop.depth % 2 else "#FAFBFC",
-            "margin": "16",
+            "margin": "22",
         }
         return graphviz.Digraph(f"cluster_{loop.header}", graph_attr=look)
 
@@ -177,6 +177,10 @@ class _Drawing:
         if levels := self._scene.pending.get(edge):
             look["label"] = f"<{labels.pending(levels)}>"
         tail, head = edge
+        if tail == head:
+            look["dir"] = "back"  # so that it points up
+        elif abs(self._flow.rank.get(head, 0) - self._flow.rank.get(tail, 0)) == 1:
+            look["weight"] = "6"  # keeps the main path straight
         if self._flow.rank.get(head, 0) < self._flow.rank.get(tail, 0):
             # Left to itself, dot may break a cycle elsewhere and put a loop's header below its latch.
             tail, head, look["dir"] = head, tail, "back"
@@ -201,7 +205,7 @@ class _Drawing:
         keys = [Key("↳", colours.INK, "producer to wait (← its line)")] if any(self._links()) else []
         keys += [Key("■", colours.INK, "on an edge: most operations in flight")] if pending else []
         keys += [Key("━", colours.HAZARD, "path of a hazard")] if "missing" in changes else []
-        keys += [Key("■", labels.heat(1), "modelled stall, cycles per wave")] if self._worst_stall else []
+        keys += [Key("■", labels.heat(1), words.STALL)] if self._worst_stall else []
         keys += (
             [Key("■", labels.FOCUS, "the line asked for")]
             if self._marked and self._scene.row(self._marked).line

@@ -76,7 +76,7 @@ def _width(cells: Sequence[Cell]) -> int:
 
 def _table(lines: Sequence[Line], **look: object) -> str:
     """Graphviz shares spare width among all cells of a row, so a blank one takes it first."""
-    bare: dict[str, object] = {"border": 0, "cellspacing": 0, "cellpadding": 0}
+    bare: dict[str, object] = {"border": 0, "cellborder": 0, "cellspacing": 0, "cellpadding": 0}
     widest = max(_width(line.left) + _width(line.right) for line in lines) + 2
     rows = []
     for left, height, right, paper in lines:
@@ -105,13 +105,14 @@ def block(scene: Scene, index: int, stretches: Sequence[Stretch], marked: Site |
     name = words.clipped(scene.function.blocks[index].name, 40)
     title = [_space(4), _cell(name, tags="b"), _cell(words.block_facts(scene, index), colours.MUTED, size=_SMALL)]
     lines = [Line(title, HEADER_HEIGHT, paper="#E4E8EC")]
+    is_plain = len(stretches) == 1 and stretches[0].is_fold and not words.notable(stretches[0].rows)
     digits = len(str(max((row.number for row in scene.rows[index]), default=0)))
-    for stretch in stretches:
+    for stretch in [] if is_plain else stretches:
         row, paper = stretch.rows[0], None
         if stretch.is_fold:
             number, cells = (
                 "",
-                [_mark("⋯", colours.MUTED), _cell(words.folded(stretch.rows), colours.MUTED, "i", _SMALL)],
+                [_mark("⋮", colours.MUTED), _cell(words.folded(stretch.rows), colours.MUTED, "i", _SMALL)],
             )
         else:
             number, cells = str(row.number or ""), _code(scene, stretch)
@@ -155,7 +156,7 @@ def _stall(cycles: float, worst: float) -> list[Cell]:
 
 def pending(levels: Sequence[tuple[str, int]]) -> str:
     rows = [[_mark("■", colours.of_counter(name)), _cell(f"{name}: {n}", size=_SMALL)] for name, n in levels]
-    return _table([Line([_space(3), *cells], 12) for cells in rows])
+    return _table([Line([_space(3), *cells, _space(8)], 12) for cells in rows])
 
 
 def heading(title: Heading, scene: Scene, changes: Sequence[Change], counters: set[str], keys: Sequence[Key]) -> str:

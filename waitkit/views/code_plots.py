@@ -6,14 +6,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.collections import PolyCollection
 from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import Affine2D
 
 from waitkit.views import axes, colours
 from waitkit.views.scene import Heading
 from waitkit.views.words import clipped, counted
 
 _HEADROOM = 1.22  # above the data, for the names of loops and the marks of barriers
+_LANE = 0.76  # of the distance between two counters
 _X_LABEL = "position in the function (instructions)"
 
 
@@ -33,14 +34,6 @@ class Landmarks(NamedTuple):
     barriers: Sequence[int]
 
 
-def boxes(ax: Axes, corners: Sequence[tuple[float, float, float, float]], **look: object) -> PolyCollection:
-    """Rectangles from left, right, bottom and top. One collection draws many times faster than `bar`."""
-    shapes = PolyCollection([[(a, c), (a, d), (b, d), (b, c)] for a, b, c, d in corners], linewidths=0)
-    shapes.set(**look)
-    ax.add_collection(shapes, autolim=False)
-    return shapes
-
-
 def _shade(depth: int) -> str:
     return colours.mixed(colours.MUTED, 0.02 + 0.09 * min(depth, 3))
 
@@ -55,7 +48,7 @@ def _draw_landmarks(ax: Axes, marks: Landmarks, peak: float) -> list[axes.Key]:
     names = {1: "loop", 2: "loop, depth 2", 3: "loop, depth 3+"}
     for depth, name in names.items():
         if spans := [(span.start, span.end, 0, 1) for span in marks.loops if min(span.depth, 3) == depth]:
-            boxes(ax, spans, facecolor=_shade(depth), transform=full_height, zorder=0)
+            axes.boxes(ax, spans, facecolor=_shade(depth), transform=full_height, zorder=0)
             keys.append(axes.swatch(name, _shade(depth)))
     points_each = 0.85 * axes.width_of(ax) / max(marks.end - marks.start, 1)
     for span in marks.loops:
@@ -79,7 +72,7 @@ def density(
     for name in table:
         above = below + table[name].to_numpy()
         bars = [(x + 0.06 * step, x + 0.94 * step, a, b) for x, a, b in zip(starts, below, above, strict=True) if b > a]
-        boxes(ax, bars, facecolor=colours.of_counter(str(name)), label=name, zorder=2)
+        axes.boxes(ax, bars, facecolor=colours.of_counter(str(name)), label=name, zorder=2)
         below = above
     keys = axes.counter_keys(list(table)) + _draw_landmarks(ax, marks, below.max(initial=0))
     if not below.any():
@@ -91,43 +84,37 @@ def density(
 
 def in_flight(levels: pd.DataFrame, waits: pd.DataFrame, marks: Landmarks, heading: Heading, ax: Axes | None) -> Axes:
     """`levels` has counter, position and pending, from that position on; `waits` has counter, position and count."""
-    ax = axes.prepared(ax)
     names = colours.in_order({*levels["counter"], *waits["counter"]})
-    for name in names:
-        own, colour = levels[levels["counter"] == name], colours.of_counter(name)
-        if len(own):
-            edges = [*own["position"], marks.end]
-            ax.stairs(own["pending"], edges, color=colour, fill=True, alpha=0.12, linewidth=0)
-            ax.stairs(own["pending"], edges, color=colour, linewidth=1.2, baseline=None, label=name, zorder=2)
-        drains = waits[waits["counter"] == name]
-        look = {"markersize": 4.5 if len(waits) < 120 else 3, "markeredgewidth": 0.4, "markeredgecolor": colours.PAPER}
-        ax.plot(drains["position"], drains["count"], "o", color=colour, clip_on=False, zorder=3)[0].set(**look)
+    ax = axes.prepared(ax, max(3.0, 1.7 + 0.85 * len(names)))
     keys = axes.counter_keys(names) + [axes.marker("wait, at its count", "o", colours.MUTED)] * bool(len(waits))
-    keys += _draw_landmarks(ax, marks, max([0, *levels["pending"], *waits["count"]]))
+    keys += _draw_landmarks(ax, marks, max(len(names) - 1 + _LANE, _LANE))
+    ticks: dict[float, str] = {}
+    # Each counter has a lane with a scale of its own, since their levels would hide each other.
+    for lane, name in enumerate(reversed(names)):
+        own, drains = levels[levels["counter"] == name], waits[waits["counter"] == name]
+        peak, colour = max([1, *own["pending"], *drains["count"]]), colours.of_counter(name)
+        place = Affine2D().scale(1, _LANE / peak).translate(0, lane) + ax.transData
+        x, y = [*own["position"], marks.end], [*own["pending"], *own["pending"][-1:]] or [0]
+        ax.fill_between(x, y, step="post", color=colours.mixed(colour, 0.3), linewidth=0, transform=place, zorder=1.5)
+        ax.plot(x, y, drawstyle="steps-post", color=colour, linewidth=1, transform=place, label=name)
+        (dots,) = ax.plot(drains["position"], drains["count"], "o", color=colour, transform=place, clip_on=False)
+        dots.set(markersize=4 if len(drains) < 100 else 2.6, markeredgewidth=0.5, markeredgecolor=colours.INK)
+        dots.set(zorder=3, label=f"waits on {name}", in_layout=False)
+        ticks |= {lane: "0", lane + _LANE / 2: name, lane + _LANE: str(peak)}
+    ax.set_yticks(list(ticks), list(ticks.values()))
+    ax.tick_params(axis="y", length=0)
+    ax.hlines(
+        [y for y, label in ticks.items() if label.isdigit()], marks.start, marks.end, colours.RULE, lw=0.5, zorder=1
+    )
     if not names:
         axes.say(ax, "nothing is in flight")
-    return axes.finish(ax, heading, _X_LABEL, "operations in flight, at most", keys)
-
-
-def stacked_rows(ax: Axes, table: pd.DataFrame, labels: Sequence[str]) -> list[axes.Key]:
-    """A bar for each row of `table`, in the colours of its columns, with a label at its end."""
-    left = np.zeros(len(table))
-    for name in table:
-        ax.barh(range(len(table)), table[name], 0.68, left, color=colours.of_counter(str(name)), label=name)
-        left = left + table[name].to_numpy()
-    for row, (end, label) in enumerate(zip(left, labels, strict=True)):
-        ax.annotate(label, (end, row), (4, 0), textcoords="offset points", va="center", size=axes.SMALL)
-    axes.name_rows(ax, list(table.index))
-    ax.set_xlim(0, (left.max(initial=0) or 1) * 1.22)
-    ax.xaxis.set_major_formatter(axes.thousands())
-    axes.grid(ax, "x")
-    return axes.counter_keys(list(table))
+    return axes.finish(ax, heading, _X_LABEL, "most operations in flight", keys)
 
 
 def corpus_density(table: pd.DataFrame, heading: Heading, ax: Axes | None) -> Axes:
     """`table` has a row for each processor, and a column of waits per 100 instructions for each counter."""
     ax = axes.prepared(ax, max(2.4, 1.4 + 0.32 * len(table), 1.3 + 0.2 * len(table.columns)))
-    keys = stacked_rows(ax, table, [f"{total:.1f}" for total in table.sum(axis=1)])
+    keys = axes.stacked_rows(ax, table, [f"{total:.1f}" for total in table.sum(axis=1)])
     if table.empty:
         axes.say(ax, "no waits")
     return axes.finish(ax, heading, "waits per 100 instructions", "processor", keys)

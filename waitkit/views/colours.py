@@ -29,8 +29,9 @@ LOOP = "#F0F2F5"
 BARRIER = "#3D444D"
 HAZARD = "#C8102E"
 HEAT = "#D55E00"
-BETTER = "#2166AC"
-WORSE = "#B35806"
+BETTER = "#1B7837"
+WORSE = "#762A83"
+SERIES = (INK, WORSE, "#5AAE61", "#8C510A", "#8C959F", "#C2A5CF")  # for lines that stand for no counter
 
 
 def of_counter(name: str | None) -> str:

@@ -97,7 +97,7 @@ class _Painter:
         if any(self._producers):
             yield '<span class="wk-dim">● producer · ← its line</span>'
         if self._worst_stall:
-            yield f'<span style="background:{colours.HEAT}66;padding:0 4px">modelled stall, cycles per wave</span>'
+            yield f'<span style="background:{colours.HEAT}66;padding:0 4px">{words.STALL}</span>'
 
     def blocks(self) -> Iterator[str]:
         flow, expected = self._scene.function.flow, 0

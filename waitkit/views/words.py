@@ -17,6 +17,7 @@ MARKS: dict[Change, str] = {
     "deleted": "\N{MINUS SIGN}",
     "missing": "!",
 }
+STALL = "modelled stall at waits and barriers, in cycles per wave"
 _IN_OVERLAY = {"inserted": "added", "kept": "same", "deleted": "removed"}
 _MEMORY = ("smem", "ds", "ldsdir", "flat", "global", "scratch", "buffer", "image", "export", "tensor")
 
@@ -111,17 +112,21 @@ def _kind(row: Row) -> str | None:
     return "barrier" if is_barrier(row.instruction) else "matrix" if "matrix" in opcode.traits else None
 
 
-def folded(rows: Sequence[Row]) -> str:
-    """What a run of hidden rows holds: `143 more: 12 waits, 32 matrix, 8 ds`."""
+def notable(rows: Sequence[Row]) -> str:
+    """The waits and barriers among some rows, and their commonest kinds of memory or matrix work."""
     kinds = Counter(filter(None, map(_kind, rows)))
     parts = [counted(kinds.pop(noun), noun) for noun in ("missing wait", "wait", "barrier") if noun in kinds]
-    parts += [f"{number} {kind}" for kind, number in kinds.most_common(3)]
-    return f"{len(rows):,} more{': ' * bool(parts)}{', '.join(parts)}"
+    return ", ".join(parts + [f"{number} {kind}" for kind, number in kinds.most_common(3)])
+
+
+def folded(rows: Sequence[Row]) -> str:
+    """What a run of hidden rows holds: `143 more: 12 waits, 32 matrix, 8 ds`."""
+    return f"{len(rows):,} more: {notable(rows)}".removesuffix(": ")
 
 
 def block_facts(scene: Scene, index: int) -> str:
     facts = [counted(len(scene.function.blocks[index].instructions), "instruction")]
     if scene.executions is not None:
         runs = scene.executions.get(index, 0.0)
-        facts.append(f"runs {amount(runs)}\N{MULTIPLICATION SIGN}" if runs else "not on the modelled path")
+        facts.append(f"runs {amount(runs)}\N{MULTIPLICATION SIGN}" if runs else "not run")
     return " · ".join(facts)

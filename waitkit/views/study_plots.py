@@ -1,0 +1,95 @@
+"""Plots that set policies or builds against each other. Unsafe code never gets the colour of a gain."""
+
+from typing import Any
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.patches import Rectangle
+from matplotlib.ticker import PercentFormatter
+
+from waitkit.views import axes, colours
+from waitkit.views.scene import Heading
+from waitkit.views.words import amount, clipped
+
+_UNSAFE = {"hatch": "////", "edgecolor": colours.mixed(colours.HAZARD, 0.45)}
+_FULL_COLOUR = 0.1  # a change smaller than this is never drawn at full strength
+_BEFORE = "#98A1AB"
+
+
+def _percent(change: float) -> str:
+    digits = 1 if abs(change) >= 0.001 else 2
+    return f"{change:+.{digits}%}".replace("-", "\N{MINUS SIGN}") if change else "same"
+
+
+def _tint(change: float, largest: float) -> str:
+    if not change:
+        return colours.LOOP
+    return colours.mixed(colours.BETTER if change < 0 else colours.WORSE, 0.14 + 0.5 * min(abs(change) / largest, 1))
+
+
+def policies(cells: pd.DataFrame, unit: str, heading: Heading, ax: Axes | None) -> Axes:
+    """`cells` has policy, mcpu, value, change (against the first policy), safe and inconclusive."""
+    names, processors = list(cells["policy"].unique()), list(cells["mcpu"].unique())
+    ax = axes.prepared(ax, max(2.6, 1.5 + 0.56 * len(names)), max(7.0, 4.4 + 0.95 * len(processors)))
+    changes = cells.loc[cells["safe"] & ~cells["inconclusive"], "change"].dropna()
+    largest = max([_FULL_COLOUR, *changes.abs()])
+    for cell in cells.to_dict("records"):
+        x, y = processors.index(cell["mcpu"]), names.index(cell["policy"])
+        change = 0.0 if pd.isna(cell["change"]) else cell["change"]
+        tile = Rectangle((x - 0.48, y - 0.46), 0.96, 0.92, linewidth=0)
+        tile.set_facecolor(_tint(0 if cell["inconclusive"] else change, largest))
+        remark = "baseline" if y == 0 else "" if pd.isna(cell["change"]) else _percent(change)
+        label = ax.text(x, y, f"{amount(cell['value'])}\n{remark}{' ?' * cell['inconclusive']}".strip())
+        label.set(ha="center", va="center", size=axes.SMALL, color=colours.INK)
+        if not cell["safe"]:
+            tile.set(facecolor=colours.PAPER, **_UNSAFE)
+            label.set(text=f"{amount(cell['value'])}\nunsafe", color=colours.HAZARD, weight="bold")
+            label.set_bbox({"facecolor": colours.PAPER, "linewidth": 0, "pad": 1.5})
+        ax.add_patch(tile)
+    axes.name_rows(ax, ["\n".join(axes.broken(name, 34)) for name in names])
+    ax.set_xticks(range(len(processors)), processors, parse_math=False)
+    ax.set_xlim(-0.5, max(len(processors), 1) - 0.5)
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
+    keys = [axes.swatch("fewer", _tint(-0.6, 1))] * any(changes < 0) + [axes.swatch("no change", colours.LOOP)]
+    keys += [axes.swatch("more", _tint(0.6, 1))] * any(changes > 0)
+    keys += [axes.swatch("? inconclusive", colours.LOOP)] * any(cells["inconclusive"])
+    keys += [axes.swatch("unsafe", colours.PAPER, **_UNSAFE)] * (not all(cells["safe"]))
+    return axes.finish(ax, heading, f"processor (cells: {unit})", "policy", keys)
+
+
+def _outcome(pair: dict[Any, Any]) -> tuple[str, str, str]:
+    """Its name, colour and marker."""
+    if not pair["safe"]:
+        return "after: unsafe", colours.HAZARD, "X"
+    if pair["inconclusive"]:
+        return "after: inconclusive", colours.INK, "D"
+    if pair["after"] == pair["before"]:
+        return "after: same", colours.INK, "o"
+    is_faster = pair["after"] < pair["before"]
+    return ("after: faster", colours.BETTER, "<") if is_faster else ("after: slower", colours.WORSE, ">")
+
+
+def before_after(pairs: pd.DataFrame, heading: Heading, ax: Axes | None) -> Axes:
+    """`pairs` has name, safe, inconclusive, and before and after, each with its _low and _high."""
+    ax = axes.prepared(ax, max(2.8, 1.5 + 0.4 * len(pairs)), 9.6)
+    keys = dict([axes.marker("before", "o", _BEFORE)])
+    names = []
+    for row, pair in enumerate(pairs.to_dict("records")):
+        base = pair["before"] or 1
+        outcome, colour, shape = _outcome(pair)
+        for side, y, ink, mark in (("before", row - 0.16, _BEFORE, "o"), ("after", row + 0.16, colour, shape)):
+            ends = [pair[f"{side}_low"] / base, pair[f"{side}_high"] / base]
+            ax.plot(ends, [y, y], color=colours.mixed(ink, 0.45), linewidth=2.2, solid_capstyle="butt")
+            ax.plot([pair[side] / base], [y], mark, color=ink, markersize=5.5, label=side)
+        keys.setdefault(*axes.marker(outcome, shape, colour))
+        change = _percent(pair["after"] / base - 1) if pair["safe"] else "unsafe"
+        names.append(f"{clipped(pair['name'], 52)}\n{amount(pair['before'])} → {amount(pair['after'])} ({change})")
+    axes.name_rows(ax, names)
+    ax.axvline(1, color=colours.MUTED, linewidth=0.7, zorder=1)
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.grid(ax, "x")
+    if pairs.empty:
+        axes.say(ax, "no function has cycles on both sides")
+    span = axes.marker("range over latency", "", colours.mixed(_BEFORE, 0.6), linestyle="-", linewidth=2.2)
+    return axes.finish(ax, heading, "modelled cycles per wave (share of before)", "", [*keys.items(), span])
