@@ -89,7 +89,7 @@ class _Subject:
         reads, writes = operands(consumer)
         if not results & reads | (results | sources) & writes:
             return "only a liveness note or an undefined operand names the register"
-        stalls = self.steps.semantics(False).hardware.stalling
+        stalls = self.steps.semantics[False].hardware.stalling
         if counter in stalls and row.count >= self.function.target.limits[counter] - 1:
             return "the counter is full, so the hardware stalls anyway"
         return UNEXPLAINED

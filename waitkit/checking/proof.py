@@ -8,18 +8,18 @@ states are the least fixed point.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from heapq import heappop, heappush
 from typing import NamedTuple
 
 from waitkit.checking import state as flight
-from waitkit.checking.effects import Demand, Effect
+from waitkit.checking.effects import NOTHING, Demand, Effect
 from waitkit.checking.hardware import Queue
 from waitkit.checking.rules import RULES
 from waitkit.checking.state import FENCED, REGISTERS, State
 from waitkit.checking.steps import Step, Steps
 from waitkit.isa.counters import Counter
 from waitkit.isa.registers import widened
-from waitkit.program.flow import reverse_postorder
 from waitkit.program.instruction import Instruction
 from waitkit.program.model import Function
 
@@ -36,20 +36,16 @@ class Violation(NamedTuple):
     bits: int
 
 
-def _turns(function: Function) -> tuple[list[int], list[int]]:
-    """For each block, its turn in reverse post-order, and the turn just after its last predecessor's.
-
-    Ties go by the layout, where the exits of a loop follow its body. So a loop settles before they are visited.
-    """
-    flow = function.flow
-    order = reverse_postorder([sorted(targets, reverse=True) for targets in flow.successors])
-    turn = [2 * (len(order) + block) for block in range(len(function.blocks))]
+def _turns(function: Function, order: list[int]) -> tuple[list[int], list[int]]:
+    """For each block, its turn in `order`, and the turn just after that of the last block that leads back to it."""
+    turn = list(range(2 * len(order), 2 * (len(order) + len(function.blocks)), 2))
     for index, block in enumerate(order):
         turn[block] = 2 * index
     next_round = turn.copy()
-    for block, targets in enumerate(flow.successors):
+    for own, targets in zip(turn, function.flow.successors, strict=True):
         for successor in targets:
-            next_round[successor] = max(next_round[successor], turn[block] + 1)
+            if own >= next_round[successor]:
+                next_round[successor] = own + 1
     return turn, next_round
 
 
@@ -60,12 +56,11 @@ class Proof:
         self._widens = function.target.has("d16-write-vgpr32")
         self.steps: dict[Node, list[Step]] = {}
         self.exits: dict[Node, State] = {}
-        self.predecessors: dict[Node, list[Node]] = {}
         self._successors: dict[Node, list[Node]] = {}
         self._violations: dict[Node, list[Violation]] = {}
         self._entries: dict[Node, State] = {(root, False): {} for root in roots}
         if from_caller:
-            for entry in steps.semantics(False).entry().entries:
+            for entry in steps.semantics[False].entry().entries:
                 flight.issue(self._entries[0, False], *entry)
         self._solve()
 
@@ -73,9 +68,17 @@ class Proof:
     def violations(self) -> list[Violation]:
         return [violation for found in self._violations.values() for violation in found]
 
+    @cached_property
+    def predecessors(self) -> dict[Node, list[Node]]:
+        found: dict[Node, list[Node]] = {}
+        for node, successors in self._successors.items():
+            for successor in successors:
+                found.setdefault(successor, []).append(node)
+        return found
+
     def _solve(self) -> None:
         """Visit the nodes whose entry has changed, earliest first. A loop goes round again after its last block."""
-        turn, next_round = _turns(self.function)
+        turn, next_round = _turns(self.function, self._builder.survey.order)
         counted = FENCED if any(any(fence.counts.values()) for fence in self.function.fences) else 0
         dirty = set(self._entries)
         work = sorted((turn[node[0]], node) for node in dirty)
@@ -95,17 +98,17 @@ class Proof:
     def _build(self, node: Node) -> list[Step]:
         self.steps[node], expert = self._builder.of(*node)
         self._successors[node] = [(block, expert) for block in self.function.blocks[node[0]].successors]
-        for successor in self._successors[node]:
-            self.predecessors.setdefault(successor, []).append(node)
         return self.steps[node]
 
     def _walk(self, node: Node) -> State:
         steps = self.steps[node] if node in self.steps else self._build(node)
         state = self._entries[node].copy()
-        self._violations[node] = []
+        self._violations.pop(node, None)
         for index, (plain, start, position, effect) in enumerate(steps):
             if plain and state:
                 self._walk_plain(state, plain, node, index, start)
+            if effect is NOTHING:
+                continue
             waits, drains, demands, completes, entries, mark, _, _ = effect
             if state:
                 if waits:
@@ -128,7 +131,7 @@ class Proof:
         unreadable, unwritable = self._busy(state)
         for position, instruction in enumerate(plain if unwritable else (), start):
             if instruction.reads & unreadable or instruction.writes & unwritable:
-                self._require(state, self._builder.semantics(False).effect(instruction), node, step, position)
+                self._require(state, self._builder.semantics[False].effect(instruction), node, step, position)
                 unreadable, unwritable = self._busy(state)
 
     def _busy(self, state: State) -> tuple[int, int]:
@@ -169,7 +172,7 @@ class Proof:
         for (is_error, counter), violation in sorted(worst.items(), key=lambda item: (not item[0][0], item[0][1])):
             if not state.get(violation.queue, (0,))[0] & violation.bits:
                 continue
-            self._violations[node].append(violation)
+            self._violations.setdefault(node, []).append(violation)
             if is_error:
                 flight.wait(state, {counter: violation.place - 1})
             else:

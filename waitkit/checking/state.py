@@ -116,7 +116,7 @@ def join(state: State, other: State, counted: int) -> bool:
         if ours is None:
             state[queue] = theirs
             changed = True
-        elif ours is not theirs:
+        elif ours is not theirs and ours != theirs:
             places = []
             seen = 0
             grew = False

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -15,6 +15,8 @@ from waitkit.isa.counters import X
 from waitkit.isa.processors import Target
 from waitkit.program.instruction import Instruction
 from waitkit.program.model import Block, Function
+
+_MOST_REPLAYABLE = 63  # xcnt counts no further
 
 
 class Step(NamedTuple):
@@ -45,21 +47,18 @@ class Steps:
     def __init__(self, function: Function, survey: Survey, effects: Effects) -> None:
         self.function = function
         self.survey = survey
-        self._effects = effects
-        self.regions = LdsRegions(function, survey, self.semantics(False))
+        self.semantics = [effects.of(function.target, expert, survey.flat_reaches_lds) for expert in (False, True)]
+        self.regions = LdsRegions(function, survey, self.semantics[False])
         self._before: dict[int, dict[int, list[Effect]]] = defaultdict(lambda: defaultdict(list))
         for block, position, effect in (*self._fences(), *self._marks(), *self._always_gds()):
             self._before[block][position].append(effect)
-
-    def semantics(self, expert: bool) -> Semantics:
-        return self._effects.of(self.function.target, expert, self.survey.flat_reaches_lds)
 
     def of(self, index: int, expert: bool) -> tuple[list[Step], bool]:
         """The steps of a block entered in the given mode, and the mode in which it ends."""
         instructions = self.function.blocks[index].instructions
         before = self._before.get(index, {})
-        semantics = self.semantics(expert)
-        replayable: deque[int] = deque(maxlen=self.function.target.limits.get(X, 0))
+        semantics = self.semantics[expert]
+        replayable: list[int] = []
         steps = []
         start = 0
         for position, instruction in enumerate(instructions):
@@ -72,7 +71,7 @@ class Steps:
                 if effect.replayed:
                     effect = _after_replayable(effect, instruction, replayable)
                 if effect.expert is not None:
-                    semantics = self.semantics(effect.expert)
+                    semantics = self.semantics[effect.expert]
             if position in before:
                 # What an instruction stalls for by itself is over before it issues.
                 stalls = effect or NOTHING
@@ -144,12 +143,12 @@ def _next_memory_use(block: Block, position: int) -> int:
     return len(block.instructions)
 
 
-def _after_replayable(effect: Effect, access: Instruction, replayable: deque[int]) -> Effect:
+def _after_replayable(effect: Effect, access: Instruction, replayable: list[int]) -> Effect:
     """A vector load that overwrites a source of an earlier access of its block counts as a wait for that one's xcnt.
 
     `replayable` has the sources of those accesses, youngest first, and gains this one's.
     """
     results = access.results
     younger = next((count for count, held in enumerate(replayable) if held & results), None) if results else None
-    replayable.appendleft(effect.replayed)
+    replayable[:] = [effect.replayed, *replayable[: _MOST_REPLAYABLE - 1]]
     return effect if younger is None else effect._replace(waits={**(effect.waits or {}), X: younger})

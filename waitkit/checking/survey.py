@@ -5,6 +5,7 @@ from functools import cache
 from waitkit.checking import hardware as facts
 from waitkit.checking.reading import is_async
 from waitkit.isa.counters import DS
+from waitkit.program.flow import reverse_postorder
 from waitkit.program.instruction import Instruction
 from waitkit.program.model import Function
 
@@ -62,11 +63,12 @@ class Survey:
         self.knows_async = not is_assembly or function.target.has("async-counters")
         self.jumps = [site for site in self.sites.get("jump", []) if not self._is_resolved(site)]
 
-        rank = function.flow.rank
+        # Ties go by the layout, where the exits of a loop follow its body. So a loop settles before they are visited.
+        self.order = reverse_postorder([sorted(block.successors, reverse=True) for block in function.blocks])
         self.unreached = [
             index
-            for index, block in enumerate(function.blocks)
-            if index not in rank and any(not i.opcode.name.startswith(_PADDING) for i in block.instructions)
+            for index in sorted(set(range(len(function.blocks))).difference(self.order))
+            if any(not i.opcode.name.startswith(_PADDING) for i in function.blocks[index].instructions)
         ]
 
         families = {opcode.family for opcode in opcodes.values()}
