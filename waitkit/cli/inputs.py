@@ -1,9 +1,12 @@
 """The options that say what to read, shared by every command."""
 
 import argparse
+from collections.abc import Iterable
 from typing import Any
 
+from waitkit.cli.output import note
 from waitkit.formats.load import load
+from waitkit.isa.processors import target
 from waitkit.program.model import Program
 
 
@@ -35,4 +38,12 @@ def load_options(args: argparse.Namespace) -> dict[str, Any]:
 
 def load_input(path: str, args: argparse.Namespace, *, final: bool = False) -> Program:
     """`final` is for commands that will not run the pass: IR and OpenCL are then compiled with their waits."""
-    return load(path, final=final, **load_options(args))
+    program = load(path, final=final, **load_options(args))
+    note_other_processors(program.path, program.mcpu.split(","), args)
+    return program
+
+
+def note_other_processors(path: str, processors: Iterable[str], args: argparse.Namespace) -> None:
+    """As in llc, a function's own `target-cpu` wins over --mcpu. Whoever gave one expects otherwise."""
+    if args.mcpu and (others := sorted(set(processors) - {target(args.mcpu).mcpu})):
+        note(f"note: {path} has target-cpu {', '.join(others)}, which wins over --mcpu {args.mcpu}")

@@ -29,12 +29,18 @@ _OTHER_KINDS: list[tuple[Kind, bytes]] = [
 _ASSEMBLY = rb"(?i)\n[ \t]*\.[a-z]\w*\s|(?<![\w$%.])(?:[sv]|ds|t?buffer|global|flat|scratch|image)_[a-z0-9]"
 _STATEMENT = rb"(?i)\n[ \t]*(?:\.[a-z]\w*\s|(?:[sv]|ds|t?buffer|global|flat)_\w+(?:[ \t]+[a-z][^\n;]*)?\r?\n)"
 _OPENCL = rb"\b(?:__)?kernel\b[^;{}]{0,200}?\bvoid\b|__builtin_amdgcn_\w+\s*\("
-_MIR_INSTRUCTION = rb"\n[ \t]*(?:renamable |\$[vsa]gpr\d)|, implicit \$exec"
+# Compilers put MIR's registers into the comments of assembly, so a comment is matched as a whole and passed over.
+_MIR_OPERAND = rb"[;#][^\n]*|//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)|(\$(?i:[vsa]gpr\d|(?:exec|vcc|scc|m0)\b)|%bb\.\d)"
 
 
 def _could_be_trace(text: bytes) -> bool:
     """Spares other formats the import of the trace reader."""
     return bool(re.match(rb"\s*[\[{]", text)) or b"hitcount" in text[:4096].lower()
+
+
+def _has_mir_operand(text: bytes) -> bool:
+    """An assembler would take `$vgpr0 = ...` for the definition of a symbol, and so lose the instruction."""
+    return (b"$" in text or b"%" in text) and any(re.findall(_MIR_OPERAND, text))
 
 
 def _kind_of_text(data: bytes, path: str) -> Kind:
@@ -54,13 +60,13 @@ def _kind_of_text(data: bytes, path: str) -> Kind:
     suffix = os.path.splitext(path)[1].lower()
     if suffix == ".cl":
         return "opencl"
+    if _has_mir_operand(text):
+        return "mir"
     if not re.search(_STATEMENT, text):
         if b"__global__" in text:
             raise WaitkitError("this is HIP source; compile it with `hipcc --save-temps` and load the .s file", path, 1)
         if re.search(_OPENCL, text):
             return "opencl"
-        if re.search(_MIR_INSTRUCTION, text):
-            return "mir"
     if re.search(_ASSEMBLY, text):
         return "assembly"
     if suffix in _BY_SUFFIX:

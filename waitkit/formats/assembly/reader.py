@@ -16,7 +16,7 @@ from waitkit.isa.processors import Target, target
 from waitkit.program.instruction import Instruction
 from waitkit.program.model import Function, Program
 
-__all__ = ["NeedsAssembler", "read_assembly", "read_rows"]
+__all__ = ["NeedsAssembler", "read_assembly", "read_expansion", "read_rows"]
 
 SNIPPET = "snippet"  # the name of code that has no label
 
@@ -45,6 +45,14 @@ def read_rows(
             source.add_instruction(statement.strip(), line, address)
     _require_code(source)
     return _Reader(source, kernels.file_target(source, target.mcpu), target.mattr, allow_unknown).program(text)
+
+
+def read_expansion(text: str, path: str, target: Target, *, allow_unknown: bool = False) -> Program:
+    """Read an assembler's output. It has addresses as a disassembly does, but its listing keeps the directives."""
+    source = scan(text, path)
+    source.is_disassembly = False
+    _require_code(source)
+    return _Reader(source, target, target.mattr, allow_unknown).program(text)
 
 
 def _require_code(source: Source) -> None:

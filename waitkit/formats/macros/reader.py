@@ -9,8 +9,8 @@ from waitkit import files
 from waitkit.errors import WaitkitError
 from waitkit.formats import toolchain
 from waitkit.formats.assembly import kernels
-from waitkit.formats.assembly.reader import _Reader
-from waitkit.formats.assembly.scanner import Source, scan
+from waitkit.formats.assembly.reader import read_expansion
+from waitkit.formats.assembly.scanner import Source
 from waitkit.formats.macros.listing import Listing, without_addresses
 from waitkit.formats.macros.markers import TARGET_DIRECTIVE, MarkedSources, prepared
 from waitkit.isa.processors import Target, target
@@ -96,13 +96,6 @@ def _disassemble(source: str, job: Job, chosen: Target) -> str:
     return disassemble(image, job.path, chosen, "--disassemble-zeroes")
 
 
-def _read_expansion(text: str, path: str, chosen: Target, allow_unknown: bool) -> Program:
-    source = scan(text, path)
-    # It has addresses as a disassembly does, but also directives and descriptors, which its listing must keep.
-    source.is_disassembly = False
-    return _Reader(source, chosen, chosen.mattr, allow_unknown).program(text)
-
-
 def _on_lines(function: Function, lines: Sequence[int]) -> Function:
     blocks = [b.replace(line=lines[b.line], lines=[lines[line] for line in b.lines]) for b in function.blocks]
     return function.replace(line=lines[function.line], blocks=blocks)
@@ -123,7 +116,7 @@ def read_macros(job: Job, reason: WaitkitError, *, allow_unknown: bool) -> Progr
     # llvm-mc may have run for the processor's successor.
     text = TARGET_DIRECTIVE.sub(lambda match: re.sub(r"gfx[\w-]*\w", chosen.mcpu, match[0]), text, count=1)
     try:
-        expanded = _read_expansion(text, job.path, chosen, allow_unknown)
+        expanded = read_expansion(text, job.path, chosen, allow_unknown=allow_unknown)
     except WaitkitError as error:
         raise WaitkitError(error.cause, job.path, lines[error.line or 0] or None) from None
     # The reader's own listing has a label for each branch that counted words. Addresses would go stale in it.
