@@ -1,4 +1,4 @@
-"""For each option of `tight` and each declaration, code that it changes. The notation is that of tests/oracle/cases.py."""
+"""For each option of `tight` and each declaration, code that it changes. tests/oracle/cases.py has the notation."""
 
 GLOBAL_LOAD = ":: (load %ir.g0, addrspace 1)"
 GLOBAL_STORE = ":: (store %ir.g1, addrspace 1)"

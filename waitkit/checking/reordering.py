@@ -13,6 +13,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from waitkit.checking.findings import Finding
+from waitkit.checking.steps import is_filler
 from waitkit.isa import registers
 from waitkit.isa.opcodes import VECTOR_MEMORY
 from waitkit.isa.registers import EXEC, MODE, SPECIAL, Units
@@ -78,7 +79,7 @@ def _finding(function: Function, block: Block, fault: _Fault) -> Finding:
     message = RULES[rule].format(consumer=instruction.opcode.name, producer=producer, register=register)
     path = (other.line, line) if other else (line,)
     where = function.name, block.name, line
-    return Finding(*where, "error", rule, None, register, other and other.line, None, "", path, message)
+    return Finding(*where, "error", rule, None, register, other and other.line, None, "undoing", path, message)
 
 
 def _faults(
@@ -144,7 +145,7 @@ def _crossings(was: Block, items: list[_Item]) -> Iterator[_Fault]:
 
 def _moved_fences(was: Block, block: Block, items: list[_Item], fences: list[Fence]) -> Iterator[_Fault]:
     """Each fence must be proved where it stood: after all that preceded its soft wait, and before all that followed."""
-    work = [item for item in items if item.instruction.wait is None and "meta" not in item.instruction.opcode.traits]
+    work = [item for item in items if not is_filler(item.instruction)]
     lines, origins = [item.line for item in work], sorted(item.origin for item in work)
     for fence in fences if work else ():
         line = block.lines[fence.position] - 1 if fence.position < len(block.lines) else block.lines[-1]

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from waitkit.checking.declarations import under
 from waitkit.checking.findings import Finding, describe
 from waitkit.checking.proof import Proof
+from waitkit.checking.reordering import check_reordering
 from waitkit.checking.spacing import check_spacing
 from waitkit.checking.steps import Effects, Steps
 from waitkit.checking.survey import Survey
@@ -41,9 +43,11 @@ def verify(program: Program, effects: Effects | None = None) -> Verdict:
     unchecked: list[Unchecked] = []
     for function in program.functions:
         if function.blocks:
-            steps = Steps(function, Survey(function, program.format == "asm"), effects)
+            declared = under(program.assumptions, function)
+            steps = Steps(declared, Survey(declared, program.format == "asm"), effects)
             findings += _findings(program, steps)
             unchecked += unchecked_in(steps)
+    findings += check_reordering(program)
     names = [function.name for function in program.functions]
     return Verdict(names, findings, [*unchecked, OTHER_PASSES], program.assumptions)
 

@@ -26,8 +26,9 @@ def _tighten(counts: Counts, others: Counts) -> None:
 
 
 def _asked_by(wait: Instruction, name: str, setup: Setup) -> Counts:
-    """A field that is all ones counts as a number, as in LLVM."""
-    counts = waits.fields(name, wait.immediate or 0, setup.target)
+    """A field that is all ones waits for nothing. LLVM takes it for a number, and retires what lies beyond it."""
+    is_exact = setup.closes_gaps and not setup.split
+    counts = dict(wait.wait or {}) if is_exact else waits.fields(name, wait.immediate or 0, setup.target)
     if setup.options.fence == "lds-only" and wait.is_soft_wait:
         return {counter: count for counter, count in counts.items() if counter == DS}
     return counts

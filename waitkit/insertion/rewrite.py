@@ -104,6 +104,13 @@ class Rewrite:
         """A line of `source` as a line of the user's own file."""
         return self.source.input_lines[line] if self.source.input_lines else line
 
+    @property
+    def assumptions(self) -> tuple[str, ...]:
+        """The declarations that the output rests on, those of an earlier run included. Assembly uses none."""
+        is_mir = self._input.format == "mir"
+        declared = [name for option, name in ASSUMED.items() if is_mir and getattr(self.policy.options, option)]
+        return tuple(dict.fromkeys((*self._input.assumptions, *declared)))
+
     @cached_property
     def program(self) -> Program:
         source = self.source
@@ -111,17 +118,15 @@ class Rewrite:
         functions = [output_function(draft, forward, lines) for draft, lines in zip(self.drafts, new, strict=True)]
         if source.input_lines:
             backward = [source.input_lines[line] for line in backward]
-        options = self.policy.options
-        declared = [name for option, name in ASSUMED.items() if getattr(options, option) and source.format == "mir"]
         return source.replace(
             text=self.text,
             functions=functions,
             syntax=self._syntax,
             input_lines=backward,
             measurements=source.measurements and {forward[line]: row for line, row in source.measurements.items()},
-            marks_are_meta=options.marks_are_meta,
+            marks_are_meta=self.policy.options.marks_are_meta,
             unordered=None if source is self._input else self._input,
-            assumptions=tuple(dict.fromkeys((*source.assumptions, *declared))),
+            assumptions=self.assumptions,
         )
 
 

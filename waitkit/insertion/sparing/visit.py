@@ -108,20 +108,28 @@ class SparingVisitor(Visitor):
         return demand._replace(rule="partial-lds-count", count=count, distance=count) if count else demand
 
     def _place(self, demands: list[Demand], counts: Counts, position: int, step: Step | None, tag: Tag) -> None:
-        if self._run and (self._private_lines or self._quiet_lines or self._trusts_counts):
-            self._run[:] = map(self._weakened, self._run)
+        run, start = self._run, len(self._edits)
+        dropped = [edit for edit in run if self._drops(edit)] if self._trusts_counts else []
+        if run and (self._private_lines or self._quiet_lines or dropped):
+            run[:] = [self._weakened(edit) for edit in run if edit not in dropped]
         super()._place(demands, counts, position, step, tag)
+        if dropped:
+            deletions = [edit._replace(instruction=None) for edit in dropped]
+            self._edits[start:] = sorted(self._edits[start:] + deletions, key=lambda edit: edit.position)
+
+    def _drops(self, edit: Edit) -> bool:
+        """Whether it is a fence's request that all DMA have landed."""
+        if not (edit.instruction and edit.instruction.opcode.name == "S_WAITCNT_lds_direct"):
+            return False
+        youngest = next(on_places("lds-direct", LOAD, kinds.ALL_LDS, self._state), None)
+        if youngest:
+            self._note("disjoint-lds-dma", "elided", LOAD, youngest.count, edit.tag, youngest.producer)
+        return youngest is not None
 
     def _weakened(self, edit: Edit) -> Edit:
         """A member of the run, asking only for what its fence has to order. The Fence of the output asks for all."""
         wait, state = edit.instruction, self._state
-        if wait is None:
-            return edit
-        if wait.opcode.name == "S_WAITCNT_lds_direct" and self._trusts_counts:
-            for demand in on_places("lds-direct", LOAD, kinds.ALL_LDS, state):
-                self._note("disjoint-lds-dma", "elided", LOAD, demand.count, edit.tag, demand.producer)
-            return edit._replace(instruction=self._soft("S_WAITCNT", {}))
-        if not (wait.is_soft_wait and wait.wait):
+        if not (wait and wait.is_soft_wait and wait.wait):
             return edit
         counts = dict(wait.wait)
         for counter, count in wait.wait.items():

@@ -1,0 +1,94 @@
+"""`tune` and its result."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from html import escape
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+from waitkit.errors import WaitkitError
+from waitkit.files import FilePath
+from waitkit.frames import frame
+from waitkit.insertion.options import describe
+from waitkit.insertion.policy import Policy
+from waitkit.insertion.policy import policy as to_policy
+from waitkit.insertion.presets import DEFAULT
+from waitkit.studies.executors import FailureRow, failure_rows
+from waitkit.studies.inputs import sources
+from waitkit.studies.trials import Trial, Trials
+from waitkit.studies.tuning import SEARCHED, Attempt, Search, search
+from waitkit.timing.assumptions import assume
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from waitkit.studies.executors import Workers
+
+_ROWS_SHOWN = 8
+
+
+class Tuning:
+    """The best policy and all that was tried. It unpacks: `policy, tried = wk.tune(programs)`."""
+
+    def __init__(self, start: Policy, result: Search) -> None:
+        self.policy = result.best
+        self._start = start
+        self._result = result
+
+    @cached_property
+    def tried(self) -> pd.DataFrame:
+        """A row for each policy, the best first."""
+        return frame(Attempt, self._result.attempts)
+
+    @cached_property
+    def functions(self) -> pd.DataFrame:
+        """A row for each function under each policy."""
+        return frame(Trial, self._result.trials).drop(columns=["waves_per_simd", "cycles_free"])
+
+    @cached_property
+    def failures(self) -> pd.DataFrame:
+        return frame(FailureRow, failure_rows(self._result.failures))
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.policy, self.tried))
+
+    def __repr__(self) -> str:
+        best, failures = self._result.attempts[0], len(self._result.failures)
+        verdict = f"safe, assuming {best.assumptions}" if best.assumptions else "safe"
+        gain = f"{best.gain_percent:.2f}% fewer modelled cycles than {self._start.name}"
+        tried = f"best of {len(self._result.attempts)}" + f"; {failures} failed, see .failures" * bool(failures)
+        return f"<Tuning: {best.policy} ({verdict}), {gain}; {tried}>"
+
+    def _repr_html_(self) -> str:
+        table = self.tried.head(_ROWS_SHOWN).to_html(index=False, float_format="{:.2f}".format)
+        return f"<p>{escape(repr(self)[1:-1])}</p>{table}"
+
+
+def tune(
+    programs: Any,
+    mcpu: str | None = None,
+    mattr: str | None = None,
+    *,
+    policy: Policy | FilePath = DEFAULT,
+    options: Sequence[str] = SEARCHED,
+    tolerance_percent: float = 0.5,
+    function: str | None = None,
+    executor: Workers = None,
+    **assumptions: Any,
+) -> Tuning:
+    """Search `options`, from `policy`, for the fewest modelled cycles over the latency range.
+
+    The result is safe for every function, and makes none more than `tolerance_percent` slower at any latency.
+    A declaration is used only if `policy` has it or `options` names it. `assumptions` are those of `cycles`.
+    """
+    if not isinstance(tolerance_percent, Real) or not float(tolerance_percent) >= 0:
+        raise WaitkitError(f"tolerance_percent must be a number of at least 0, not {tolerance_percent!r}")
+    names = [describe(name).name for name in ([options] if isinstance(options, str) else options)]
+    start, job = to_policy(policy), Trials((), [assume(**assumptions)], mattr, function)
+    result = search(sources(programs, mcpu), start, names, job, tolerance_percent, executor)
+    for failure in result.failures:
+        print(failure, file=sys.stderr)
+    return Tuning(start, result)

@@ -1,0 +1,73 @@
+"""Many policies on one input, each checked and modelled. Policies that give the same code share that work."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from waitkit.checking.steps import Effects
+from waitkit.checking.verify import verify
+from waitkit.insertion.policy import Policy
+from waitkit.insertion.rewrite import rewrite
+from waitkit.program.model import Program
+from waitkit.studies.inputs import Source
+from waitkit.timing.assumptions import Assumptions
+from waitkit.timing.estimate import Estimate, estimate
+
+
+class Trial(NamedTuple):
+    """One function under one policy and one set of assumptions."""
+
+    file: str
+    mcpu: str
+    function: str
+    is_kernel: bool
+    policy: str
+    waves_per_simd: float | None  # as set; None is each kernel's own occupancy
+    cycles: float
+    cycles_low: float | None
+    cycles_high: float | None
+    cycles_free: float | None  # if no wait ever stalled
+    safe: bool
+    assumptions: str
+
+
+class Trials(NamedTuple):
+    """`run` is a job for `map_inputs`."""
+
+    policies: Sequence[Policy]
+    settings: Sequence[Assumptions]
+    mattr: str | None = None
+    function: str | None = None
+    with_range: bool = False
+    with_bound: bool = False  # for the first policy
+
+    def run(self, source: Source) -> list[Trial]:
+        program = source.load(self.mattr, function=self.function)
+        effects = Effects()
+        known: dict[tuple[str, tuple[str, ...]], list[Trial]] = {}
+        trials = []
+        for policy in self.policies:
+            result = rewrite(program, policy)
+            key = result.text, result.assumptions
+            if key not in known:
+                known[key] = list(self._measure(source.name, result.program, effects, self.with_bound and not known))
+            name = policy.name
+            trials += [trial._replace(policy=name) for trial in known[key]]
+        return trials
+
+    def _measure(self, file: str, program: Program, effects: Effects, with_bound: bool) -> Iterator[Trial]:
+        verdict = verify(program, effects)
+        for setting in self.settings:
+            for each in estimate(program, setting):
+                function = each.function
+                low, _, high = each.range if self.with_range else (None, None, None)
+                yield Trial(
+                    *(file, function.target.mcpu, function.name, function.is_kernel, "", setting.waves_per_simd),
+                    *(each.cycles, low, high, _free(each) if with_bound else None),
+                    *(verdict.is_safe(function.name), ", ".join(verdict.assumptions)),
+                )
+
+
+def _free(estimate: Estimate) -> float:
+    return estimate.cycles_without(line for _, line, each in estimate.function.walk() if each.wait)

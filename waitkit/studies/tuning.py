@@ -1,0 +1,159 @@
+"""Search the options for the safe policy with the fewest modelled cycles.
+
+The first round tries the starting policy, `tight`'s options on top of it, and each change of one option from either.
+Each later round tries the changes of one option from the best so far, until none is better.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from statistics import geometric_mean
+from typing import TYPE_CHECKING, NamedTuple
+
+from waitkit.errors import WaitkitError
+from waitkit.insertion.options import PROVED, describe
+from waitkit.insertion.policy import Policy
+from waitkit.studies.executors import map_inputs
+from waitkit.studies.inputs import Source
+from waitkit.studies.trials import Trial, Trials
+
+if TYPE_CHECKING:
+    from waitkit.studies.executors import Workers
+
+# Other options can drop a wait whose need the checker cannot see, or trade on what the cycle model leaves out.
+SEARCHED = (*PROVED, "preheader_flush")
+
+# A smaller gain is within the tolerance of the model's solver, and does not earn a change of policy.
+_LEAST_GAIN_PERCENT = 0.02
+
+
+class Attempt(NamedTuple):
+    """Gains are geometric means against the starting policy, in percent of its modelled cycles."""
+
+    policy: str
+    round: int
+    gain_percent: float  # over the functions and the three latencies
+    gain_low_percent: float
+    gain_nominal_percent: float
+    gain_high_percent: float
+    worst_percent: float  # the least gain of any function at any latency
+    safe: bool
+    assumptions: str
+    outcome: str = ""  # best, no better, slows a function or unsafe
+
+
+class Search(NamedTuple):
+    best: Policy
+    attempts: list[Attempt]  # the best first
+    trials: list[Trial]
+    failures: list[WaitkitError]
+
+
+def gain_percent(pairs: Iterable[tuple[float, float]]) -> float:
+    """The geometric mean, from cycles before and after."""
+    return 100 * (1 - geometric_mean([after / before for before, after in pairs if before and after] or [1]))
+
+
+def _attempt(round: int, base: list[Trial], trials: list[Trial]) -> Attempt:
+    by_latency = [
+        [(getattr(old, column), getattr(new, column)) for old, new in zip(base, trials, strict=True)]
+        for column in ("cycles_low", "cycles", "cycles_high")
+    ]
+    pairs = [pair for column in by_latency for pair in column]
+    low, nominal, high = map(gain_percent, by_latency)
+    worst = min(gain_percent([pair]) for pair in pairs)
+    assumptions = max((trial.assumptions for trial in trials), key=len)
+    is_safe = all(trial.safe for trial in trials)
+    return Attempt(trials[0].policy, round, gain_percent(pairs), low, nominal, high, worst, is_safe, assumptions)
+
+
+def _neighbours(policy: Policy, options: Sequence[str]) -> Iterator[Policy]:
+    return (policy.with_options(**{name: value}) for name in options for value in describe(name).values)
+
+
+class _Tuner:
+    def __init__(self, sources: list[Source], start: Policy, job: Trials, tolerance: float, executor: Workers) -> None:
+        self._sources = sources
+        self._start = start
+        self._job = job
+        self._tolerance = tolerance
+        self._executor = executor
+        self.rounds: dict[Policy, int] = {}
+        self.trials: dict[int, list[Trial]] = {}  # by the index of their source
+        self.failures: list[WaitkitError] = []
+
+    def run(self, policies: Iterable[Policy]) -> bool:
+        """One round. False if there was nothing new to try, or it was interrupted."""
+        new = [policy for policy in dict.fromkeys(policies) if policy not in self.rounds]
+        if not new:
+            return False
+        indices = list(self.trials) if self.rounds else range(len(self._sources))
+        job = self._job._replace(policies=new)
+        items = [_Numbered(index, self._sources[index]) for index in indices]
+        results, failures, interrupted = map_inputs(lambda item: (item.number, job.run(item.source)), items, self._executor)
+        if interrupted and self.rounds:
+            self.failures.append(WaitkitError("interrupted: the best policy so far is given"))
+            return False
+        # An input that fails in any round is left out of all, so that every policy is judged on the same code.
+        self.trials = {index: self.trials.get(index, []) + trials for index, trials in results}
+        self.failures += failures
+        self.rounds |= dict.fromkeys(new, max(self.rounds.values(), default=0) + 1)
+        return not interrupted
+
+    def ranked(self) -> list[tuple[Policy, Attempt]]:
+        by_policy = defaultdict(list)
+        for trials in self.trials.values():
+            for trial in trials:
+                by_policy[trial.policy].append(trial)
+        if not by_policy:
+            raise self.failures[0] if self.failures else WaitkitError("there is no function to tune on")
+        base = by_policy[self._start.name]
+        attempts = {policy: _attempt(round, base, by_policy[policy.name]) for policy, round in self.rounds.items()}
+        allowed = [p for p, attempt in attempts.items() if attempt.safe and attempt.worst_percent >= -self._tolerance]
+        most = max((attempts[policy].gain_percent for policy in allowed), default=0.0)
+        near = [policy for policy in allowed if attempts[policy].gain_percent >= most - _LEAST_GAIN_PERCENT]
+        best = min(near, key=lambda policy: (self._changes(policy), -attempts[policy].gain_percent), default=None)
+        ranked = []
+        for policy, attempt in attempts.items():
+            refusal = "slows a function" if attempt.safe else "unsafe"
+            outcome = "best" if policy is best else "no better" if policy in allowed else refusal
+            ranked.append((policy, attempt._replace(outcome=outcome)))
+        return sorted(ranked, key=lambda pair: (pair[0] is not best, not pair[1].safe, -pair[1].gain_percent))
+
+    def _changes(self, policy: Policy) -> int:
+        return sum(mine != its for mine, its in zip(policy.options, self._start.options, strict=True))
+
+
+class _Numbered(NamedTuple):
+    """Two inputs may share a name."""
+
+    number: int
+    source: Source
+
+    @property
+    def name(self) -> str:
+        return self.source.name
+
+    @property
+    def size(self) -> int:
+        return self.source.size
+
+    def packed(self) -> _Numbered:
+        return self._replace(source=self.source.packed())
+
+
+def search(
+    sources: list[Source], start: Policy, options: Sequence[str], job: Trials, tolerance: float, executor: Workers
+) -> Search:
+    """`job` says how to load and model an input. No function may be more than `tolerance` percent slower."""
+    tuner = _Tuner(sources, start, job._replace(with_range=True), tolerance, executor)
+    everything = start.with_options(**{name: True for name in options if name in PROVED})
+    goes_on = tuner.run([start, everything, *_neighbours(start, options), *_neighbours(everything, options)])
+    while goes_on:
+        goes_on = tuner.run(_neighbours(tuner.ranked()[0][0], options))
+    ranked = tuner.ranked()
+    if ranked[0][1].outcome != "best":
+        raise WaitkitError(f"no policy that was tried is safe and within {tolerance:g}% of {start.name} everywhere")
+    trials = [trial for each in tuner.trials.values() for trial in each]
+    return Search(ranked[0][0], [attempt for _, attempt in ranked], trials, tuner.failures)
