@@ -77,7 +77,7 @@ def of_cycles(cycles: Cycles | ManyCycles) -> str:
         + (f"; {amount(row['measured_cycles'])} measured" if "measured_cycles" in row else "")
         for row in rows
     ]
-    lines = _some(lines, "function") + _some(cycles.notes, "note")
+    lines = [*_some(lines, "function"), "; ".join(_some(cycles.notes, "note"))]
     unsafe = sum(not row["safe"] for row in rows)
     alarm = f"{counted(unsafe, 'function')} not proved safe: see wk.check" if unsafe else ""
     if unreadable := getattr(cycles, "unreadable", None):

@@ -1,8 +1,8 @@
 """`wk.plot`: pictures of results.
 
-A `subject` is a Run, the result of `check` or `cycles`, a Program or a file; the pass runs on MIR, and assembly is shown
-as it is. Of several functions, the heading says which was chosen. A plot draws on `ax`, or on a new figure, and returns
-the axes. matplotlib, pandas and Graphviz each load when first needed.
+A `subject` is a Run, the result of `check` or `cycles`, a Program or a file; the pass runs on MIR, and assembly is
+shown as it is. Of several functions, the heading says which was chosen. A plot draws on `ax`, or on a new figure, and
+returns the axes. matplotlib, pandas and Graphviz each load when first needed.
 """
 
 from __future__ import annotations
@@ -85,7 +85,7 @@ def listing(
 
 
 def density(subject: Any, function: str | None = None, *, weighted: bool | None = None, ax: Axes | None = None) -> Axes:
-    """Waits along a function, by counter. `weighted` counts executions, and is the default for the result of `cycles`."""
+    """Waits along a function, by counter. `weighted` counts executions: the default for a result of `cycles`."""
     from waitkit.api.profiles import Profile
     from waitkit.views import code_plots
 
@@ -98,7 +98,7 @@ def density(subject: Any, function: str | None = None, *, weighted: bool | None 
 
 
 def in_flight(subject: Any, function: str | None = None, *, loop: str | None = None, ax: Axes | None = None) -> Axes:
-    """The operations that may be in flight on each counter along a function or a `loop`, and the waits that drain them."""
+    """What may be in flight on each counter along a function or a `loop`, and the waits that drain them."""
     from waitkit.api.profiles import Profile
     from waitkit.views import code_plots
 
@@ -142,7 +142,7 @@ def timeline(
     end: float | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """What each wave of one SIMD does from cycle `start` to `end`, with loops cut to the iterations that are simulated."""
+    """What each wave of one SIMD does from cycle `start` to `end`, with loops cut to the simulated iterations."""
     from waitkit.api import plot_tables
     from waitkit.views import cycle_plots
 

@@ -1,7 +1,7 @@
 """The numbers behind the plots of cycles, corpora and comparisons."""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import compress
 from typing import Any
@@ -80,7 +80,7 @@ def stalls(subject: Subject, by: str) -> pd.DataFrame:
     if by not in columns:
         raise unknown("grouping", by, columns)
     names = _names_of_lines(subject)
-    sums: Sums = Counter()
+    sums: Sums = defaultdict(float)
     for row in _own_rows(subject, "stalls"):
         cause = row.get(columns[by])
         sums[cause or "unexplained" if by == "rule" else names[cause], row["counter"]] += row["stall_cycles"]
@@ -170,8 +170,8 @@ def policy_pairs(table: pd.DataFrame, after: str) -> pd.DataFrame:
     names = list(table["policy"].unique())
     if after not in names:
         raise unknown("policy", after, names)
-    sides = (table[table["policy"] == name] for name in (names[0], after))
-    pairs = pd.merge(*sides, on=_KERNEL, suffixes=("_before", "_after"))
+    first, second = (table[table["policy"] == name] for name in (names[0], after))
+    pairs = first.merge(second, on=_KERNEL, suffixes=("_before", "_after"))
     return pairs.rename(columns={"outcome_after": "outcome"})
 
 
@@ -199,7 +199,7 @@ def scope(table: pd.DataFrame, is_modelled: bool) -> str:
     names = table["function"].unique()
     kernels = len(table.drop_duplicates(_KERNEL))
     is_single = len(names) == 1 and kernels == table["mcpu"].nunique()
-    facts = [clipped(names[0], 80) if is_single else f"sums over {counted(kernels, 'function')} in all"]
+    facts = [clipped(names[0], 48) if is_single else f"sums over {counted(kernels, 'function')} in all"]
     if is_modelled and "model" in table:
         rough = table.loc[table["model"].str.contains("uncalibrated", na=False), "mcpu"].unique()
         facts += [f"uncalibrated model: {', '.join(rough)}"] if len(rough) else []
@@ -230,7 +230,7 @@ def subject_sweep(given: Any, function: str | None, scales: Sequence[float]) -> 
     checked = sorted({assume(latency_scale=scale).latency_scale for scale in scales})
     if not subjects or not checked:
         raise WaitkitError("a sweep needs at least one program and one scale")
-    facts = [(one.function.name, one.function.target.mcpu, one.policy, one.model) for one in subjects]
+    facts = [(clipped(one.function.name, 48), one.function.target.mcpu, one.policy, one.model) for one in subjects]
     varies = [len(set(column)) > 1 for column in zip(*facts, strict=True)]
     names = [", ".join(compress(own, varies)) or own[2] for own in facts]
     lines: dict[str, list[float]] = {}

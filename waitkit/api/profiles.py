@@ -1,6 +1,6 @@
 """The numbers behind the plots along a function. A position counts the instructions that take an issue slot."""
 
-from collections import Counter
+from collections import defaultdict
 from functools import cached_property
 from itertools import count
 
@@ -53,12 +53,12 @@ class Profile:
     @cached_property
     def step(self) -> int:
         """The instructions in a bin: the smallest round number that gives few enough."""
-        steps = (digit * 10**power for power in count() for digit in (1, 2, 5))
+        steps = (digit * int(10**power) for power in count() for digit in (1, 2, 5))
         return next(step for step in steps if self._starts[-1] <= step * _MAX_BINS)
 
     def density(self, weighted: bool) -> pd.DataFrame:
         """Waits by bin and counter. A wait on two counters counts once for each."""
-        sums: dict[tuple[object, str], float] = Counter()
+        sums: dict[tuple[object, str], float] = defaultdict(float)
         name_of = self._function.target.counter_name
         for index, block in enumerate(self._function.blocks):
             weight = self._subject.estimate.executions.get(index, 0.0) if weighted else 1
@@ -70,7 +70,7 @@ class Profile:
     def levels(self, marks: Landmarks) -> pd.DataFrame:
         """The operations in flight on each counter that has any between the landmarks' ends."""
         rows = [
-            (row.counter, max(self._positions[row.line], marks.start), row.pending)
+            (row.counter, max(self._positions[row.line], marks.start), self._subject.capped(row.counter, row.pending))
             for row in self._subject.rows.in_flight()
             if self._positions[row.line] < marks.end
         ]

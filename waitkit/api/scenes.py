@@ -17,7 +17,7 @@ from waitkit.isa import waits
 from waitkit.program.model import Block
 from waitkit.timing.breakdown import breakdown
 from waitkit.views.scene import Change, Count, Focus, Hazard, Row, Scene, Site, Wait
-from waitkit.views.words import amount, counted
+from waitkit.views.words import IN_OVERLAY, amount, counted
 
 _LINE_IN_MESSAGE = re.compile(r"(?<=on line )\d+")
 
@@ -26,7 +26,7 @@ def in_users_lines(message: str, subject: Subject) -> str:
     return _LINE_IN_MESSAGE.sub(lambda match: str(subject.number(int(match[0]))), message)
 
 
-def _change(old: dict[Any, int], new: dict[Any, int]) -> Change:
+def _change(old: dict[Any, Any], new: dict[Any, Any]) -> Change:
     if any(counter not in old or count < old[counter] for counter, count in new.items()):
         return "tightened" if old else "inserted"
     return "kept" if old == new else "relaxed"
@@ -53,7 +53,7 @@ class _Code:
         subject = self._subject
         block, target = subject.function.blocks[index], subject.function.target
         old, deleted = self._input_waits(subject.run.rewrite.source.functions[subject.index].blocks[index])
-        rows = []
+        rows: list[Row] = []
         for position, (line, instruction) in enumerate(zip(block.lines, block.instructions, strict=True)):
             wait = None
             if instruction.wait:
@@ -98,7 +98,7 @@ def _gaps(rows: Sequence[Row]) -> Iterator[tuple[tuple[int, int], list[Row], lis
 
 def _strictest(rows: Sequence[Row]) -> dict[str, Count]:
     counts = [count for row in rows if row.wait for count in row.wait.counts]
-    return {count.counter: count for count in sorted(counts, key=lambda count: -count.value)}
+    return {count.counter: count for count in sorted(counts, key=lambda count: -(count.value or 0))}
 
 
 def _overlaid(rows: Sequence[Row], baseline: Sequence[Row]) -> list[Row]:
@@ -132,8 +132,15 @@ def _baseline_of(subject: Subject, baseline: Any) -> Subject:
 
 def _missing(finding: Finding, subject: Subject) -> Row:
     reason = in_users_lines(finding.message, subject)
-    counter = finding.counter or finding.fix.split()[0]
-    count = Count(counter, finding.needed or 0, finding.rule, finding.register, finding.producer_line, reason)
+    counter = finding.counter or finding.fix
+    count = Count(
+        counter,
+        finding.needed if finding.counter else None,
+        finding.rule,
+        finding.register,
+        finding.producer_line,
+        reason,
+    )
     return Row(0, 0, None, Wait("missing", (count,), severity=finding.severity))
 
 
@@ -161,6 +168,14 @@ def _facts(subject: Subject) -> Iterator[str]:
         yield f"UNSAFE: {counted(number, severity)}" if severity == "error" else counted(number, severity)
 
 
+def _differences(rows: Sequence[Sequence[Row]]) -> str:
+    changes = Counter(row.wait.change for own in rows for row in own if row.wait)
+    listed = [
+        f"{n:,} {IN_OVERLAY.get(change, change)}" for change, n in changes.items() if change not in ("kept", "missing")
+    ]
+    return ", ".join(listed) or "no wait differs"
+
+
 def scene_of(subject: Subject, baseline: Any = None) -> Scene:
     function, code = subject.function, _Code(subject)
     rows = [code.rows(index) for index in range(len(function.blocks))]
@@ -178,9 +193,15 @@ def scene_of(subject: Subject, baseline: Any = None) -> Scene:
     indices = {block.name: index for index, block in enumerate(function.blocks)}
     pending = defaultdict(list)
     for edge in subject.rows.edges():
-        pending[indices[edge.block], indices[edge.successor]].append((edge.counter, edge.pending))
+        pending[indices[edge.block], indices[edge.successor]].append(
+            (edge.counter, subject.capped(edge.counter, edge.pending))
+        )
     return Scene(
-        subject.heading(*_facts(subject), policy=other and f"{subject.policy} against {other.policy}"),
+        subject.heading(
+            *([_differences(rows)] if other else []),
+            *_facts(subject),
+            policy=f"{subject.policy} against {other.policy}" if other else None,
+        ),
         function,
         subject.program.format == "asm",
         rows,
@@ -188,7 +209,7 @@ def scene_of(subject: Subject, baseline: Any = None) -> Scene:
         dict(pending),
         hazards,
         subject.estimate.executions if subject.cycles else None,
-        other and other.policy,
+        other.policy if other else None,
     )
 
 

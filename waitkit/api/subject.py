@@ -14,6 +14,7 @@ from waitkit.checking.verify import verify
 from waitkit.errors import WaitkitError
 from waitkit.insertion.policy import Policy
 from waitkit.insertion.rows import FunctionRows, WaitRow
+from waitkit.isa.counters import BY_NAME
 from waitkit.program.model import Function, Program
 from waitkit.program.tally import tally
 from waitkit.studies.inputs import is_folder
@@ -48,6 +49,10 @@ class Subject:
     def number(self, line: int) -> int:
         """A line as the user's own file counts it; 0 for one that the pass added."""
         return self.program.input_lines[line] if self.program.input_lines else line
+
+    def capped(self, counter: str, pending: int) -> int:
+        """The pass counts on without bound, but a wave stops issuing when a counter is full."""
+        return min(pending, self.function.target.limits.get(BY_NAME[counter], pending))
 
     def _function_at(self, line: int) -> Function:
         for function in self.program.functions:
@@ -103,8 +108,8 @@ class Subject:
 
     @property
     def model(self) -> str:
-        waves = self.estimate.occupancy.waves_per_simd
-        return f"model {self.estimate.machine.label(self.function.target.mcpu)}, {waves:g} wave{'s' * (waves != 1)} per SIMD"
+        label, waves = self.estimate.machine.label(self.function.target.mcpu), self.estimate.occupancy.waves_per_simd
+        return f"model {label}, {waves:g} wave{'s' * (waves != 1)} per SIMD"
 
     def heading(self, *facts: str, policy: str | None = None) -> Heading:
         counts = tally(self.function, self.program.marks_are_meta)

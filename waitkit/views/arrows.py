@@ -49,7 +49,7 @@ class Router:
         near = [box for box in self._obstacles if box.bottom - 2 < high and low < box.top + 2]
         for x in sorted(_lanes(near), key=lambda x: _length(start, end, x)):
             lane = Box(x - 2, low - 2, x + 2, high + 2)
-            parts = (lane, _reach(start, x), _reach(end, x))
+            parts = (lane._replace(left=x - _CLEARANCE + 1, right=x + _CLEARANCE - 1), _reach(start, x), _reach(end, x))
             if not any(map(lane.meets, self._taken)) and not any(box.meets(part) for box in near for part in parts):
                 self._taken.append(lane)
                 return _spline((start.box.side_towards(x), start.y), x, (end.box.side_towards(x), end.y))

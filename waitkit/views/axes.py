@@ -98,7 +98,11 @@ def marker(label: str, shape: str, colour: str, **look: object) -> Key:
 
 
 def counter_keys(names: Sequence[str]) -> list[Key]:
-    return [swatch(name, colours.of_counter(name)) for name in names]
+    """A counter that gfx12 renames has one entry for both names."""
+    by_colour: dict[str, list[str]] = {}
+    for name in names:
+        by_colour.setdefault(colours.of_counter(name), []).append(name)
+    return [swatch(" / ".join(same), colour) for colour, same in by_colour.items()]
 
 
 def boxes(ax: Axes, corners: Sequence[tuple[float, float, float, float]], **look: object) -> PolyCollection:
@@ -121,7 +125,7 @@ def stacked_rows(ax: Axes, table: pd.DataFrame, labels: Sequence[str]) -> list[K
     ax.set_xlim(0, (left.max(initial=0) or 1) * 1.25)
     ax.xaxis.set_major_formatter(thousands())
     grid(ax, "x")
-    return counter_keys(list(table))
+    return counter_keys(list(table.columns))
 
 
 def broken(label: str, width: int) -> list[str]:

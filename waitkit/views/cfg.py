@@ -1,4 +1,4 @@
-"""A scene as a control-flow graph. `graphviz` writes it, and the Graphviz inside pygraphviz lays it out and draws it."""
+"""A scene as a control-flow graph. `graphviz` writes it; the Graphviz inside pygraphviz lays it out and draws it."""
 
 import os
 from collections.abc import Iterator
@@ -26,6 +26,7 @@ _MAX_BLOCKS = 60
 _MAX_EDGES = 150
 _ROWS_PER_BLOCK = 4
 
+_TALL = 8  # rows
 _DPI = 144
 _MAX_PIXELS = 16_000  # along either side; cairo stops at 32,767
 _POINTS_PER_INCH = 72
@@ -36,14 +37,9 @@ Edge = tuple[int, int]
 class Graph:
     """A CFG that is laid out. It shows itself in a notebook."""
 
-    def __init__(self, title: str, graph: Any) -> None:
+    def __init__(self, title: str, source: str) -> None:
         self.title = title
-        self._graph = graph
-
-    @cached_property
-    def source(self) -> str:
-        """DOT with its positions, from which any Graphviz draws the same picture."""
-        return str(self._graph.string())
+        self.source = source  # DOT with its positions, from which any Graphviz draws the same picture
 
     @cached_property
     def svg(self) -> str:
@@ -99,7 +95,7 @@ def draw(scene: Scene, focus: Focus, max_rows: int = MAX_ROWS) -> Graph:
     graph.layout("dot")
     drawing.add_arrows(graph)
     graph.graph_attr["layout"] = "nop2"
-    return Graph(scene.heading.title, graph)
+    return Graph(scene.heading.title, graph.string())
 
 
 def _box(node: Any) -> Box:
@@ -169,6 +165,7 @@ class _Drawing:
             "color": colours.RULE,
             "fillcolor": colours.LOOP if loop.depth % 2 else "#FAFBFC",
             "margin": "22",
+            "labeljust": "r",
         }
         return graphviz.Digraph(f"cluster_{loop.header}", graph_attr=look)
 
@@ -179,11 +176,15 @@ class _Drawing:
         tail, head = edge
         if tail == head:
             look["dir"] = "back"  # so that it points up
-        elif abs(self._flow.rank.get(head, 0) - self._flow.rank.get(tail, 0)) == 1:
-            look["weight"] = "6"  # keeps the main path straight
-        if self._flow.rank.get(head, 0) < self._flow.rank.get(tail, 0):
+        elif self._flow.rank.get(head, 0) < self._flow.rank.get(tail, 0):
             # Left to itself, dot may break a cycle elsewhere and put a loop's header below its latch.
             tail, head, look["dir"] = head, tail, "back"
+        else:
+            # Heavy edges stay straight, which stacks the tall blocks and keeps the picture narrow.
+            weight = 2 + (len(self._shown[tail]) + len(self._shown[head])) // 3
+            look["weight"] = str(weight)
+            if len(self._shown[tail]) > _TALL:
+                look["tailport"] = "s"  # or the edge leaves through the side, across the arrows
         graph.edge(f"b{tail}", f"b{head}", **look)
 
     def _add_stubs(self, graph: Any) -> None:
@@ -226,7 +227,7 @@ class _Drawing:
 
     def add_arrows(self, graph: Any) -> None:
         boxes = {str(node): _box(node) for node in graph.nodes()}
-        router = arrows.Router([*boxes.values(), *_label_boxes(graph)])
+        router = arrows.Router([*boxes.values(), *_label_boxes(graph), *_cluster_labels(graph)])
 
         def end(site: Site) -> End:
             box = boxes[f"b{site[0]}"]
@@ -248,3 +249,12 @@ def _label_boxes(graph: Any) -> Iterator[Box]:
             x, y = map(float, edge.attr["lp"].split(","))
             half_height = 7 * edge.attr["label"].count("■")
             yield Box(x - 40, y - half_height, x + 40, y + half_height)
+
+
+def _cluster_labels(graph: Any) -> Iterator[Box]:
+    clusters = graph.subgraphs()
+    for cluster in clusters:
+        clusters += cluster.subgraphs()
+        x, y = map(float, cluster.graph_attr["lp"].split(","))
+        half_width = float(cluster.graph_attr["lwidth"]) * _POINTS_PER_INCH / 2
+        yield Box(x - half_width, y - 6, x + half_width, y + 6)

@@ -16,7 +16,9 @@ HEADER_HEIGHT = 19
 FOCUS = "#FFF3B0"
 
 _SMALL = 8
-_EM = 0.62  # A browser may draw the SVG in another font than Graphviz measured, so cells are sized from this.
+# Cells are sized from these, since a browser may draw the SVG in another font than the one that Graphviz measured.
+_EM = 0.62
+_NARROWEST = 5.3  # Pango rounds each character up to whole pixels
 _CODE_WIDTH = 58
 _HEADING_WIDTH = 84
 
@@ -66,7 +68,7 @@ def _space(width: int) -> Cell:
 
 def _cell(content: str, colour: str = colours.INK, tags: str = "", size: float = SIZE, **look: object) -> Cell:
     columns = len(content) if content.isascii() else sum(1 + (east_asian_width(each) in "WF") for each in content)
-    width = round(columns * size * _EM) + 7
+    width = round(columns * max(size * _EM, _NARROWEST)) + 7
     return Cell(_element("td", text(content, colour, tags, size), **({"align": "left", "width": width} | look)), width)
 
 
@@ -177,7 +179,7 @@ def heading(title: Heading, scene: Scene, changes: Sequence[Change], counters: s
 def _flowed(entries: list[list[Cell]]) -> list[list[Cell]]:
     lines: list[list[Cell]] = []
     for entry in entries:
-        if not lines or _width(lines[-1] + entry) > _HEADING_WIDTH * SIZE * _EM:
+        if not lines or _width(lines[-1] + entry) > (_HEADING_WIDTH + 16) * SIZE * _EM:
             lines.append([])
         lines[-1] += [*entry, _space(6)]
     return lines

@@ -74,7 +74,7 @@ def density(
         bars = [(x + 0.06 * step, x + 0.94 * step, a, b) for x, a, b in zip(starts, below, above, strict=True) if b > a]
         axes.boxes(ax, bars, facecolor=colours.of_counter(str(name)), label=name, zorder=2)
         below = above
-    keys = axes.counter_keys(list(table)) + _draw_landmarks(ax, marks, below.max(initial=0))
+    keys = axes.counter_keys(list(table.columns)) + _draw_landmarks(ax, marks, below.max(initial=0))
     if not below.any():
         axes.say(ax, "no wait is executed" if weighted else "no waits")
     per = "instruction" if step == 1 else counted(step, "instruction")
@@ -94,7 +94,8 @@ def in_flight(levels: pd.DataFrame, waits: pd.DataFrame, marks: Landmarks, headi
         own, drains = levels[levels["counter"] == name], waits[waits["counter"] == name]
         peak, colour = max([1, *own["pending"], *drains["count"]]), colours.of_counter(name)
         place = Affine2D().scale(1, _LANE / peak).translate(0, lane) + ax.transData
-        x, y = [*own["position"], marks.end], [*own["pending"], *own["pending"][-1:]] or [0]
+        x, y = [marks.start, *own["position"], marks.end], [0, *own["pending"]]
+        y.append(y[-1])
         ax.fill_between(x, y, step="post", color=colours.mixed(colour, 0.3), linewidth=0, transform=place, zorder=1.5)
         ax.plot(x, y, drawstyle="steps-post", color=colour, linewidth=1, transform=place, label=name)
         (dots,) = ax.plot(drains["position"], drains["count"], "o", color=colour, transform=place, clip_on=False)

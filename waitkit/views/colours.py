@@ -15,7 +15,7 @@ _OF_COUNTER = {
     counters.SAMPLE: "#AA4499",
     counters.BVH: "#117733",
     counters.VA_VDST: "#664400",
-    counters.VM_VSRC: "#F0E442",
+    counters.VM_VSRC: "#999933",
 }
 
 # A counter keeps its colour when gfx12 renames it: vmcnt and loadcnt, lgkmcnt and dscnt, vscnt and storecnt.

@@ -14,7 +14,7 @@ _STATES = {
     "run": ("running", "#D5DAE0"),
     "barrier": ("at a barrier", colours.BARRIER),
     "queue": ("memory queue full", "#98A1AB"),
-    "drain": ("draining at the end", "#E9DFC8"),
+    "drain": ("draining at the end", "#F3EEE2"),
 }
 _BAND = 1.25
 
@@ -22,7 +22,8 @@ _BAND = 1.25
 def timeline(events: pd.DataFrame, window: tuple[float, float], heading: Heading, ax: Axes | None) -> Axes:
     """A bar for each wave's state and, under it, a line for each counter while it has an operation in flight."""
     waves = events.drop_duplicates("wave").sort_values("wave")
-    ax = axes.prepared(ax, max(3.0, 1.5 + 0.42 * len(waves)))
+    entries = len(events.drop_duplicates(["kind", "counter"]))
+    ax = axes.prepared(ax, max(3.0, 1.5 + 0.36 * len(waves), 1.5 + 0.2 * entries))
     events = events.assign(row=events["wave"].map({wave: row for row, wave in enumerate(waves["wave"])}))
     keys = []
 
@@ -66,13 +67,15 @@ def stalls(table: pd.DataFrame, by: str, lifetime: float, heading: Heading, ax: 
 
 def sweep(table: pd.DataFrame, heading: Heading, ax: Axes | None) -> Axes:
     """`table` has a row for each scale of latency, and a column of cycles for each line to draw."""
-    ax = axes.prepared(ax, 3.8)
+    labels = [axes.broken(str(name), 30) for name in table]
+    ax = axes.prepared(ax, max(3.8, 1.6 + 0.2 * sum(map(len, labels))))
     keys: list[axes.Key] = []
     # Hollow markers of different shapes keep lines that coincide apart.
-    for name, colour, shape, dashes in zip(table, cycle(colours.SERIES), cycle("os^Dv"), cycle(("-", "--", ":", "-."))):
+    looks = zip(cycle(colours.SERIES), cycle("os^Dv"), cycle(("-", "--", ":", "-.")))
+    for name, label, (colour, shape, dashes) in zip(table, labels, looks, strict=False):
         (line,) = ax.plot(table.index, table[name], color=colour, marker=shape, linestyle=dashes, linewidth=1.3)
         line.set(markersize=5, markerfacecolor="none")
-        keys.append(("\n".join(axes.broken(str(name), 30)), line))
+        keys.append(("\n".join(label), line))
     if table.index.min() <= 1 <= table.index.max():
         keys.append(("the model's latency", ax.axvline(1, color=colours.RULE, linewidth=3, zorder=0.8)))
     ax.set_ylim(0, 1.08 * table.to_numpy().max() or 1)

@@ -10,6 +10,7 @@ from waitkit.views.scene import Change, Focus, Row, Scene, Site
 _SHORT_FUNCTION = 40  # rows; up to here nothing folds
 _CONTEXT = 3  # rows on either side of the focus
 _SHARE_FOR_WAITS = 0.8  # of the rows; if all waits fit in this, they come before any producer
+_BRIEF = ("va_vdst", "vm_vsrc", "xcnt")  # these end long before memory answers
 
 
 class Stretch(NamedTuple):
@@ -53,6 +54,7 @@ def _rank(scene: Scene, site: Site) -> tuple[float, ...]:
         bool(scene.baseline) and change != "kept",
         row.stall,
         change != "deleted" or bool(scene.baseline),
+        any(count.counter not in _BRIEF for count in row.wait.counts),
         scene.function.flow.depth(site[0]),
         any(count.value == 0 for count in row.wait.counts),
     )
@@ -155,5 +157,5 @@ def legend_of(shown: dict[int, list[Stretch]]) -> tuple[list[Change], set[str]]:
     """The changes and the counters that can be seen."""
     waits = [each.rows[0].wait for stretches in shown.values() for each in stretches if not each.is_fold]
     changes = {wait.change for wait in waits if wait}
-    counters = {count.counter for wait in waits if wait for count in wait.counts}
+    counters = {count.counter for wait in waits if wait for count in wait.counts if count.value is not None}
     return [change for change in words.MARKS if change in changes], counters

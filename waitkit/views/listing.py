@@ -23,6 +23,7 @@ class Listing:
 
     def __init__(self, title: str, body: str) -> None:
         self.title = title
+        # Without the last two classes, JupyterLab typesets what stands between two dollars.
         self.html = f'<div class="wk tex2jax_ignore mathjax_ignore"><style>{_style()}</style>{body}</div>'
 
     def save(self, path: files.FilePath) -> None:
@@ -45,14 +46,13 @@ def _style() -> str:
 
 
 def text(content: str, width: int = 400) -> str:
-    """Users' text as HTML. Two dollars in one element would be typeset as mathematics in JupyterLab."""
     return escape(words.clipped(content, width))
 
 
 def summary(lines: Sequence[str], alarm: str = "") -> str:
     """A few lines about a whole result, of which `alarm` stands out."""
     first = f'<div class="wk-bad">{text(alarm)}</div>' if alarm else ""
-    return f'<div class="wk-summary">{first}{"".join(f"<div>{text(line)}</div>" for line in lines)}</div>'
+    return f'<div class="wk-summary">{first}{"".join(f"<div>{text(line, 900)}</div>" for line in lines)}</div>'
 
 
 def draw(scene: Scene, focus: Focus, max_rows: int = MAX_ROWS, preface: str = "") -> Listing:

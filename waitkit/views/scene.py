@@ -14,14 +14,14 @@ Site = tuple[int, int]  # a block, and a position among its rows
 
 class Count(NamedTuple):
     counter: str
-    value: int
+    value: int | None  # None for a hazard that no count mends, which `counter` then names
     rule: str = ""
     register: str | None = None
     producer: int | None = None  # the `line` of its row
     reason: str = ""
 
     def __str__(self) -> str:
-        return f"{self.counter}({self.value})"
+        return self.counter if self.value is None else f"{self.counter}({self.value})"
 
 
 class Wait(NamedTuple):

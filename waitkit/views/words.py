@@ -18,7 +18,7 @@ MARKS: dict[Change, str] = {
     "missing": "!",
 }
 STALL = "modelled stall at waits and barriers, in cycles per wave"
-_IN_OVERLAY = {"inserted": "added", "kept": "same", "deleted": "removed"}
+IN_OVERLAY = {"inserted": "added", "kept": "same", "deleted": "removed"}
 _MEMORY = ("smem", "ds", "ldsdir", "flat", "global", "scratch", "buffer", "image", "export", "tensor")
 
 
@@ -48,7 +48,7 @@ def amount(value: float) -> str:
 
 
 def change_name(change: Change, scene: Scene) -> str:
-    return _IN_OVERLAY.get(change, change) if scene.baseline else change
+    return IN_OVERLAY.get(change, change) if scene.baseline else change
 
 
 def is_barrier(instruction: Instruction) -> bool:

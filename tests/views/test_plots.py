@@ -1,0 +1,209 @@
+"""Each test reads the numbers back from what was drawn."""
+
+import io
+from itertools import combinations
+
+import matplotlib
+import pandas as pd
+import pytest
+from matplotlib import pyplot
+from matplotlib.colors import to_hex
+from matplotlib.figure import Figure
+
+import waitkit as wk
+from tests.views.kernels import AWKWARD, CARRIED, LOOP, program, renamed
+from waitkit.studies.validation import published
+from waitkit.views import colours
+
+OF_ONE = ["density", "in_flight", "timeline", "stalls", "sweep"]
+
+
+def boxes(ax, label):
+    (found,) = (each for each in ax.collections if each.get_label() == label)
+    return [path.get_extents() for path in found.get_paths()]
+
+
+def heights(ax, counter):
+    return {int(box.x0): box.height for box in boxes(ax, counter)}
+
+
+def points(ax, label):
+    return [tuple(point) for line in ax.lines if line.get_label() == label for point in line.get_xydata()]
+
+
+def bars(ax):
+    names = [label.get_text() for label in ax.get_yticklabels()]
+    found = {(name, group.get_label()): bar for group in ax.containers for name, bar in zip(names, group, strict=True)}
+    return {key: bar.get_width() for key, bar in found.items() if bar.get_width()}
+
+
+def legend(ax):
+    return [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+def assert_tidy(ax):
+    """No text leaves the figure or lies on another."""
+    ax.figure.canvas.draw()
+    texts = [ax.title, ax.xaxis.label, ax.yaxis.label, *ax.texts]
+    for axis in (ax.xaxis, ax.yaxis):
+        low, high = sorted(axis.get_view_interval())
+        texts += [tick.label1 for tick in axis.get_major_ticks() if low <= tick.get_loc() <= high]
+    texts += ax.get_legend().get_texts() if ax.get_legend() else []
+    extents = [(text.get_text(), text.get_window_extent().padded(-0.5)) for text in texts if text.get_text()]
+    assert [words for words, box in extents if ax.figure.bbox.count_contains(box.corners()) < 4] == []
+    assert [(a, b) for (a, one), (b, other) in combinations(extents, 2) if one.overlaps(other)] == []
+
+
+def test_density_counts_each_counter_and_marks_the_loop_and_barrier():
+    ax = wk.plot.density(program(LOOP))
+    assert (heights(ax, "vmcnt"), heights(ax, "lgkmcnt")) == ({4: 1, 6: 1}, {1: 1, 6: 1})
+    assert legend(ax) == ["vmcnt", "lgkmcnt", "loop", "barrier"]
+    assert list(ax.lines[0].get_xdata()) == [7.5]
+    assert {text.get_text(): text.get_position()[0] for text in ax.texts}[".Lloop"] == (2 + 11) / 2
+
+
+def test_density_of_cycles_counts_executions():
+    cycles = wk.cycles(program(LOOP), trips=5)
+    assert heights(wk.plot.density(cycles), "lgkmcnt") == {1: 1, 6: 5}
+    assert heights(wk.plot.density(cycles, weighted=False), "lgkmcnt") == {1: 1, 6: 1}
+
+
+def test_bins_lose_no_wait():
+    run = wk.insert(wk.sample("attention", "gfx1201"))
+    ax = wk.plot.density(run)
+    for counter, number in run.waits["counter"].value_counts().items():
+        assert sum(heights(ax, counter).values()) == number
+
+
+def test_corpus_density_is_per_100_instructions_and_names_failures(tmp_path):
+    inputs = [program(LOOP), program(CARRIED), program(LOOP, "gfx900"), tmp_path / "absent.s"]
+    ax = wk.plot.density(inputs)
+    sizes = {"gfx900": 12, "gfx942": 12 + 6}
+    wanted = {(mcpu, name): 100 * 2 / size for mcpu, size in sizes.items() for name in ("vmcnt", "lgkmcnt")}
+    assert bars(ax) == pytest.approx(wanted)
+    assert "1 not read" in ax.texts[-1].get_text()
+
+
+def test_a_renamed_counter_keeps_its_colour():
+    ax = wk.plot.corpus_density([wk.sample("sgemm", mcpu) for mcpu in ("gfx942", "gfx1201")])
+    colour = {group.get_label(): to_hex(group[0].get_facecolor()) for group in ax.containers}
+    assert colour["vmcnt"] == colour["loadcnt"] != colour["dscnt"] == colour["lgkmcnt"]
+    assert len(set(colours.COUNTERS.values())) == 12
+
+
+def test_in_flight_rises_with_loads_and_falls_to_each_count():
+    ax = wk.plot.in_flight(program(LOOP), loop=".Lloop")
+    assert ax.get_xlim() == (2, 11)
+    assert points(ax, "vmcnt")[1:-1] == [(2, 1), (3, 2), (4, 1), (6, 0)]
+    assert points(ax, "waits on vmcnt") == [(4, 1), (6, 0)]
+
+
+def test_timeline_draws_every_stall_and_flight():
+    cycles = wk.cycles(program(LOOP), waves_per_simd=2)
+    ax, events = wk.plot.timeline(cycles), cycles.events.query("counter == 'vmcnt'")
+    for kind, label in (("wait", "waiting on vmcnt"), ("flight", "in flight on vmcnt")):
+        own = events[events["kind"] == kind]
+        assert [box.width for box in boxes(ax, label)] == pytest.approx(list(own["end"] - own["start"]))
+    assert len(ax.get_yticks()) == 2
+    assert wk.plot.timeline(cycles, start=100, end=900).get_xlim() == (100, 900)
+
+
+@pytest.mark.parametrize("by", ["rule", "producer", "wait"])
+def test_stalls_sum_to_the_wait_cycles(by):
+    cycles = wk.cycles(wk.insert(wk.sample("attention", "gfx942")))
+    assert sum(bars(wk.plot.stalls(cycles, by=by)).values()) == pytest.approx(cycles.functions["wait_cycles"][0])
+
+
+def test_stalls_name_their_producer():
+    cycles = wk.cycles(program(LOOP))
+    wanted = cycles.stalls.query("producer_line == 5")["stall_cycles"].sum()
+    assert bars(wk.plot.stalls(cycles, by="producer"))["global_load_dword, line 5", "vmcnt"] == pytest.approx(wanted)
+
+
+def test_sweep_has_a_line_for_each_subject_and_marks_the_unsafe():
+    cycles = wk.cycles(program(LOOP))
+    ax = wk.plot.sweep({"_good": cycles, "bad": program(CARRIED)}, scales=[2, 1])
+    assert list(ax.lines[0].get_ydata()) == pytest.approx(list(cycles.sweep([1, 2])["cycles"]))
+    assert legend(ax)[:2] == ["_good", "bad (unsafe)"]
+
+
+def test_validation_shows_the_held_out_figures():
+    rows = published().query("use == 'validation'")
+    ax = wk.plot.validation(of="kernels")
+    assert ax.lines[0].get_xydata().tolist() == rows[["measured", "modelled"]].dropna().to_numpy().tolist()
+    assert_tidy(ax)
+    assert_tidy(wk.plot.validation())
+
+
+def test_validation_of_a_trace_pairs_each_wait(shared):
+    cycles = wk.cycles(shared / "traces/gfx1100/add3.json", "gfx1100")
+    ax = wk.plot.validation(cycles)
+    drawn = {group.get_label(): max(bar.get_width() for bar in group) for group in ax.containers}
+    assert drawn == pytest.approx(
+        {"measured": cycles.waits["measured_stall_cycles"].max(), "modelled": cycles.waits["stall_cycles"].max()}
+    )
+    assert_tidy(ax)
+
+
+def comparison():
+    rows = [
+        ("gfx942", "k", "safe", 100, True, "baseline"),
+        ("gfx942", "k", "none", 50, False, "unsafe"),
+        ("gfx942", "k", "drain", 125, True, "slower"),
+        ("gfx942", "only-once", "safe", 900, True, "baseline"),
+        ("gfx1201", "k", "safe", 200, True, "baseline"),
+        ("gfx1201", "k", "none", 180, True, "faster"),
+        ("gfx1201", "k", "drain", 202, True, "inconclusive"),
+    ]
+    table = pd.DataFrame(rows, columns=["mcpu", "function", "policy", "cycles", "safe", "outcome"])
+    return table.assign(file="k.mir", cycles_low=table["cycles"] * 0.8, cycles_high=table["cycles"] * 1.5)
+
+
+def test_policies_never_show_an_unsafe_cell_as_a_gain():
+    ax = wk.plot.policies(comparison())
+    assert {text.get_position(): text.get_text() for text in ax.texts[:-1]} == {
+        (0, 0): "100\nbaseline",
+        (0, 1): "50\nunsafe",
+        (0, 2): "125\n+25.0%",
+        (1, 0): "200\nbaseline",
+        (1, 1): "180\n\N{MINUS SIGN}10.0%",
+        (1, 2): "202\n+1.0% ?",
+    }
+    assert [bool(tile.get_hatch()) for tile in ax.patches] == [False, True, False, False, False, False]
+    assert_tidy(ax)
+
+
+def test_before_and_after_are_shares_of_before_with_the_unsafe_first():
+    ax = wk.plot.before_after(comparison(), "none")
+    assert [x for x, _ in points(ax, "after")] == [0.5, 0.9]
+    assert [list(line.get_xdata()) for line in ax.lines[:4:2]] == [[0.8, 1.5], [0.4, 0.75]]
+    assert ax.get_yticklabels()[0].get_text() == "k gfx942\n100 → 50 (unsafe)"
+    assert_tidy(ax)
+
+
+@pytest.mark.parametrize("name", OF_ONE)
+def test_plots_use_the_given_axes_keep_names_as_text_and_change_no_setting(name):
+    before, ax = dict(matplotlib.rcParams), Figure().subplots()
+    assert getattr(wk.plot, name)(renamed(LOOP, AWKWARD), ax=ax) is ax
+    assert (dict(matplotlib.rcParams), pyplot.get_fignums()) == (before, [])
+    assert all((ax.get_xlabel(), ax.get_ylabel(), legend(ax)))
+    ax.figure.savefig(io.BytesIO(), format="pdf")
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
+        ax.figure.savefig(svg := io.StringIO(), format="svg")
+    assert 'a&lt;b&gt;&amp;"c"$x$' in svg.getvalue().replace("&quot;", '"')
+
+
+@pytest.mark.parametrize("name", OF_ONE)
+def test_no_text_overlaps_or_is_clipped(name):
+    subjects = (program("k:\n  s_endpgm\n"), renamed(LOOP, "_ZN4WIDE" * 40), wk.sample("attention-async", "gfx1250"))
+    for subject in subjects:
+        assert_tidy(getattr(wk.plot, name)(subject))
+
+
+def test_results_of_the_wrong_kind_are_refused():
+    with pytest.raises(wk.WaitkitError, match="one program"):
+        wk.plot.timeline([program(LOOP)] * 2)
+    with pytest.raises(wk.WaitkitError, match="needs the result of"):
+        wk.plot.policies(wk.insert(program(LOOP)))
+    with pytest.raises(wk.WaitkitError, match="no measured cycles"):
+        wk.plot.validation(program(LOOP))
