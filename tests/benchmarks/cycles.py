@@ -52,10 +52,13 @@ def best_time(job, repeats=3):
 def beside_mca(folder):
     # llvm-mca 22 rejects Triton's listings. One iteration is the least that it can do; its default is 100.
     files = [path for path in sorted(folder.glob("*.s")) if not path.name.endswith(".triton.s")]
-    mca = ["llvm-mca-22", "-mtriple=amdgcn-amd-amdhsa", "-iterations=1"]
-    theirs = commands_time([*mca, f"-mcpu={path.name.split('.')[1]}", path] for path in files)
     ours = commands_time([[sys.executable, "-m", "waitkit", "cycles", *files]])
-    print(f"{len(files)} listings: waitkit cycles {ours:.2f} s, llvm-mca {theirs:.2f} s, ratio {ours / theirs:.2f}")
+    for iterations in (1, 100):
+        mca = ["llvm-mca-22", "-mtriple=amdgcn-amd-amdhsa", f"-iterations={iterations}"]
+        theirs = commands_time([*mca, f"-mcpu={path.name.split('.')[1]}", path] for path in files)
+        print(
+            f"{len(files)} listings: waitkit {ours:.2f} s, {mca[0]} {mca[2]} {theirs:.2f} s, ratio {ours / theirs:.2f}"
+        )
 
 
 def loaded_programs():

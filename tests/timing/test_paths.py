@@ -87,7 +87,7 @@ def test_a_deep_nest_stays_linear_and_keeps_its_counts(paper):
     text = "".join(f".L{n}:\n{LOAD}" for n in range(depth))
     result = paper(text + "".join(f"s_cbranch_scc1 .L{n}\n" for n in reversed(range(depth))) + END)
     assert executions(result, ".L2", f".L{depth - 1}") == approx([8**3, 8**8])
-    assert len(result.estimates[0].visits) < 30 * depth
+    assert len(result.estimates[0].visits) < 10 * depth
     with pytest.raises(WaitkitError, match="multiply to more than"):
         paper(text + "".join(f"s_cbranch_scc1 .L{n}\n" for n in reversed(range(depth))) + END, trips=10**9)
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
+from typing import TYPE_CHECKING, Any, NamedTuple, Unpack, cast
 
 from waitkit.api.run import Run, as_written, insert
 from waitkit.checking.verify import Verdict, verify
@@ -39,13 +40,13 @@ _INTEGERS = ("line", "address", "depth", "wave", "workgroup", "workgroup_size", 
 _FLOATS = ("cycles", "executions", "trips", "iterations", "start", "end", "weight", "waves_per_simd", "latency_scale")
 
 
-class _Frames:
+class _Frames(ABC):
     """The tables, each built on first use. All cycles are modelled, per wave, unless a column says `measured`."""
 
     assumptions: Assumptions
 
-    def rows(self, table: str) -> list[Row]:
-        raise NotImplementedError
+    @abstractmethod
+    def rows(self, table: str) -> list[Row]: ...
 
     def table(self, name: str) -> pd.DataFrame:
         if name not in COLUMNS:
@@ -91,6 +92,11 @@ class _Frames:
     def not_costed(self) -> pd.DataFrame:
         """The calls, indirect branches and inline assembly that could not be followed."""
         return self.table("not_costed")
+
+    def _repr_html_(self) -> str:
+        from waitkit.api.display import of_cycles
+
+        return of_cycles(cast("Cycles | ManyCycles", self))
 
 
 class Cycles(_Frames):
@@ -234,13 +240,13 @@ class ManyCycles(_Frames):
         self._inputs = inputs
         self._executor = executor
         self._rows: dict[str, list[Row]] = {}
-        self.errors: list[WaitkitError] = []
+        self.unreadable: list[WaitkitError] = []
         self.notes: list[str] = []
         self.rows(first_table)
 
     def rows(self, table: str) -> list[Row]:
         if table not in self._rows:
-            parts, self.errors, _ = map_inputs(partial(self._job.part, table), self._inputs, self._executor)
+            parts, self.unreadable, _ = map_inputs(partial(self._job.part, table), self._inputs, self._executor)
             if parts and (unused := set.intersection(*(part.unused_names for part in parts))):
                 raise WaitkitError(f"no input has a loop or a branch at a block named {min(unused)!r}")
             self._rows[table] = [row for part in parts for row in part.rows]
@@ -251,10 +257,10 @@ class ManyCycles(_Frames):
     @property
     def failures(self) -> pd.DataFrame:
         """The inputs that could not be read or modelled."""
-        return frame(FailureRow, failure_rows(self.errors))
+        return frame(FailureRow, failure_rows(self.unreadable))
 
     def __repr__(self) -> str:
-        failed = f", of which {len(self.errors):,} failed" if self.errors else ""
+        failed = f", of which {len(self.unreadable):,} failed" if self.unreadable else ""
         return "\n  ".join([f"<Cycles of {len(self._inputs):,} inputs{failed}", *self.notes]) + ">"
 
 

@@ -103,7 +103,7 @@ def run(args: argparse.Namespace) -> int:
     for line in result.notes:
         note(line)
     if isinstance(result, ManyCycles):
-        return note_failures(result.errors)
+        return note_failures(result.unreadable)
     if unsafe := [name for name in result.verdict.functions if not result.verdict.is_safe(name)]:
         more = f" and {len(unsafe) - 1:,} more" if len(unsafe) > 1 else ""
         note(f"unsafe: {unsafe[0]}{more}; `waitkit check` names the missing waits, and `--policy safe` adds them")

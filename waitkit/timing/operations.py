@@ -126,7 +126,8 @@ def _lds_transfer(opcode: Opcode, figures: Figures, target: Target) -> Transfer:
     counted = _counted(LDS, service, figures.lds_latency, counter, target, _source_counters(figures, target, False))
     if writes:
         return counted._replace(queue=0.0, sending=max(0.0, size / figures.send_bandwidth - figures.issue))
-    return counted._replace(queue=figures.lds_queue)
+    # The LDS has two ports, and a wave uses only one.
+    return counted._replace(queue=figures.lds_queue, sending=max(0.0, 2 * service / figures.simds - figures.issue))
 
 
 def _vector_transfer(opcode: Opcode, figures: Figures, target: Target, place: Place) -> Transfer:

@@ -22,7 +22,7 @@ MAX_ROUTES = 8
 MAX_DEFAULT_DEPTH = 8  # deeper loops whose trips are not known run once, or the cycles would overflow
 
 _ACCESS_WORK = 8
-_ADDED_LATER = re.compile(r"[SV]_NOP|S_(MOV_|CLAUSE|DELAY_ALU|SENDMSG|C?BRANCH|SET|ALLOC|DCACHE)|\w*PREFETCH")
+_ADDED_LATER = re.compile(r"[SV]_NOP|S_(WAIT|MOV_|CLAUSE|DELAY_ALU|SENDMSG|C?BRANCH|SET|ALLOC|DCACHE)|\w*PREFETCH")
 _WORK: dict[str, int] = {}  # by opcode, as they are met
 
 Region = Loop | None

@@ -1,13 +1,13 @@
 """The blocks that are simulated, in order, each with the number of executions that it stands for.
 
-A loop runs until its counters are in a steady state, then for one period of that state, which stands for all the
+A loop runs until its counters are in a steady state, then for whole periods of that state, which stand for all the
 iterations that are left out, and then once more to its exit. So the work does not depend on trip counts. A nest that
 would grow past the limit below runs each block of its outer loops once, and so the work stays linear in the code.
 """
 
 from collections import Counter
 from collections.abc import Mapping
-from math import ceil
+from math import ceil, lcm
 
 from waitkit.program.flow import Loop
 from waitkit.program.model import Block
@@ -15,8 +15,9 @@ from waitkit.timing.routes import Region, Route, Routing, routes, work
 from waitkit.timing.steps import TRANSFER, WAIT, Digest
 
 MAX_PERIOD = 8  # iterations that one load may stay in flight for
-MAX_NEST_GROWTH = 3000  # units of `work` that a nest may be unrolled to, beyond three times its own
-SMALL_LOOP = 150  # below this much work, one more iteration to settle costs next to nothing
+MAX_NEST_GROWTH = 8000  # units of `work` that a nest may be unrolled to, beyond three times its own
+SPARE_WORK = 1200  # that a small loop may take to settle, and again to be measured
+MAX_SPARE_ITERATIONS = 24
 
 Plan = list[tuple[int, float]]  # nodes or blocks, with weights
 
@@ -29,8 +30,8 @@ def schedule(routing: Routing, blocks: list[Block], digests: Mapping[int, Digest
         own = {node: work(blocks[node]) + 1 for node in loop.own_blocks}
         size = {node: (own[node],) * 2 if node in own else sizes[node] for node in routing.traffic[loop]}
         written = sum(as_written for as_written, _ in size.values())
-        period = 1 if loop.children else _period(loop, routing, digests)
-        plan = _plan(routing, loop, period + (written < SMALL_LOOP and not loop.children), period)
+        iterations = (1, 1) if loop.children else _iterations(_period(loop, routing, digests), written)
+        plan = _plan(routing, loop, *iterations)
         if loop.children and sum(size[node][1] for node, _ in plan) > MAX_NEST_GROWTH + 3 * written:
             plan = _each_once(routing, loop)
         plans[loop] = plan
@@ -48,22 +49,30 @@ def schedule(routing: Routing, blocks: list[Block], digests: Mapping[int, Digest
     return visits
 
 
-def _plan(routing: Routing, region: Region, settling: int, period: int) -> Plan:
+def _iterations(period: int, size: int) -> tuple[int, int]:
+    """How many settle a loop, and how many then measure it. Queues can take longer than the counters suggest."""
+    spare = min(SPARE_WORK // size, MAX_SPARE_ITERATIONS)
+    # A multiple of these also spans the short periods that two counters make together.
+    spans = [span for factor in (12, 6, 4, 2) if (span := lcm(period, factor)) <= spare]
+    return max(period + 1, spare), max(spans, default=period)
+
+
+def _plan(routing: Routing, region: Region, settling: int, measured: int) -> Plan:
     found = routes(routing.traffic[region], region)
     if found is None:
         return _each_once(routing, region)
     found.sort(key=lambda route: not route.repeats)
     if found and found[0].repeats:
-        found[:1] = _unrolled(found[0], settling, period)
+        found[:1] = _unrolled(found[0], settling, measured)
     return [(node, route.weight) for route in found for node in route.nodes]
 
 
-def _unrolled(route: Route, settling: int, period: int) -> list[Route]:
+def _unrolled(route: Route, settling: int, measured: int) -> list[Route]:
     count = max(1, ceil(route.weight - 1e-9))
-    if count <= settling + period:
+    if count <= settling + measured:
         return [route._replace(weight=route.weight / count)] * count
-    steady = route._replace(weight=(route.weight - settling) / period)
-    return [route._replace(weight=1.0)] * settling + [steady] * period
+    steady = route._replace(weight=(route.weight - settling) / measured)
+    return [route._replace(weight=1.0)] * settling + [steady] * measured
 
 
 def _each_once(routing: Routing, region: Region) -> Plan:

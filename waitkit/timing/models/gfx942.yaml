@@ -10,7 +10,7 @@ figures:
   agprs_share_file: {value: 1, kind: vendor, source: occupancy that llc 22 reports}
   lds_bytes: {value: 65536, kind: vendor, source: occupancy that llc 22 reports}
   issue: {value: 4, kind: vendor, source: rocprofiler-compute pipeline descriptions}
-  vector: {value: 4.93, kind: fitted, source: "gfx950 thread traces, relative to the starting value"}
+  vector: {value: 4.903, kind: fitted, source: "gfx950 thread traces, relative to the starting value"}
   vector_latency: {value: 4, kind: measured, source: pyhip}
   scalar_result_latency: {value: 16, kind: measured, source: thread traces}
   transcendental: {value: 16, kind: measured, source: thread traces}
@@ -19,9 +19,9 @@ figures:
   untaken_branch: {value: 8, kind: measured, source: thread traces}
   taken_branch: {value: 20, kind: measured, source: thread traces}
   barrier: {value: 8, kind: measured, source: thread traces}
-  barrier_skew: {value: 252.7, kind: fitted, source: "gfx942 thread traces"}
-  launch: {value: 72.55, kind: fitted, source: "gfx950 thread traces, relative to the starting value"}
-  fetch: {value: 2.296, kind: fitted, source: "gfx950 thread traces, relative to the starting value"}
+  barrier_skew: {value: 281.8, kind: fitted, source: "gfx942 thread traces"}
+  launch: {value: 72.68, kind: fitted, source: "gfx950 thread traces, relative to the starting value"}
+  fetch: {value: 2.276, kind: fitted, source: "gfx950 thread traces, relative to the starting value"}
   matrix_overlap: {value: 1, kind: measured, source: pyhip}
   matrix_rate_4bit: {value: 512, kind: guessed, source: has no such instruction}
   matrix_rate_8bit: {value: 512, kind: vendor, source: AMD matrix instruction calculator}
@@ -34,15 +34,15 @@ figures:
   lds_queue: {value: 48, kind: measured, source: thread traces}
   scalar_hit_latency: {value: 48, kind: measured, source: mt4g}
   scalar_miss_latency: {value: 528, kind: measured, source: thread traces}
-  load_latency: {value: 689.8, kind: fitted, source: "gfx942 thread traces"}
-  cold_load_latency: {value: 239.9, kind: fitted, source: "gfx950 thread traces, relative to the starting value"}
-  scratch_latency: {value: 396.8, kind: fitted, source: "gfx942 thread traces"}
-  store_latency: {value: 335.2, kind: fitted, source: "gfx950 thread traces, relative to the starting value"}
+  load_latency: {value: 683.4, kind: fitted, source: "gfx942 thread traces"}
+  cold_load_latency: {value: 237.7, kind: fitted, source: "gfx950 thread traces, relative to the starting value"}
+  scratch_latency: {value: 394, kind: fitted, source: "gfx942 thread traces"}
+  store_latency: {value: 335.7, kind: fitted, source: "gfx950 thread traces, relative to the starting value"}
   stream_bandwidth: {value: 10.21, kind: fitted, source: "gfx950 thread traces, relative to the starting value"}
-  reuse_bandwidth: {value: 22.85, kind: fitted, source: "gfx942 thread traces"}
-  memory_interval: {value: 6.235, kind: fitted, source: "gfx950 thread traces, relative to the starting value"}
-  stream_queue: {value: 2682, kind: fitted, source: "gfx950 thread traces, relative to the starting value"}
-  reuse_queue: {value: 607.7, kind: fitted, source: "gfx942 thread traces"}
+  reuse_bandwidth: {value: 23.03, kind: fitted, source: "gfx942 thread traces"}
+  memory_interval: {value: 6.175, kind: fitted, source: "gfx950 thread traces, relative to the starting value"}
+  stream_queue: {value: 2685, kind: fitted, source: "gfx950 thread traces, relative to the starting value"}
+  reuse_queue: {value: 583.9, kind: fitted, source: "gfx942 thread traces"}
   send_bandwidth: {value: 64, kind: measured, source: "thread traces: 16 cycles for 16 bytes a lane"}
   source_latency: {value: 32, kind: guessed, source: no figure is published}
   export_latency: {value: 64, kind: guessed, source: no figure is published}

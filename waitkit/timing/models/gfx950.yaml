@@ -19,16 +19,16 @@ figures:
   lds_read_bandwidth: {value: 256, kind: guessed, source: twice that of gfx942}
   scalar_hit_latency: {value: 40, kind: measured, source: thread traces}
   scalar_miss_latency: {value: 592, kind: measured, source: thread traces}
-  vector: {value: 4.93, kind: fitted, source: "gfx950 thread traces"}
-  barrier_skew: {value: 286.5, kind: fitted, source: "gfx950 thread traces"}
-  launch: {value: 72.55, kind: fitted, source: "gfx950 thread traces"}
-  fetch: {value: 2.296, kind: fitted, source: "gfx950 thread traces"}
-  load_latency: {value: 411.4, kind: fitted, source: "gfx950 thread traces"}
-  cold_load_latency: {value: 136.3, kind: fitted, source: "gfx950 thread traces"}
+  vector: {value: 4.903, kind: fitted, source: "gfx950 thread traces"}
+  barrier_skew: {value: 277.2, kind: fitted, source: "gfx950 thread traces"}
+  launch: {value: 72.68, kind: fitted, source: "gfx950 thread traces"}
+  fetch: {value: 2.276, kind: fitted, source: "gfx950 thread traces"}
+  load_latency: {value: 416.4, kind: fitted, source: "gfx950 thread traces"}
+  cold_load_latency: {value: 135.1, kind: fitted, source: "gfx950 thread traces"}
   scratch_latency: {value: 288, kind: fitted, source: "gfx950 thread traces"}
-  store_latency: {value: 335.2, kind: fitted, source: "gfx950 thread traces"}
+  store_latency: {value: 335.7, kind: fitted, source: "gfx950 thread traces"}
   stream_bandwidth: {value: 15.43, kind: fitted, source: "gfx950 thread traces"}
-  reuse_bandwidth: {value: 40.82, kind: fitted, source: "gfx950 thread traces"}
-  memory_interval: {value: 6.235, kind: fitted, source: "gfx950 thread traces"}
-  stream_queue: {value: 2682, kind: fitted, source: "gfx950 thread traces"}
-  reuse_queue: {value: 536.2, kind: fitted, source: "gfx950 thread traces"}
+  reuse_bandwidth: {value: 40.74, kind: fitted, source: "gfx950 thread traces"}
+  memory_interval: {value: 6.175, kind: fitted, source: "gfx950 thread traces"}
+  stream_queue: {value: 2685, kind: fitted, source: "gfx950 thread traces"}
+  reuse_queue: {value: 545, kind: fitted, source: "gfx950 thread traces"}
