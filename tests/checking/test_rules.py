@@ -186,6 +186,10 @@ def test_a_replay_reads_every_source_again(writer):
     expect("gfx1200", code)
 
 
+def test_a_prefetch_holds_no_source():
+    expect("gfx1250", f"{EXPERT}\nglobal_prefetch_b8 v0, s[4:5]\nv_mov_b32 v0, 0")
+
+
 def test_a_scalar_load_can_replay():
     expect("gfx1250", "s_load_b32 s0, s[4:5], 0\ns_mov_b32 s4, 0 ; ! register-war xcnt 0")
     expect("gfx1250", "s_load_b32 s0, s[4:5], 0\ns_wait_kmcnt 0\ns_mov_b32 s4, 0")

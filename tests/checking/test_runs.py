@@ -75,6 +75,12 @@ def test_notes_on_liveness_are_no_accesses(line):
     assert rules(mir(load, line, USE)) == ["register-raw"]
 
 
+def test_unreachable_mir_has_no_finding():
+    dead = "$vgpr3 = DS_ORDERED_COUNT $vgpr0, 772, implicit $m0, implicit $exec\n  S_WAITCNT 0\n  S_ENDPGM 0"
+    assert rules(loads(f"bb.0:\n  {dead}\n", "gfx1100")) == ["always-gds"]
+    assert rules(loads(f"bb.0:\n  S_ENDPGM 0\nbb.1:\n  {dead}\n", "gfx1100")) == []
+
+
 def test_inline_assembly_in_mir_is_stated_as_not_checked():
     assert "inline-assembly" in set(wk.check(wk.insert(wk.sample("inline-asm", "gfx942"))).unchecked.kind)
 

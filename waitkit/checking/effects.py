@@ -309,13 +309,13 @@ class Semantics:
         elif self.target.has("store-data-lock") and stores_registers(instruction):
             held["store-read"] = next((o.units for o in instruction.operands if o.units & VECTOR), 0) & vectors
         if self.replays and family == "smem":
-            # A prefetch from a wrong address does no harm.
-            held["scalar-replay"] = 0 if "PREFETCH" in instruction.opcode.name else reads | SHARED
+            held["scalar-replay"] = reads | SHARED
         elif self.replays and family in VECTOR_MEMORY and "vm" in traits and "cache" not in traits:
             held["vector-replay"] = reads | EXEC | (ATOMIC if is_atomic(instruction) else SHARED)
         if self.expert and family in facts.READ_STREAMS:
             held[facts.READ_STREAMS[family]] = vectors
-        return held
+        # A prefetch from a wrong address does no harm.
+        return dict.fromkeys(held, 0) if "PREFETCH" in instruction.opcode.name else held
 
     def _written_in_order(self, instruction: Instruction, kinds: list[str]) -> list[Queue]:
         """The queues whose results arrive before this instruction's, so that it may overwrite them without a wait."""

@@ -10,9 +10,11 @@ from waitkit.program.model import Function, Program
 
 
 def check_spacing(program: Program, function: Function, survey: Survey) -> Iterator[Finding]:
+    # The pass leaves unreachable blocks alone. In assembly an indirect branch may lead there.
+    dead = () if survey.is_assembly else set(survey.unreached)
     if function.target.has("lds-dma-m0-wait-state"):
         for site in survey.dmas:
-            if writer := _m0_write_just_before(program, function, site):
+            if site[0] not in dead and (writer := _m0_write_just_before(program, function, site)):
                 message = "{consumer} reads m0 with no wait state after {producer} wrote it"
                 name, family, _, _ = survey.at(site).opcode
                 if family == "buffer" and "STORE" not in name:
@@ -21,7 +23,7 @@ def check_spacing(program: Program, function: Function, survey: Survey) -> Itera
     for site in survey.always_gds:
         # LLVM leaves the wait of a wave-sync instruction right before the end of a kernel, and always has.
         is_wave_sync = function.blocks[site[0]].instructions[site[1]].opcode.name.startswith("DS_GWS")
-        if not is_wave_sync and (end := _end_just_after(function, site)):
+        if site[0] not in dead and not is_wave_sync and (end := _end_just_after(function, site)):
             message = "{consumer} must not directly follow the wait for {producer}, which always uses GDS"
             yield _finding(function, survey, "always-gds", None, site, end, message)
 
