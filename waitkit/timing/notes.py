@@ -69,13 +69,8 @@ def uncosted(estimate: Estimate) -> Iterator[Uncosted]:
             yield Uncosted(function.name, block.line, "repeats of a cycle with two entries")
 
 
-def describe(estimates: Iterable[Estimate]) -> list[str]:
-    """The notes for some estimates that share their assumptions, a line each."""
-    estimates = list(estimates)
-    return describe_summaries([summary(each) for each in estimates], estimates[0].assumptions) if estimates else []
-
-
 def describe_summaries(summaries: list[Summary], assumptions: Assumptions) -> list[str]:
+    """The notes for functions that share their assumptions, a line each."""
     scale = assumptions.latency_scale
     notes = [
         f"modelled cycles of one wave; machine model: {_listed(each.model for each in summaries)}"
