@@ -176,7 +176,7 @@ def test_policies_never_show_an_unsafe_cell_as_a_gain():
 def test_before_and_after_are_shares_of_before_with_the_unsafe_first():
     ax = wk.plot.before_after(comparison(), "none")
     assert [x for x, _ in points(ax, "after")] == [0.5, 0.9]
-    assert [list(line.get_xdata()) for line in ax.lines[:4:2]] == [[0.8, 1.5], [0.4, 0.75]]
+    assert [x for x, _ in points(ax, "range")] == pytest.approx([0.25, 0.6, 0.85, 0.92])
     assert ax.get_yticklabels()[0].get_text() == "k gfx942\n100 → 50 (unsafe)"
     assert_tidy(ax)
 
@@ -198,6 +198,22 @@ def test_no_text_overlaps_or_is_clipped(name):
     subjects = (program("k:\n  s_endpgm\n"), renamed(LOOP, "_ZN4WIDE" * 40), wk.sample("attention-async", "gfx1250"))
     for subject in subjects:
         assert_tidy(getattr(wk.plot, name)(subject))
+
+
+def test_comparisons_and_diffs_draw_their_own_figures():
+    code = renamed(LOOP, AWKWARD)
+    kernels = [wk.sample("matmul-small", mcpu) for mcpu in ("gfx942", "gfx1201")]
+    compared = wk.compare(kernels, ["safe", wk.policy("safe", barrier="drain")])
+    cycles = compared.functions["cycles"]
+    cells = wk.plot.policies(compared).texts[:-1]
+    assert sorted(cell.get_text().split()[0] for cell in cells) == sorted(f"{each:,.0f}" for each in cycles)
+    assert wk.plot.sweep(compared, scales=[1]).lines[1].get_ydata()[0] == pytest.approx(cycles[1] + cycles[3])
+
+    diff = wk.diff(code, renamed(LOOP.replace("vmcnt(1)", "vmcnt(0)"), AWKWARD))
+    ax, (row,) = wk.plot.before_after(diff), diff.functions.itertuples()
+    assert points(ax, "after") == [(pytest.approx(row.cycles_after / row.cycles_before), 0)]
+    assert ax.get_yticklabels()[0].get_text().startswith(AWKWARD)
+    assert not ax.get_yticklabels()[0].get_parse_math()
 
 
 def test_results_of_the_wrong_kind_are_refused():

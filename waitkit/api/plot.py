@@ -199,14 +199,16 @@ def policies(comparison: Any, metric: str = "cycles", *, ax: Axes | None = None)
 
     table = plot_tables.functions_of(comparison, ["policy", "mcpu", "outcome"], "wk.compare")
     cells = plot_tables.policy_cells(table, metric)
-    heading = Heading("Policies by processor", plot_tables.scope(table, "cycles" in metric))
+    heading = Heading(
+        "Policies by processor", plot_tables.scope(plot_tables.in_every_policy(table, metric), "cycles" in metric)
+    )
     return study_plots.policies(cells, plot_tables.METRICS[metric], heading, ax)
 
 
 def before_after(result: Any, policy: Any = None, *, ax: Axes | None = None) -> Axes:
-    """Each kernel's modelled cycles with their range: across a diff, or from a comparison's first policy to `policy`.
+    """The change in each kernel's cycles, with its range: across a diff, or from a comparison's first policy.
 
-    The default is its last. Of many kernels, the unsafe ones and those that change most are shown.
+    The other is `policy`, by default its last. Of many kernels, the unsafe ones and those that change most are shown.
     """
     from waitkit.api import plot_tables
     from waitkit.views import study_plots
@@ -215,6 +217,8 @@ def before_after(result: Any, policy: Any = None, *, ax: Axes | None = None) -> 
     facts = []
     if "cycles_before" not in table:
         names = list(table["policy"].unique())
+        if not names:
+            raise WaitkitError("the comparison has no functions")
         after = names[-1] if policy is None else getattr(policy, "name", policy)
         facts = [f"before: {names[0]}", f"after: {after}"]
         table = plot_tables.policy_pairs(table, after)

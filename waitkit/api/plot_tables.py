@@ -172,24 +172,25 @@ def policy_pairs(table: pd.DataFrame, after: str) -> pd.DataFrame:
         raise unknown("policy", after, names)
     first, second = (table[table["policy"] == name] for name in (names[0], after))
     pairs = first.merge(second, on=_KERNEL, suffixes=("_before", "_after"))
+    for end in ("low", "high"):
+        pairs[f"change_at_{end}_latency"] = pairs[f"cycles_{end}_after"] - pairs[f"cycles_{end}_before"]
     return pairs.rename(columns={"outcome_after": "outcome"})
 
 
 def kernel_pairs(table: pd.DataFrame) -> pd.DataFrame:
     """Before and after of each kernel: the unsafe ones first, and then the largest changes."""
-    table = table.dropna(subset=["cycles_before", "cycles_after"])
+    table = table.dropna(subset=["cycles_before", "cycles_after"]).reset_index(drop=True)
     names = table["function"].map(lambda name: clipped(name, 34))
-    if "mcpu" in table and table["mcpu"].nunique() > 1:
+    if table["mcpu"].nunique() > 1:
         names = names + " " + table["mcpu"]
     if names.duplicated().any():
         stems = table["file"].map(lambda path: clipped(os.path.basename(path).removeprefix("sample:"), 24))
         names = names.where(~names.duplicated(keep=False), stems + ": " + names)
-    pairs = pd.DataFrame(
-        {"name": names, "safe": table["safe_after"], "inconclusive": table["outcome"] == "inconclusive"}
-    )
-    for side in ("before", "after"):
-        for part in ("", "_low", "_high"):
-            pairs[side + part] = table[f"cycles{part}_{side}"]
+    before, after = table["cycles_before"], table["cycles_after"]
+    ends = pd.concat([after, *(before + table[f"change_at_{end}_latency"] for end in ("low", "high"))], axis=1)
+    pairs = pd.DataFrame({"name": names, "before": before, "after": after})
+    pairs = pairs.assign(low=ends.min(axis=1), high=ends.max(axis=1), safe=table["safe_after"].astype(bool))
+    pairs["inconclusive"] = table["outcome"] == "inconclusive"
     size = (pairs["after"] / pairs["before"] - 1).abs()
     return pairs.assign(size=size).sort_values(["safe", "size"], ascending=[True, False], kind="stable")
 

@@ -118,6 +118,7 @@ class Subject:
             self.function.target.mcpu,
             clipped(policy or self.policy, 140),
             f"{counted(counts.waits, 'wait')} in {counted(counts.instructions, 'instruction')}",
+            f"assuming {' and '.join(self.program.assumptions)}" if self.program.assumptions else "",
             *facts,
             self._choice,
         )

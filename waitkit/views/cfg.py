@@ -111,6 +111,7 @@ class _Drawing:
         self._marked = focus.sites[0] if focus.sites else None
         self._shown = folding.fold(scene, focus, max(1, min(max_rows // _ROWS_PER_BLOCK, _MAX_BLOCKS)), max_rows)
         self._worst_stall = max((each.stall for stretches in self._shown.values() for each in stretches), default=0.0)
+        self._pending_counters: set[str] = set()  # those that an edge has been labelled with
         self._depths = dict(self._row_depths())
         hazards = [hazard for hazard in scene.hazards if hazard.site in self._depths]
         self._hazard_edges = {edge for hazard in hazards for edge in pairwise(hazard.blocks)}
@@ -171,8 +172,6 @@ class _Drawing:
 
     def _add_edge(self, graph: Any, edge: Edge) -> None:
         look = {"color": colours.HAZARD, "penwidth": "2.2"} if edge in self._hazard_edges else {}
-        if levels := self._scene.pending.get(edge):
-            look["label"] = f"<{labels.pending(levels)}>"
         tail, head = edge
         if tail == head:
             look["dir"] = "back"  # so that it points up
@@ -185,7 +184,7 @@ class _Drawing:
             look["weight"] = str(weight)
             if len(self._shown[tail]) > _TALL:
                 look["tailport"] = "s"  # or the edge leaves through the side, across the arrows
-        graph.edge(f"b{tail}", f"b{head}", **look)
+        graph.edge(f"b{tail}", f"b{head}", self._pending(edge), **look)
 
     def _add_stubs(self, graph: Any) -> None:
         """Name the neighbours that have no edge here, so that no block looks like an entry or an exit."""
@@ -198,11 +197,18 @@ class _Drawing:
                     listed = ", ".join(names) if len(names) <= 2 else f"{names[0]} and {len(names) - 1:,} more"
                     graph.node(f"{word}{block}", f"<{labels.text(f'{word} {listed}', colours.MUTED, 'i', 8)}>")
                     ends = (f"from{block}", f"b{block}") if word == "from" else (f"b{block}", f"to{block}")
-                    graph.edge(*ends, style="dashed", color=colours.MUTED)
+                    edge = (others[0], block) if word == "from" else (block, others[0])
+                    label = self._pending(edge) if len(names) == 1 else None
+                    graph.edge(*ends, label, style="dashed", color=colours.MUTED)
+
+    def _pending(self, edge: Edge) -> str | None:
+        levels = self._scene.pending.get(edge, ())
+        self._pending_counters.update(name for name, _ in levels)
+        return f"<{labels.pending(levels)}>" if levels else None
 
     def _heading(self) -> str:
         changes, counters = folding.legend_of(self._shown)
-        pending = {name for edge in self._edges for name, _ in self._scene.pending.get(edge, ())}
+        pending = self._pending_counters
         keys = [Key("↳", colours.INK, "producer to wait (← its line)")] if any(self._links()) else []
         keys += [Key("■", colours.INK, "on an edge: most operations in flight")] if pending else []
         keys += [Key("━", colours.HAZARD, "path of a hazard")] if "missing" in changes else []

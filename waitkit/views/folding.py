@@ -38,7 +38,7 @@ def fold(scene: Scene, focus: Focus, max_blocks: int, max_rows: int) -> dict[int
     for block, position in focus.sites:
         around = [(block, position + offset) for offset in range(-_CONTEXT, _CONTEXT + 1)]
         page.show(around + _story(scene, (block, position)), len(sites) + len(blocks))
-    for group in _by_interest(scene, sites, page, max_rows):
+    for group in _by_interest(scene, focus, sites, page, max_rows):
         page.show(group, max_rows)
     return {block: list(page.stretches(block)) for block in blocks}
 
@@ -66,8 +66,11 @@ def _story(scene: Scene, site: Site) -> list[Site]:
     return [site, *filter(None, map(scene.producer_of, wait.counts if wait else ()))]
 
 
-def _by_interest(scene: Scene, sites: list[Site], page: "_Page", max_rows: int) -> Iterator[list[Site]]:
+def _by_interest(scene: Scene, focus: Focus, sites: list[Site], page: "_Page", max_rows: int) -> Iterator[list[Site]]:
     waits = sorted((site for site in sites if scene.row(site).wait), key=lambda site: _rank(scene, site), reverse=True)
+    if focus.sites:
+        block, position = focus.sites[0]
+        waits.sort(key=lambda site: (abs(site[0] - block), abs(site[1] - position) if site[0] == block else 0))
     code = [(site, row.instruction) for site in sites if (row := scene.row(site)).instruction and not row.wait]
     barriers = [site for site, instruction in code if words.is_barrier(instruction)]
     for block, position in (hazard.site for hazard in scene.hazards):

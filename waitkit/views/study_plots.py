@@ -17,6 +17,7 @@ _BEFORE = "#98A1AB"
 
 
 def _percent(change: float) -> str:
+    change = round(change, 9)  # sums of floats differ in their last digits
     digits = 1 if abs(change) >= 0.001 else 2
     return f"{change:+.{digits}%}".replace("-", "\N{MINUS SIGN}") if change else "same"
 
@@ -71,25 +72,28 @@ def _outcome(pair: dict[Any, Any]) -> tuple[str, str, str]:
 
 
 def before_after(pairs: pd.DataFrame, heading: Heading, ax: Axes | None) -> Axes:
-    """`pairs` has name, safe, inconclusive, and before and after, each with its _low and _high."""
+    """`pairs` has name, safe, inconclusive, before, after, and low and high for the ends of the change's range."""
     ax = axes.prepared(ax, max(2.8, 1.5 + 0.4 * len(pairs)), 9.6)
     keys = dict([axes.marker("before", "o", _BEFORE)])
     names = []
     for row, pair in enumerate(pairs.to_dict("records")):
         base = pair["before"] or 1
         outcome, colour, shape = _outcome(pair)
-        for side, y, ink, mark in (("before", row - 0.16, _BEFORE, "o"), ("after", row + 0.16, colour, shape)):
-            ends = [pair[f"{side}_low"] / base, pair[f"{side}_high"] / base]
-            ax.plot(ends, [y, y], color=colours.mixed(ink, 0.45), linewidth=2.2, solid_capstyle="butt")
-            ax.plot([pair[side] / base], [y], mark, color=ink, markersize=5.5, label=side)
+        ends = [pair["low"] / base, pair["high"] / base]
+        ax.plot(ends, [row, row], color=colours.mixed(colour, 0.3), linewidth=9, solid_capstyle="butt", label="range")
+        ax.plot([1, pair["after"] / base], [row, row], color=colour, linewidth=0.9)
+        ax.plot([1], [row], "o", color=_BEFORE, markersize=7, label="before")
+        ax.plot([pair["after"] / base], [row], shape, color=colour, markersize=5.5, label="after")
         keys.setdefault(*axes.marker(outcome, shape, colour))
         change = _percent(pair["after"] / base - 1) if pair["safe"] else "unsafe"
         names.append(f"{clipped(pair['name'], 52)}\n{amount(pair['before'])} → {amount(pair['after'])} ({change})")
     axes.name_rows(ax, names)
     ax.axvline(1, color=colours.MUTED, linewidth=0.7, zorder=1)
+    left, right = ax.get_xlim()
+    ax.set_xlim(min(left, 0.99), max(right, 1.01))
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(ax, "x")
     if pairs.empty:
         axes.say(ax, "no function has cycles on both sides")
-    span = axes.marker("range over latency", "", colours.mixed(_BEFORE, 0.6), linestyle="-", linewidth=2.2)
-    return axes.finish(ax, heading, "modelled cycles per wave (share of before)", "", [*keys.items(), span])
+    span = axes.marker("range of the change\nover memory latency", "", colours.RULE, linestyle="-", linewidth=9)
+    return axes.finish(ax, heading, "modelled cycles per wave (share of before)", "function", [*keys.items(), span])
