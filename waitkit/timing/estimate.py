@@ -49,7 +49,7 @@ class Estimate:
         self.machine = assumptions.model or machine(function.target.mcpu)
         self.staggering = staggering_barriers(function)
         self.hits = None if program.measurements is None else block_hits(function, program.measurements)
-        self.traced_waves = self.hits and traced_waves(function, self.hits)
+        self.traced_waves = traced_waves(function, self.hits) if self.hits else None
         if self.hits:
             if any(2 * self.hits[index] != self.hits[index - 1] for index in self.staggering):
                 self.staggering = {}
