@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, NamedTuple, Unpack
 
 from waitkit.errors import WaitkitError
@@ -18,6 +18,7 @@ class Source(NamedTuple):
     mcpu: str | None = None
     program: Program | None = None
     content: tuple[bytes, Resources | None] | None = None
+    identity: int = 0  # of a Program, since several may have one name
 
     def load(self, mattr: str | None = None, **options: Unpack[Options]) -> Program:
         if self.program:
@@ -31,6 +32,11 @@ class Source(NamedTuple):
         if self.program or self.content or self.is_sample:
             return self
         return self._replace(content=read_source(self.name))
+
+    @property
+    def key(self) -> Hashable:
+        """What tells it from other inputs, in any process."""
+        return self.name, self.mcpu, self.identity
 
     @property
     def is_sample(self) -> bool:
@@ -70,7 +76,7 @@ def _sources(given: Any, mcpu: str | None) -> Iterator[Source]:
         yield Source(SAMPLE_PREFIX + path if _names_sample(path) else path, mcpu)
     elif isinstance(given, Program) or hasattr(given, "asm"):
         program = given if isinstance(given, Program) else load(given, mcpu)
-        yield Source(program.path, program=program)
+        yield Source(program.path, program=program, identity=id(program))
     else:
         raise WaitkitError(f"expected a Program, a path or a sample's name, not a {type(given).__name__}")
 

@@ -1,0 +1,258 @@
+"""`wk.compare`: several policies over one program or many."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+from waitkit.api.cycles import SWEEP_SCALES
+from waitkit.api.run import Run
+from waitkit.api.study import Study, bounded, listed, python_call, split_options
+from waitkit.errors import WaitkitError, unknown
+from waitkit.frames import frame
+from waitkit.insertion.patches import patch as to_patch
+from waitkit.insertion.policy import Policy
+from waitkit.insertion.policy import policy as to_policy
+from waitkit.insertion.presets import DEFAULT, PRESETS
+from waitkit.studies import comparison, totals
+from waitkit.studies.executors import map_inputs
+from waitkit.studies.inputs import Source, is_folder, is_list, sources
+from waitkit.studies.measures import Measure
+from waitkit.timing.assumptions import assume
+from waitkit.timing.notes import describe_summaries
+from waitkit.views.words import counted
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from waitkit.api.diff import Diff
+    from waitkit.studies.executors import Workers
+    from waitkit.views.report.document import Document, Limits, Section
+
+_MAX_SECTIONS = 12
+
+
+class Comparison(Study):
+    """The first policy is the baseline. `changes`, `diff`, `sweep` and `report` read the inputs again."""
+
+    TABLES = ("functions", "summary", "changes", "sweep", "failures")
+
+    def __init__(self, job: comparison.Comparison, inputs: list[Source], executor: Workers, command: str) -> None:
+        self.policies = job.policies
+        self.assumptions = job.assumptions
+        self.command = command
+        self._job = job
+        self._executor = executor
+        results, self.unreadable, _ = (
+            ([job(inputs[0])], [], False) if job.is_only_input else map_inputs(job, inputs, executor)
+        )
+        by_key = {source.key: source for source in inputs}
+        self._results = _distinct([(by_key[result.source], result) for result in results])
+        self.entries = [entry for _, result in self._results for entry in result.entries]
+        self._diffs: dict[str, Diff] = {}
+
+    @cached_property
+    def functions(self) -> pd.DataFrame:
+        """A row for each function and policy. `changed`, `change_percent` and `outcome` are against the baseline."""
+        parts = (comparison.Key, Measure, comparison.Standing)
+        first, *others = (frame(part, (entry[index] for entry in self.entries)) for index, part in enumerate(parts))
+        return first.join(list(others))
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """A row for each policy."""
+        return frame(totals.PolicyRow, totals.policy_rows(self.entries))
+
+    @cached_property
+    def changes(self) -> pd.DataFrame:
+        """The waits that each policy changes, against the baseline."""
+        import pandas as pd
+
+        names = list(self.policies)
+        tables = [self.diff(name).changes.assign(policy=name) for name in names[1:] or names]
+        return pd.concat([table for table in tables if len(table)] or tables, ignore_index=True)
+
+    def sweep(self, scales: Iterable[float] = SWEEP_SCALES) -> pd.DataFrame:
+        """The cycles of each function and policy, with memory latency at these multiples of the model's."""
+        checked = [assume(latency_scale=scale).latency_scale for scale in scales]
+        results = self._again(partial(self._job.sweep, checked), [source for source, _ in self._results])
+        return frame(comparison.SweepRow, (row for rows in results for row in rows))
+
+    def diff(self, policy: Policy | str | None = None) -> Diff:
+        """From the baseline to one policy, by default the last."""
+        from waitkit.api.diff import Diff
+        from waitkit.studies.difference import Difference, Found, Pair, Side, unchanged
+
+        names = list(self.policies)
+        name = (
+            next((own for own, each in self.policies.items() if policy in (own, each)), None) if policy else names[-1]
+        )
+        if name is None:
+            raise unknown("policy", str(policy), names)
+        if name not in self._diffs:
+            old, new = (Side(self.policies[each], self._job.mattr, self._job.options) for each in (names[0], name))
+            pairs, same = [], Found()
+            for source, result in self._results:
+                own = [entry for entry in result.entries if entry.key.policy == name]
+                if any(entry.standing.changed or entry.standing.change_percent for entry in own):
+                    pairs.append(Pair(source.name, source, source))
+                else:
+                    same.functions += [unchanged(entry.key[:3], entry.measure) for entry in own]
+                    same.summaries += result.summaries
+            found = Found([*self._again(Difference(old, new, self.assumptions, False), pairs), same])
+            facts = [("before", names[0]), ("after", name)]
+            self._diffs[name] = Diff(found, facts, self.assumptions, self.command, self.unreadable)
+        return self._diffs[name]
+
+    def _again(self, job: Any, inputs: list[Any]) -> list[Any]:
+        """An executor that the caller passed may be shut down by now, so only an address or a number is used again."""
+        results, failures, interrupted = map_inputs(
+            job, inputs, self._executor if isinstance(self._executor, int | str) else None
+        )
+        if failures:
+            raise KeyboardInterrupt if interrupted else failures[0]
+        return results
+
+    @property
+    def notes(self) -> list[str]:
+        """The assumptions in words, and what was not costed."""
+        summaries = [each for _, result in self._results for each in result.summaries]
+        remarks = bounded([note for policy in self.policies.values() for note in policy.notes])
+        return (describe_summaries(summaries, self.assumptions) if summaries else []) + remarks
+
+    @property
+    def verdicts(self) -> list[str]:
+        """A line for each policy."""
+        return [
+            f"{row.policy}: {counted(row.waits, 'wait')}, {row.cycles:,.0f} modelled cycles "
+            f"(mean {row.change_percent:+.2f}%"
+            f"{', uncalibrated' * (row.model != 'calibrated')}), {row.verdict}"
+            for row in totals.policy_rows(self.entries)
+        ]
+
+    def __repr__(self) -> str:
+        return "\n  ".join([f"<Comparison: {self._headline()}", *self.verdicts[:_MAX_SECTIONS]]) + ">"
+
+    def _headline(self) -> str:
+        affected = {entry.key[:3] for entry in self.entries if entry.standing.changed}
+        scope = f"{len(affected):,} of {counted(len(self.entries) // len(self.policies), 'function')} affected"
+        unsafe = listed([entry.key.policy for entry in self.entries if not entry.measure.safe])
+        failed = f"; {len(self.unreadable):,} not read" if self.unreadable else ""
+        return scope + (f"; UNSAFE under {unsafe}" if unsafe else "") + failed
+
+    def _document(self, limits: Limits) -> Document:
+        from waitkit.views.report import document
+
+        names = list(self.policies)
+        sections = [self._overview(limits)]
+        # A cell is shown at once, so it runs nothing again for more than one input.
+        if limits != document.CELL or (len(self._results) == 1 and len(names) == 2):
+            for name in names[1 : 1 + _MAX_SECTIONS]:
+                title = f"{names[0]} \N{RIGHTWARDS ARROW} {name}"
+                sections.append(document.section(title, self.diff(name).found, limits))
+        facts = [
+            ("inputs", listed([source.name for source, _ in self._results]) or "none"),
+            ("processors", listed([entry.key.mcpu for entry in self.entries]) or "none"),
+            ("baseline", names[0]),
+        ]
+        return document.Document(f"Policies: {listed(names)}", sections, facts, self.notes, self.command)
+
+    def _overview(self, limits: Limits) -> Section:
+        from waitkit.views.report import document
+
+        rows = totals.policy_rows(self.entries)
+        tables = document.policy_table(rows, limits) + document.failure_table(self.unreadable, limits)
+        return document.Section("", self._headline(), any(row.unsafe for row in rows), tables, [])
+
+    def _picture(self) -> str:
+        if not self.entries or len(self.policies) > _MAX_SECTIONS:
+            return ""
+        from waitkit.api.plot import policies
+        from waitkit.views.report.render import svg
+
+        return svg(lambda ax: policies(self, ax=ax), max(2.6, 1.5 + 0.56 * len(self.policies)))
+
+
+def _distinct(results: list[tuple[Source, comparison.Compared]]) -> list[tuple[Source, comparison.Compared]]:
+    """A file that names its own processor gives the same rows for each one that was asked for."""
+    found = {
+        (source.name, source.identity, *(entry.key for entry in result.entries)): (source, result)
+        for source, result in results
+    }
+    return list(found.values())
+
+
+def compare(
+    inputs: Any = None,
+    policies: Any = None,
+    *,
+    mcpu: str | Iterable[str] | None = None,
+    mattr: str | None = None,
+    grid: Mapping[str, Any] | None = None,
+    patch: int | str | None = None,
+    executor: Workers = None,
+    **options: Any,
+) -> Comparison:
+    """Run, check and cost each policy on a Program, a path, a folder, a sample's name, or a list of these.
+
+    `policies` is a list, or a dict that names them; the default is every preset. `grid` maps options to their values,
+    and `patch` gives each policy without and with that patch, by default on its bundled kernel. Several `mcpu` apply
+    to samples and source code. `executor` is a number of processes, an Executor, or a Dask client or address.
+    The other keywords are those of `cycles` and `load`.
+    """
+    inputs, policies, mcpu = (_reusable(each) for each in (inputs, policies, mcpu))
+    command = python_call("compare", inputs, policies, mcpu=mcpu, mattr=mattr, grid=grid, patch=patch, **options)
+    assumptions, loading = split_options(options)
+    chosen = _policies(policies, grid or {}, patch)
+    if inputs is None:
+        if patch is None:
+            raise WaitkitError("name a file, a folder or a sample to compare the policies on")
+        inputs = f"sample:{to_patch(patch).sample}"
+    found = _sources(inputs, mcpu)
+    is_single = len(found) == 1 and not is_folder(inputs) and not is_list(inputs)
+    return Comparison(comparison.Comparison(chosen, assumptions, mattr, loading, is_single), found, executor, command)
+
+
+def _reusable(given: Any) -> Any:
+    return list(given) if is_list(given) and not isinstance(given, Mapping) and not hasattr(given, "columns") else given
+
+
+def _policies(given: Any, grid: Mapping[str, Any], patch: int | str | None) -> dict[str, Policy]:
+    if given is None:
+        given = DEFAULT if grid or patch is not None else list(PRESETS)
+    if isinstance(given, Mapping):
+        named = {str(name): to_policy(each) for name, each in given.items()}
+    else:
+        named = _by_name(map(to_policy, given if is_list(given) else [given]))
+    named = comparison.expanded(named, grid)
+    if patch is None:
+        return named
+    number = to_patch(patch).number
+    patched = {name: each.with_patch(number) for name, each in named.items()}
+    # Whatever the patch needs, and whatever would hide its absence, is the same on both sides.
+    without = {name: each.without_patch(number) for name, each in patched.items()}
+    return {
+        f"{name} {word} {number}": each
+        for name in named
+        for word, each in (("without", without[name]), ("with", without[name].with_patch(number)))
+    }
+
+
+def _by_name(policies: Iterable[Policy]) -> dict[str, Policy]:
+    """Two rules may share a name, as all lambdas do."""
+    named: dict[str, Policy] = {}
+    for number, each in enumerate(policies, 1):
+        named[each.name if named.get(each.name, each) == each else f"{each.name} #{number}"] = each
+    return named
+
+
+def _sources(inputs: Any, mcpu: str | Iterable[str] | None) -> list[Source]:
+    if isinstance(inputs, list):
+        inputs = [each.source if isinstance(each, Run) else each for each in inputs]
+    processors = mcpu.split(",") if isinstance(mcpu, str) else list(mcpu or ())
+    inputs = inputs.source if isinstance(inputs, Run) else inputs
+    found = {source.key: source for each in processors or [None] for source in sources(inputs, each)}
+    if not found:
+        raise WaitkitError("there is no input to compare the policies on")
+    return list(found.values())

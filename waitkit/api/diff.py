@@ -1,0 +1,199 @@
+"""`wk.diff`: which waits changed between two builds, why, and at what cost."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, cast
+
+from waitkit import files
+from waitkit.api.run import Run
+from waitkit.api.study import Study, bounded, listed, python_call, split_options
+from waitkit.errors import WaitkitError
+from waitkit.formats.load import Options
+from waitkit.frames import frame
+from waitkit.insertion.policy import policy as to_policy
+from waitkit.studies import totals
+from waitkit.studies.changes import ChangeRow
+from waitkit.studies.difference import Difference, Found, FunctionRow, HazardRow, Pair, Side, UnmatchedRow
+from waitkit.studies.executors import map_inputs
+from waitkit.studies.inputs import Source, is_folder, is_list, sources
+from waitkit.timing.assumptions import Assumptions
+from waitkit.timing.notes import describe_summaries
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from waitkit.studies.executors import Workers
+    from waitkit.views.report.document import Document, Limits
+
+_MAX_BARS = 16
+
+
+class Diff(Study):
+    """Lines count in each side's own text: the file, or the output where a compiler or the pass ran."""
+
+    TABLES = ("functions", "changes", "causes", "metrics", "hazards", "unmatched", "failures")
+
+    def __init__(
+        self,
+        found: Found,
+        facts: list[tuple[str, str]],
+        assumptions: Assumptions,
+        command: str,
+        unreadable: Sequence[WaitkitError] = (),
+    ) -> None:
+        self.found = found
+        self.facts = facts
+        self.assumptions = assumptions
+        self.command = command
+        self.unreadable = unreadable
+
+    @cached_property
+    def functions(self) -> pd.DataFrame:
+        """A row for each function that both sides have."""
+        return frame(FunctionRow, self.found.functions)
+
+    @cached_property
+    def changes(self) -> pd.DataFrame:
+        """A row for each counter of each wait that was added, removed, tightened, relaxed or moved."""
+        return frame(ChangeRow, self.found.changes)
+
+    @cached_property
+    def causes(self) -> pd.DataFrame:
+        """The changes, grouped by kind, counter and rule."""
+        return frame(totals.CauseRow, totals.causes(self.found.changes))
+
+    @cached_property
+    def metrics(self) -> pd.DataFrame:
+        """The totals, with their improved and worsened parts."""
+        return frame(totals.MetricRow, totals.metrics(self.found.functions))
+
+    @cached_property
+    def hazards(self) -> pd.DataFrame:
+        """The checker's errors that only the new side has."""
+        return frame(HazardRow, self.found.hazards)
+
+    @cached_property
+    def unmatched(self) -> pd.DataFrame:
+        """The functions that only one side has."""
+        return frame(UnmatchedRow, self.found.unmatched)
+
+    @property
+    def headline(self) -> str:
+        from waitkit.views.report.document import headline
+
+        return headline(self.found) + (f"; {len(self.unreadable):,} not read" if self.unreadable else "")
+
+    @property
+    def notes(self) -> list[str]:
+        """The assumptions in words, and what was not costed."""
+        summaries = self.found.summaries
+        return (describe_summaries(summaries, self.assumptions) if summaries else []) + bounded(self.found.notes)
+
+    def __repr__(self) -> str:
+        return f"<Diff: {self.headline}>"
+
+    def _document(self, limits: Limits) -> Document:
+        from waitkit.views.report.document import Document, failure_table, section
+
+        body = section("", self.found, limits)
+        body = body._replace(headline=self.headline, tables=body.tables + failure_table(self.unreadable, limits))
+        title = " \N{RIGHTWARDS ARROW} ".join(value for _, value in self.facts)
+        processors = listed([row.mcpu for row in self.found.functions if row.mcpu]) or "not named"
+        return Document(title, [body], [*self.facts, ("processors", processors)], self.notes, self.command)
+
+    def _picture(self) -> str:
+        rows = [row for row in self.found.functions if row.outcome and totals.is_affected(row)]
+        if not rows:
+            return ""
+        from waitkit.api.plot import before_after
+        from waitkit.views.report.render import svg
+
+        table = frame(FunctionRow, rows).astype({"safe_after": bool})
+        return svg(lambda ax: before_after(table, ax=ax), max(2.6, 1.5 + 0.34 * min(len(rows), _MAX_BARS)))
+
+
+def diff(
+    before: Any,
+    after: Any = None,
+    mcpu: Any = None,
+    mattr: Any = None,
+    *,
+    policy: Any = None,
+    llc: Any = None,
+    executor: Workers = None,
+    **options: Any,
+) -> Diff:
+    """Compare two files, folders, Programs or Runs; or, given alone, a Run with its input or the tests of a patch.
+
+    `mcpu`, `mattr`, `policy` and `llc` each take one value for both sides or a pair; with a pair, one input serves
+    as both. Two sides that are MIR from before the pass get the default policy. `executor` is as for `compare`,
+    and the other keywords are those of `cycles` and `load`.
+    """
+    given = (before,) if after is None else (before, after)
+    command = python_call("diff", *given, mcpu=mcpu, mattr=mattr, policy=policy, llc=llc, **options)
+    assumptions, loading = split_options(options)
+    settings = {"mcpu": mcpu, "mattr": mattr, "policy": policy, "llc": llc}
+    if after is None and not any(map(is_list, settings.values())):
+        if not isinstance(before, Run):
+            return _of_patch(before, mcpu, loading, command)
+        given = (before.source, before)
+    halves = zip(*(_both(name, value) for name, value in settings.items()), strict=True)
+    (old, old_side, old_name), (new, new_side, new_name) = (
+        _side(one, *half, loading) for one, half in zip((given[0], given[-1]), halves, strict=True)
+    )
+    is_single = not any(is_folder(one) or is_list(one) for one in given)
+    pairs = _pairs(given[0], old, given[-1], new)
+    job = Difference(old_side, new_side, assumptions, is_single)
+    results, failures, _ = ([job(pairs[0])], [], False) if is_single else map_inputs(job, pairs, executor)
+    return Diff(Found(results), [("before", old_name), ("after", new_name)], assumptions, command, failures)
+
+
+def _both(name: str, value: Any) -> tuple[Any, Any]:
+    values = tuple(value) if is_list(value) else (value, value)
+    if len(values) != 2:
+        raise WaitkitError(f"{name} takes one value for both sides, or two; not {len(values)}")
+    return values[0], values[1]
+
+
+def _side(
+    given: Any, mcpu: str | None, mattr: str | None, policy: Any, llc: Any, options: Options
+) -> tuple[list[Source], Side, str]:
+    """Its inputs, how they become code, and its name."""
+    if isinstance(given, Run):
+        given, policy = given.source, policy or given.policy
+    chosen = None if policy is None else to_policy(policy)
+    found = sources(given, mcpu)
+    if mattr and any(source.program for source in found):
+        raise WaitkitError("a Program has its features already; give mattr when you load it")
+    name = os.fspath(given) if is_folder(given) else listed([source.name for source in found])
+    details = [str(each) for each in (llc, mcpu, mattr, chosen) if each]
+    side = Side(chosen, mattr, cast(Options, {**options, "llc": llc}))
+    return found, side, f"{name} ({', '.join(details)})" if details else name
+
+
+def _pairs(before: Any, old: list[Source], after: Any, new: list[Source]) -> list[Pair]:
+    """Folders are matched by path, and lists by position."""
+    if is_folder(before) != is_folder(after):
+        raise WaitkitError("compare a folder with a folder, or a file with a file")
+    if not is_folder(before):
+        if len(old) != len(new):
+            raise WaitkitError(f"there are {len(old):,} inputs before and {len(new):,} after; lists match by position")
+        return [Pair(b.name, a, b) for a, b in zip(old, new, strict=True)]
+    ours, theirs = (
+        {os.path.relpath(source.name, os.path.expanduser(folder)): source for source in found}
+        for folder, found in ((before, old), (after, new))
+    )
+    return [Pair(name, ours.get(name), theirs.get(name)) for name in sorted(ours.keys() | theirs.keys())]
+
+
+def _of_patch(path: Any, mcpu: str | None, options: Options, command: str) -> Diff:
+    from waitkit.studies.fragments import changes_in_patch
+
+    if not isinstance(path, str | os.PathLike) or is_folder(path) or os.fspath(path).startswith("sample:"):
+        raise WaitkitError("name two builds, or one with two policies or two compilers, or a patch")
+    name = os.fspath(path)
+    found = changes_in_patch(files.decode(files.read_bytes(name)), name, mcpu, options.get("function"))
+    return Diff(found, [("patch", name)], Assumptions(), command)

@@ -1,0 +1,117 @@
+"""What the results of `compare` and `diff` share: failures, the report and the display."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypedDict, cast
+
+from waitkit import files
+from waitkit.errors import WaitkitError, unknown
+from waitkit.formats.load import Options
+from waitkit.frames import frame
+from waitkit.insertion.policy import Policy
+from waitkit.program.model import Program
+from waitkit.studies.executors import FailureRow, failure_rows
+from waitkit.studies.inputs import is_list
+from waitkit.timing.assumptions import PerBlock, assume
+from waitkit.timing.machine import Machine
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from waitkit.timing.assumptions import Assumptions
+    from waitkit.views.report.document import Document, Limits
+
+_MAX_NOTES = 12
+_MAX_NAMED = 8
+
+
+class Assumed(TypedDict, total=False):
+    """As `cycles` takes them."""
+
+    model: Machine | files.FilePath | None
+    waves_per_simd: float | None
+    workgroup_size: int | None
+    trips: PerBlock
+    branches: PerBlock
+    latency_scale: float
+
+
+class Study:
+    """`command` repeats it: the command line, or the call in Python."""
+
+    unreadable: Sequence[WaitkitError]
+    command: str
+
+    @cached_property
+    def failures(self) -> pd.DataFrame:
+        """The inputs that are not in the results, and why."""
+        return frame(FailureRow, failure_rows(self.unreadable))
+
+    def report(self, path: files.FilePath) -> None:
+        """Write one self-contained page (`.html`), or a comment for a pull request (`.md`)."""
+        from waitkit.views.report import document, render
+
+        if render.format_of(path) == "markdown":
+            files.write(path, render.markdown(self._document(document.COMMENT)))
+        else:
+            page = self._document(document.PAGE)._replace(picture=self._picture())
+            files.write(path, render.html(page, is_page=True))
+
+    def _repr_html_(self) -> str:
+        from waitkit.views.report import document, render
+
+        return render.html(self._document(document.CELL), is_page=False)
+
+    def _document(self, limits: Limits) -> Document:
+        raise NotImplementedError
+
+    def _picture(self) -> str:
+        raise NotImplementedError
+
+
+def split_options(given: Mapping[str, Any]) -> tuple[Assumptions, Options]:
+    """The keywords of `cycles`, and those of `load`."""
+    known = [*Assumed.__annotations__, *Options.__annotations__]
+    for name in given.keys() - known:
+        raise unknown("option", name, known)
+    assumed = {name: value for name, value in given.items() if name in Assumed.__annotations__}
+    return assume(**assumed), cast(Options, {name: given[name] for name in given if name not in assumed})
+
+
+def bounded(notes: Sequence[str]) -> list[str]:
+    distinct = list(dict.fromkeys(notes))
+    more = len(distinct) - _MAX_NOTES
+    return distinct[:_MAX_NOTES] + [f"and {more:,} more notes"] * (more > 0)
+
+
+def listed(names: Sequence[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    more = len(distinct) - _MAX_NAMED
+    return ", ".join(distinct[:_MAX_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def python_call(name: str, *arguments: object, **keywords: object) -> str:
+    named = [f"{key}={_python(value)}" for key, value in keywords.items() if value is not None]
+    return f"wk.{name}({', '.join([*map(_python, arguments), *named])})"
+
+
+def _python(value: Any) -> str:
+    if isinstance(value, Policy):
+        return value.python
+    if isinstance(value, Program):
+        return f"wk.load({value.path!r}, {value.mcpu.partition(',')[0]!r})"
+    if hasattr(value, "rewrite"):
+        return f"wk.insert({_python(value.source)}, {value.policy.python})"
+    if isinstance(value, Machine):
+        return repr(value.name)
+    if hasattr(value, "columns"):
+        return f"wk.samples().loc[{list(value.index)}]"
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{key!r}: {_python(each)}" for key, each in value.items()) + "}"
+    if is_list(value):
+        items = ", ".join(map(_python, value))
+        return f"({items},)" if isinstance(value, tuple) else f"[{items}]"
+    return repr(os.fspath(value) if isinstance(value, os.PathLike) else value)

@@ -1,0 +1,47 @@
+"""`waitkit compare`: a table or a report, and the verdicts and assumptions on standard error."""
+
+import argparse
+
+from waitkit.api.compare import Comparison, compare
+from waitkit.cli.cycles import add_assumption_options
+from waitkit.cli.inputs import add_input_options
+from waitkit.cli.output import add_output_options
+from waitkit.cli.studies import finish, study_options
+from waitkit.cli.workers import add_worker_options
+from waitkit.errors import WaitkitError
+from waitkit.insertion.options import describe, parse_setting
+from waitkit.insertion.policy import policy
+from waitkit.insertion.presets import DEFAULT
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("inputs", nargs="*", metavar="INPUT", help="a file, a folder or a sample; - is standard input")
+    group = parser.add_argument_group("policies", "The first is the baseline. With none, every preset is compared.")
+    group.add_argument("--policy", action="append", metavar="NAME|FILE", help="repeat it for each policy")
+    group.add_argument("--set", action="append", default=[], metavar="OPTION=VALUE", help="change it in every policy")
+    group.add_argument("--grid", action="append", default=[], metavar="OPTION[=A,B]", help="try these values, or all")
+    group.add_argument("--patch", metavar="N", help="each policy without and with it; by default on its own kernel")
+    add_input_options(parser)
+    add_assumption_options(parser)
+    add_worker_options(parser)
+    add_output_options(parser, Comparison.TABLES)
+    parser.epilog = "--mcpu takes several processors with commas. -o NAME.html or NAME.md writes a report."
+
+
+def run(args: argparse.Namespace) -> int:
+    settings = dict(map(parse_setting, args.set))
+    policies = [policy(name).with_options(**settings) for name in args.policy or [DEFAULT] * bool(settings)]
+    grid = dict(map(_axis, args.grid))
+    if settings and len(policies) == 1 and not grid and not args.patch:
+        policies.insert(0, policy((args.policy or [DEFAULT])[0]))
+    inputs = args.inputs[0] if len(args.inputs) == 1 else args.inputs or None
+    result = compare(inputs, policies or None, grid=grid, patch=args.patch, **study_options(args))
+    return finish(result, args.table or "functions", [*result.notes, *result.verdicts], args)
+
+
+def _axis(text: str) -> tuple[str, list[object]]:
+    name, equals, values = text.partition("=")
+    if equals and not values:
+        raise WaitkitError(f"--grid {text} names no value")
+    name = name.strip().replace("-", "_")
+    return name, [*values.split(",")] if equals else list(describe(name).values)

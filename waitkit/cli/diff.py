@@ -1,0 +1,40 @@
+"""`waitkit diff`: a table or a report, and the headline and assumptions on standard error."""
+
+import argparse
+
+from waitkit.api.diff import Diff, diff
+from waitkit.cli.cycles import add_assumption_options
+from waitkit.cli.inputs import add_input_options
+from waitkit.cli.output import add_output_options
+from waitkit.cli.policy_options import with_settings
+from waitkit.cli.studies import finish, study_options
+from waitkit.cli.workers import add_worker_options
+from waitkit.insertion.presets import DEFAULT
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("before", metavar="BEFORE", help="a file or a folder; or, alone, a patch")
+    parser.add_argument("after", nargs="?", metavar="AFTER", help="leave it out with two --llc or two --policy")
+    group = parser.add_argument_group("sides", "Give --policy or --llc once for both sides, or once for each.")
+    group.add_argument("--policy", action="append", metavar="NAME|FILE", help="run the pass first")
+    group.add_argument("--set", action="append", default=[], metavar="OPTION=VALUE", help="change it on both sides")
+    group.add_argument("--after-mattr", metavar="+A,-B", help="target features of the second side only")
+    add_input_options(parser)
+    add_assumption_options(parser)
+    add_worker_options(parser)
+    add_output_options(parser, Diff.TABLES)
+    parser.epilog = "-o NAME.html or NAME.md writes a report."
+
+
+def run(args: argparse.Namespace) -> int:
+    options = study_options(args)
+    policies = [with_settings(name, args.set) for name in args.policy or [DEFAULT] * bool(args.set)]
+    for name, values in (("policy", policies), ("llc", args.llc)):
+        options[name] = values[0] if values and len(values) == 1 else values or None
+    if args.after_mattr:
+        options["mattr"] = args.mattr, ",".join(filter(None, (args.mattr, args.after_mattr)))
+    result = diff(args.before, args.after, **options)
+    is_patch = not any(row.outcome for row in result.found.functions) and args.after is None
+    return finish(
+        result, args.table or ("changes" if is_patch else "functions"), [*result.notes, result.headline], args
+    )

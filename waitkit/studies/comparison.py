@@ -1,0 +1,180 @@
+"""Several policies on one input. A function that two policies leave the same is simulated and checked once."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from itertools import product
+from typing import Any, NamedTuple
+
+from waitkit.checking.steps import Effects
+from waitkit.checking.verify import verify
+from waitkit.errors import WaitkitError
+from waitkit.formats.load import Options
+from waitkit.insertion.policy import Policy
+from waitkit.insertion.rewrite import rewrite
+from waitkit.program.model import Program
+from waitkit.studies.inputs import Source, is_list
+from waitkit.studies.measures import Measure, Outcome, measure, outcome, percent
+from waitkit.timing.assumptions import Assumptions
+from waitkit.timing.estimate import Estimate, check_names, estimate
+from waitkit.timing.notes import Summary, summary
+
+MAX_POLICIES = 1024
+
+
+class Key(NamedTuple):
+    file: str
+    mcpu: str
+    function: str
+    policy: str
+
+
+class Standing(NamedTuple):
+    """Against the first policy."""
+
+    changed: bool
+    change_percent: float
+    outcome: Outcome
+
+
+class Entry(NamedTuple):
+    key: Key
+    measure: Measure
+    standing: Standing
+
+
+class Compared(NamedTuple):
+    source: Hashable  # its key
+    entries: list[Entry]
+    summaries: list[Summary]
+
+
+class SweepRow(NamedTuple):
+    file: str
+    mcpu: str
+    function: str
+    policy: str
+    latency_scale: float
+    cycles: float
+    safe: bool
+
+
+class _Result(NamedTuple):
+    estimate: Estimate
+    measure: Measure
+    code: object
+
+
+class Comparison(NamedTuple):
+    """The job for one input."""
+
+    policies: Mapping[str, Policy]
+    assumptions: Assumptions
+    mattr: str | None
+    options: Options
+    is_only_input: bool
+
+    def __call__(self, source: Source) -> Compared:
+        entries, summaries = [], []
+        baselines: dict[int, _Result] = {}
+        for key, number, result in self._results(source):
+            if number not in baselines:
+                baselines[number], standing = result, Standing(False, 0.0, "baseline")
+                summaries.append(summary(result.estimate))
+            else:
+                old, changed = baselines[number].measure, baselines[number].code != result.code
+                change = percent(old.cycles, result.measure.cycles)
+                standing = Standing(changed, change, outcome(old, result.measure, changed))
+            entries.append(Entry(key, result.measure, standing))
+        return Compared(source.key, entries, summaries)
+
+    def sweep(self, scales: Sequence[float], source: Source) -> list[SweepRow]:
+        rows = []
+        known: dict[Estimate, list[float]] = {}
+        for key, _, (model, measured, _) in self._results(source):
+            if model not in known:
+                known[model] = [model.cycles_at(scale) for scale in scales]
+            rows += [SweepRow(*key, *point, measured.safe) for point in zip(scales, known[model], strict=True)]
+        return rows
+
+    def _results(self, source: Source) -> Iterator[tuple[Key, int, _Result]]:
+        # The other functions stay in the program, since the chosen one may call them.
+        program = source.load(self.mattr, **(self.options | Options(function=None)))
+        if chosen := self.options.get("function"):
+            program.function(chosen)
+        if self.is_only_input:
+            check_names([program], self.assumptions)
+        memo = _Memo(self.assumptions)
+        for name, policy in self.policies.items():
+            for number, result in enumerate(memo.results(program, policy)):
+                function = result.estimate.function
+                if chosen in (None, function.name):
+                    yield Key(program.path, function.target.mcpu, function.name, name), number, result
+
+
+class _Memo:
+    """The results for one program, by the code that the pass gave."""
+
+    def __init__(self, assumptions: Assumptions) -> None:
+        self._assumptions = assumptions
+        self._effects = Effects()
+        self._programs: dict[object, list[_Result]] = {}
+        self._functions: dict[object, _Result] = {}
+        self._first: list[_Result] = []
+
+    def results(self, source: Program, policy: Policy) -> list[_Result]:
+        done = rewrite(source, policy)
+        is_meta = policy.options.marks_are_meta
+        codes = tuple(
+            # A wait counts by what it asks for, since presets spell the same one differently.
+            tuple(
+                tuple([(each.opcode.name, *sorted(each.wait.items())) if each.wait else each.text for each in code])
+                for code, _ in draft.blocks
+            )
+            for draft in done.drafts
+            if draft.blocks
+        )
+        terms = (is_meta, done.assumptions)
+        if (codes, terms) not in self._programs:
+            self._programs[codes, terms] = self._measured(done.program, codes, terms)
+        return self._programs[codes, terms]
+
+    def _measured(self, program: Program, codes: Sequence[object], terms: object) -> list[_Result]:
+        code_of = dict(zip((function for function in program.functions if function.blocks), codes, strict=True))
+        results = []
+        for number, model in enumerate(estimate(program, self._assumptions)):
+            code = code_of[model.function]
+            key = (number, code, terms, *model.callees.values())
+            if key not in self._functions:
+                if self._first:
+                    model.routing = self._first[number].estimate.routing  # the pass leaves the control flow alone
+                verdict = verify(_only(program, model), self._effects)
+                self._functions[key] = _Result(model, measure(model, verdict), code)
+            results.append(self._functions[key])
+        self._first = self._first or results
+        return results
+
+
+def _only(program: Program, model: Estimate) -> Program:
+    if len(program.functions) == 1:
+        return program
+    unordered = program.unordered and program.unordered.select(model.function.name)
+    return program.replace(functions=[model.function], unordered=unordered)
+
+
+def expanded(policies: Mapping[str, Policy], grid: Mapping[str, Any]) -> dict[str, Policy]:
+    """Each policy with each combination of the grid's values, by name."""
+    axes = {name: list(values) if is_list(values) else [values] for name, values in grid.items()}
+    count = len(policies)
+    for values in axes.values():
+        count *= len(values)
+    if not 0 < count <= MAX_POLICIES:
+        raise WaitkitError(f"this makes {count:,} policies; compare from 1 to {MAX_POLICIES:,}")
+    if not axes:
+        return dict(policies)
+    result = {}
+    for (name, policy), values in product(policies.items(), product(*axes.values())):
+        varied = policy.with_options(**dict(zip(axes, values, strict=True)))
+        own_name = ",".join([name, *(f"{option}={value}" for option, value in zip(axes, values, strict=True))])
+        result[varied.name if name == policy.name else own_name] = varied
+    return result

@@ -1,0 +1,203 @@
+"""The waits that a patch changes in the CHECK lines of LLVM tests. Lines count in the test, before and after."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from waitkit.errors import WaitkitError
+from waitkit.insertion.patches import PATCHES
+from waitkit.isa import counters, waits
+from waitkit.isa.processors import PROCESSORS, target
+from waitkit.studies.alignment import align, without_names
+from waitkit.studies.changes import Code, Wait, change_row, changed_waits, excerpt, telling
+from waitkit.studies.difference import Found, FunctionRow
+
+_HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@(.*)")
+# An archive drops blank lines, so a hunk can end before its counts say.
+_ENDS_HUNK = re.compile(r"diff -|>?From [0-9a-f]{40} |--- (?:a/|/dev/null)")
+_CHECK = re.compile(r"\s*(?:;|#|//)+\s*([A-Za-z][\w-]*?)(?:-(NEXT|LABEL|DAG|NOT|SAME|EMPTY|COUNT-\d+))?:\s*(.*)")
+_NOT_PREFIXES = frozenset({"RUN", "NOTE", "TODO", "FIXME", "XFAIL", "REQUIRES", "UNSUPPORTED", "COM", "XUN"})
+_FUNCTION = re.compile(r'\s*(?:define [^@]*@"?|name:\s+)([\w.$-]+)')
+_MNEMONIC = re.compile(r"(?:[^=;]*= )?(?:[a-z-]+ )*?([A-Za-z][A-Za-z0-9]*_\w+|exp\b|\.LBB|bb\.\d)")
+_COUNT = re.compile(rf"({'|'.join(counters.BY_NAME)})[(_](\d+)".replace("a_v", "a_?v").replace("m_v", "m_?v"))
+_COUNTER_NAMES = {name.replace("_", ""): name for name in counters.BY_NAME}
+_NEWEST = "gfx1250"  # it has every split counter, and they are encoded alike wherever they exist
+
+
+class Hunk(NamedTuple):
+    file: str
+    heading: str
+    rows: list[tuple[str, int, int, str]]  # the sign, the line before, the line after, the text
+    is_new_file: bool
+
+
+class _Check(NamedTuple):
+    sign: str
+    lines: tuple[int, int]
+    text: str
+
+
+def hunks(text: str, path: str) -> Iterator[Hunk]:
+    """Of a diff or a mail with a series of them. A context line may have lost its leading space."""
+    file, is_new, hunk = "", False, None
+    old = new = old_end = new_end = 0
+    for number, line in enumerate(text.removeprefix("\ufeff").split("\n"), 1):
+        line = line.rstrip()
+        if match := _HUNK.match(line):
+            if not file:
+                raise WaitkitError("this hunk has no `+++` line before it to name its file", path, number)
+            old, new = int(match[1]), int(match[3])
+            old_end, new_end = old + int(match[2] or 1), new + int(match[4] or 1)
+            yield (hunk := Hunk(file, match[5], [], is_new))
+        elif hunk and (old < old_end or new < new_end) and not _ENDS_HUNK.match(line):
+            if not line.startswith("\\"):
+                sign = line[:1] if line.startswith(("+", "-")) else ""
+                hunk.rows.append((sign, old, new, line[len(sign) :]))
+                old, new = old + (sign != "+"), new + (sign != "-")
+        else:
+            hunk = None
+            if line.startswith(("--- ", "+++ ")):
+                name = line[4:].split("\t")[0]
+                is_new = name == "/dev/null" if line[0] == "-" else is_new
+                file = file if name == "/dev/null" else re.sub("^[ab]/", "", name)
+
+
+def changes_in_patch(text: str, path: str, mcpu: str | None, function: str | None) -> Found:
+    """A row's `function` is `name [PREFIX]`."""
+    every = list(hunks(text, path))
+    if not every:
+        raise WaitkitError("this is not a patch; to compare builds, name two of them", path, 1)
+    found = Found()
+    processors: dict[tuple[str, str], str] = {}
+    totals: dict[tuple[str, str], list[FunctionRow]] = defaultdict(list)
+    for hunk in every:
+        processors |= _run_lines(hunk)
+        for (name, prefix), checks in _checks(hunk).items():
+            if function in (None, name) and any(check.sign for check in checks):
+                processor = processors.get((hunk.file, prefix)) or mcpu or _named_processor(prefix)
+                row = _add_fragment(found, (hunk.file, processor, f"{name} [{prefix}]"), checks, hunk.is_new_file)
+                if row.instructions_before or row.instructions_after:
+                    totals[hunk.file, row.function].append(row)
+    found.functions = [_summed(rows) for rows in totals.values()]
+    found.notes = list(_notes(text, found))
+    return found
+
+
+def _run_lines(hunk: Hunk) -> dict[tuple[str, str], str]:
+    found = {}
+    for sign, _, _, text in hunk.rows:
+        if sign != "-" and "RUN:" in text and (named := re.search(r"-mcpu[= ](gfx\w+)|amdgpu(\d+)\.(\w\w)", text)):
+            processor = named[1] or f"gfx{named[2]}{named[3]}"
+            prefixes = ",".join(re.findall(r"-check-prefix(?:es)?[= ](\S+)", text)) or "CHECK"
+            found |= {(hunk.file, prefix): processor for prefix in prefixes.split(",") if processor in PROCESSORS}
+    return found
+
+
+def _named_processor(prefix: str) -> str | None:
+    """A processor of the generation that a prefix such as GFX11-SDAG names."""
+    named = re.search(r"gfx\d\w*?(?![a-z\d])", prefix.lower())
+    names = (named[0], f"{named[0]}00", f"{named[0]}10") if named else ()
+    return next((name for name in names if name in PROCESSORS), None)
+
+
+def _checks(hunk: Hunk) -> dict[tuple[str, str], list[_Check]]:
+    """By function and prefix."""
+    heading = _FUNCTION.match(hunk.heading)
+    name = heading[1] if heading else f"line {hunk.rows[0][2] if hunk.rows else 1}"
+    found = defaultdict(list)
+    for sign, old, new, text in hunk.rows:
+        if declared := _FUNCTION.match(text):
+            name = declared[1]
+        elif (check := _CHECK.match(text)) and check[1] not in _NOT_PREFIXES:
+            body = " ".join(check[3].split())
+            if check[2] == "LABEL":
+                name = re.sub(r"\{\{.*?\}\}|^name: |[:@]", "", body).strip() or name
+            elif check[2] not in ("NOT", "SAME", "EMPTY"):
+                found[name, check[1]].append(_Check(sign, (old, new), body))
+    return found
+
+
+def _counts(mnemonic: str, text: str, mcpu: str | None) -> dict[str, int | None] | None:
+    """What a wait waits for; None for another instruction. What cannot be decoded stands as its own counter."""
+    name = mnemonic.upper().removesuffix("_SOFT").replace("S_WAIT_ALU", "S_WAITCNT_DEPCTR")
+    if name not in waits.OPCODES:
+        return None
+    operands = re.sub(r"\{\{\$\}\}|;.*|/\*.*", "", text.partition(mnemonic)[2]).strip().lower()
+    if named := _COUNT.findall(operands):
+        return {_COUNTER_NAMES[counter.replace("_", "")]: int(count) for counter, count in named}
+    if operands.startswith((".", "depctr_")):
+        return {}
+    number = re.search(r"(?:^|, )(-?(?:0x[0-9a-f]+|0|[1-9]\d*))$", operands)
+    processor = mcpu if name == "S_WAITCNT" else "gfx1100" if name in waits.REGISTER_OPCODES.values() else _NEWEST
+    if not number or not processor:
+        return {f"{mnemonic} {operands}".strip(): None}
+    chosen = target(processor)
+    decode = waits.fields if name in waits.SPLIT_OPCODES.values() else waits.decode
+    return {chosen.counter_name(counter): n for counter, n in decode(name, int(number[1], 0) & 0xFFFF, chosen).items()}
+
+
+def _code(checks: list[_Check], side: int, mcpu: str | None, is_new_file: bool) -> Code:
+    exact: list[str] = []
+    shapes: list[str] = []
+    names: list[str] = []
+    code = Code((exact, shapes, names), [], [], [], [], [])
+    for sign, lines, text in checks:
+        if sign == "+-"[side] or not (match := _MNEMONIC.match(text)):
+            continue
+        code.listing.append((lines[side], text))
+        if (counts := _counts(match[1], text, mcpu)) is not None:
+            code.waits.extend(Wait(lines[side], counter, count, len(names)) for counter, count in counts.items())
+        elif match[1].lower() not in ("s_delay_alu", "s_clause"):
+            # The patch itself says which lines are the same.
+            exact.append(text if sign else str(lines))
+            shapes.append(without_names(text))
+            names.append(match[1])
+            code.lines.append(lines[side])
+            code.texts.append(text)
+            code.divides.append(not match[1].lower().startswith(("s_", "v_")))
+    return code._replace(waits=[_placed(wait, names, is_new_file) for wait in code.waits])
+
+
+def _placed(wait: Wait, names: list[str], is_new_file: bool) -> Wait:
+    """A fragment cannot give the rule, so a wait is known by its neighbours."""
+    neighbours = [f"after {names[wait.place - 1]}"] * (wait.place > 0)
+    neighbours += [f"before {name}" for name in names[wait.place : wait.place + 1]]
+    rule = "in a new test" if is_new_file else neighbours[-1] if neighbours else "alone in its fragment"
+    consumer = wait.place if wait.place < len(names) else None
+    return wait._replace(consumer=consumer, rule=rule, reason=f"it stands {' and '.join(neighbours) or 'alone'}")
+
+
+def _add_fragment(found: Found, key: tuple[str, str | None, str], checks: list[_Check], is_new: bool) -> FunctionRow:
+    old, new = (_code(checks, side, key[1], is_new) for side in (0, 1))
+    alignment = align(old.keys, new.keys)
+    changes = changed_waits(old, new, alignment)
+    rows = [change_row(key, change, old, new, None) for change in changes]
+    found.changes += rows
+    found.excerpts += [excerpt(rows[index], changes[index], old, new, alignment) for index in telling(rows, 4)]
+    waits_before, waits_after = (len({wait.line for wait in code.waits}) for code in (old, new))
+    zero_before, zero_after = (len({wait.line for wait in code.waits if wait.limit == 0}) for code in (old, new))
+    return FunctionRow(
+        *key, None, None, None, None, waits_before, waits_after, len(rows), not alignment.is_identical, zero_before,
+        zero_after, len(old.listing), len(new.listing),
+    )  # fmt: skip
+
+
+def _summed(rows: list[FunctionRow]) -> FunctionRow:
+    counted = [name for name, value in rows[0]._asdict().items() if type(value) is int]
+    sums = {name: sum(getattr(row, name) for row in rows) for name in counted}
+    return rows[0]._replace(**sums)._replace(code_changed=any(row.code_changed for row in rows))
+
+
+def _notes(text: str, found: Found) -> Iterator[str]:
+    if not found.functions:
+        yield "the patch changes no CHECK line that holds an instruction"
+    yield "not costed and not checked: CHECK lines are fragments, with no path, producer or rule"
+    if len(re.findall(r"^Subject: \[PATCH", text, re.MULTILINE)) > 1:
+        yield "this is a series: the changes of every patch are listed, with lines as that patch counts them"
+    if any(row.count_before is None and row.count_after is None for row in found.changes):
+        yield "some waits are patterns, or numbers for a processor that the patch does not name; --mcpu decodes those"
+    if (number := re.search(r"#(\d+)", text.lstrip()[:200])) and int(number[1]) in PATCHES:
+        yield f"waitkit models this patch: `waitkit compare --patch {number[1]}` gives its cycles and verdict"

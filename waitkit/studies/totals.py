@@ -1,0 +1,133 @@
+"""Many functions and changes in a few lines: totals by metric and by policy, and changes by cause."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from waitkit.studies.changes import ChangeRow
+from waitkit.studies.comparison import Entry
+from waitkit.studies.difference import FunctionRow
+from waitkit.studies.measures import mean_percent, percent
+
+_METRICS = {
+    "cycles": "modelled cycles",
+    "waits": "waits",
+    "zero_waits": "waits for zero",
+    "waits_in_loops": "waits in loops",
+    "instructions": "instructions",
+}
+
+
+class MetricRow(NamedTuple):
+    """The two parts are percentages of the old total, and sum to the net."""
+
+    metric: str
+    before: float
+    after: float
+    net_percent: float
+    improved_percent: float
+    worsened_percent: float
+    improved: int
+    worsened: int
+
+
+class CauseRow(NamedTuple):
+    change: str
+    counter: str
+    rule: str
+    changes: int
+    functions: int
+    cycles: float | None
+    producer: str | None  # the commonest opcode
+    consumer: str | None
+
+
+class PolicyRow(NamedTuple):
+    policy: str
+    functions: int
+    changed: int
+    waits: int
+    zero_waits: int
+    waits_in_loops: int
+    cycles: float
+    cycles_low: float
+    cycles_high: float
+    change_percent: float  # the geometric mean, against the first policy
+    faster: int
+    slower: int
+    inconclusive: int
+    unsafe: int
+    verdict: str
+    model: str
+
+
+def is_affected(row: FunctionRow) -> bool:
+    return bool(row.changes or row.code_changed or row.outcome not in (None, "same"))
+
+
+def metrics(rows: Sequence[FunctionRow]) -> list[MetricRow]:
+    found = []
+    for column, name in _METRICS.items():
+        pairs = [(getattr(row, f"{column}_before"), getattr(row, f"{column}_after")) for row in rows]
+        if pairs := [pair for pair in pairs if pair[0] is not None]:
+            before, after = map(sum, zip(*pairs, strict=True))
+            parts = [[new - old for old, new in pairs if sign * (new - old) > 0.5] for sign in (-1, 1)]
+            better, worse = (percent(before, before + sum(part)) for part in parts)
+            found.append(MetricRow(name, before, after, percent(before, after), better, worse, *map(len, parts)))
+    return found
+
+
+def causes(changes: Iterable[ChangeRow]) -> list[CauseRow]:
+    """The costliest first, and then the commonest."""
+    groups = defaultdict(list)
+    for row in changes:
+        groups[row.change, row.counter, row.rule].append(row)
+    found = []
+    for key, rows in groups.items():
+        cycles = None if rows[0].cycles is None else sum(row.cycles or 0 for row in rows)
+        ends = _commonest(row.producer for row in rows), _commonest(row.consumer for row in rows)
+        found.append(CauseRow(*key, len(rows), len({row[:3] for row in rows}), cycles, *ends))
+    return sorted(found, key=lambda row: (-abs(row.cycles or 0), -row.changes))
+
+
+def _commonest(texts: Iterable[str | None]) -> str | None:
+    opcodes = Counter(text.split(" = ", 1)[-1].split()[0] for text in texts if text)
+    return opcodes.most_common(1)[0][0] if opcodes else None
+
+
+def policy_rows(entries: Iterable[Entry]) -> list[PolicyRow]:
+    by_policy = defaultdict(list)
+    for entry in entries:
+        by_policy[entry.key.policy].append(entry)
+    return [_policy_row(name, own) for name, own in by_policy.items()]
+
+
+def _policy_row(name: str, entries: list[Entry]) -> PolicyRow:
+    measures = [entry.measure for entry in entries]
+    outcomes = Counter(entry.standing.outcome for entry in entries)
+    unsafe = sum(not each.safe for each in measures)
+    return PolicyRow(
+        name,
+        len(entries),
+        sum(entry.standing.changed for entry in entries),
+        sum(each.waits for each in measures),
+        sum(each.zero_waits for each in measures),
+        sum(each.waits_in_loops for each in measures),
+        sum(each.cycles for each in measures),
+        sum(each.cycles_low for each in measures),
+        sum(each.cycles_high for each in measures),
+        mean_percent(entry.standing.change_percent for entry in entries),
+        outcomes["faster"],
+        outcomes["slower"],
+        outcomes["inconclusive"],
+        unsafe,
+        verdict(unsafe, (each.assumptions for each in measures)),
+        "uncalibrated" if any("uncalibrated" in each.model for each in measures) else "calibrated",
+    )
+
+
+def verdict(unsafe: int, assumptions: Iterable[str]) -> str:
+    assumed = dict.fromkeys(name for names in assumptions if names for name in names.split(", "))
+    return ("UNSAFE" if unsafe else "safe") + (f", assuming {' and '.join(assumed)}" if assumed else "")

@@ -1,0 +1,205 @@
+"""A report as headings, tables and listings of plain text, which each format then escapes in its own way."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from waitkit.errors import WaitkitError
+from waitkit.studies import totals
+from waitkit.studies.changes import ChangeRow, Excerpt
+from waitkit.studies.difference import Found, FunctionRow
+from waitkit.views.words import clipped, counted
+
+_EXTREMES = 10
+_WIDEST_CELL = 240
+
+
+class Limits(NamedTuple):
+    rows: int
+    listings: int
+
+
+PAGE, COMMENT, CELL = Limits(200, 60), Limits(15, 5), Limits(8, 2)
+
+
+class Table(NamedTuple):
+    title: str
+    columns: list[str]  # a leading `#` marks numbers
+    rows: list[list[str]]
+    more: int
+    is_alarm: bool = False
+
+
+class Listing(NamedTuple):
+    title: str
+    reason: str
+    excerpt: Excerpt
+
+
+class Section(NamedTuple):
+    title: str
+    headline: str
+    is_alarm: bool
+    tables: list[Table]
+    listings: list[Listing]
+    more_listings: int = 0
+
+
+class Document(NamedTuple):
+    title: str
+    sections: list[Section]
+    facts: list[tuple[str, str]]  # what was compared
+    notes: list[str]
+    command: str
+    picture: str = ""  # SVG
+
+
+def table(title: str, columns: str, rows: Sequence[Sequence[object]], most: int, is_alarm: bool = False) -> list[Table]:
+    """No table if there are no rows."""
+    cells = [["" if cell is None else clipped(str(cell), _WIDEST_CELL) for cell in row] for row in rows[:most]]
+    return [Table(title, columns.split("|"), cells, len(rows) - len(cells), is_alarm)] if rows else []
+
+
+def number(value: float | None, sign: str = "") -> str:
+    return "" if value is None else f"{value:{sign},.0f}" if round(value) else "0"
+
+
+def percent(value: float | None) -> str:
+    return "" if value is None else f"{value:+.2f}%" if round(value, 2) else "0%"
+
+
+def headline(found: Found) -> str:
+    rows = found.functions
+    parts = [f"{sum(map(totals.is_affected, rows)):,} of {counted(len(rows), 'function')} affected"]
+    parts.append(counted(len(found.changes), "changed wait"))
+    if costed := [row for row in rows if row.outcome]:
+        parts.append(f"modelled cycles {percent(totals.metrics(costed)[0].net_percent)}")
+        parts[-1] += " (uncalibrated model)" * any("uncalibrated" in (row.model or "") for row in costed)
+        if unsure := sum(row.outcome == "inconclusive" for row in costed):
+            parts.append(f"{unsure:,} inconclusive")
+        unsafe = sum(not row.safe_after for row in costed)
+        parts.append(f"after: {totals.verdict(unsafe, (row.assumptions for row in costed))}")
+        parts[-1] += f" in {counted(unsafe, 'function')}" if unsafe else ""
+        if fixed := sum(bool(row.safe_after and not row.safe_before) for row in costed):
+            parts.append(f"{counted(fixed, 'function')} made safe")
+    elif rows:
+        parts.append("not costed")
+    if found.unmatched:
+        parts.append(f"{len(found.unmatched):,} on one side only")
+    return "; ".join([counted(len(found.hazards), "new hazard")] * bool(found.hazards) + parts)
+
+
+def section(title: str, found: Found, limits: Limits) -> Section:
+    hazards = [(_place(row), row.line, row.rule, row.message, row.fix) for row in found.hazards]
+    causes = [
+        (*row[:3], row.changes, row.functions, number(row.cycles, "+"), *row[6:])
+        for row in totals.causes(found.changes)
+    ]
+    tables = [
+        *table("New hazards", "function|#line|rule|what can go wrong|fix", hazards, limits.rows, True),
+        *table("Totals", "metric|#old|#new|#net|#improved|#worsened", list(_totals(found.functions)), limits.rows + 9),
+        *table("Causes", "change|counter|rule|#waits|#functions|#cycles|producer|consumer", causes, limits.rows),
+        *_extremes(found.functions, limits),
+        *table("On one side only", "file|function|side", found.unmatched, limits.rows),
+    ]
+    shown = _varied(found.excerpts)[: limits.listings]
+    listings = [Listing(f"{_place(each.change)}: {_what(each.change)}", _why(each.change), each) for each in shown]
+    is_alarm = any(row.outcome == "unsafe" for row in found.functions)
+    return Section(title, headline(found), is_alarm, tables, listings, len(found.changes) - len(shown))
+
+
+def policy_table(rows: Sequence[totals.PolicyRow], limits: Limits) -> list[Table]:
+    columns = "policy|verdict|#changed|#waits|#zero|#in loops|#modelled cycles|#range|#mean change|#faster|#slower"
+    columns += "|#inconclusive|model"
+    cells = [
+        (
+            row.policy, row.verdict + (f" in {row.unsafe:,}" if row.unsafe else ""), row.changed, number(row.waits),
+            number(row.zero_waits), number(row.waits_in_loops), number(row.cycles),
+            f"{number(row.cycles_low)} to {number(row.cycles_high)}",
+            percent(row.change_percent) + " (unsafe)" * bool(row.unsafe and row.changed), row.faster, row.slower,
+            row.inconclusive, row.model,
+        )
+        for row in rows
+    ]  # fmt: skip
+    return table("Against the first policy", columns, cells, 4 * limits.rows)
+
+
+def failure_table(failures: Sequence[WaitkitError], limits: Limits) -> list[Table]:
+    rows = [(error.path, error.line, error.cause) for error in failures]
+    return table("Inputs that are left out", "file|#line|cause", rows, limits.rows, True)
+
+
+def _totals(rows: Sequence[FunctionRow]) -> Iterator[list[str]]:
+    for each in totals.metrics(rows):
+        shares = (each.net_percent, each.improved_percent, each.worsened_percent)
+        net, better, worse = map(percent, shares) if each.before else [number(each.after, "+"), "", ""]
+        parts = [f"{share} in {n:,}" if n else "" for share, n in ((better, each.improved), (worse, each.worsened))]
+        yield [each.metric, number(each.before), number(each.after), net, *parts]
+        if each.metric == "modelled cycles":
+            for name, column in (("changed waits", "cycles_from_waits"), ("other code", "cycles_from_code")):
+                part = sum(getattr(row, column) or 0 for row in rows)
+                yield [f"\N{EM SPACE}due to {name}", "", "", percent(100 * part / (each.before or 1)), "", ""]
+
+
+def _extremes(rows: Sequence[FunctionRow], limits: Limits) -> Iterator[Table]:
+    if not any(row.outcome for row in rows):
+        tests = [(row.file, row.function, row.waits_before, row.waits_after, row.changes) for row in rows]
+        yield from table(
+            "By test and prefix", "test|function and prefix|#old waits|#new waits|#changes", tests, limits.rows
+        )
+        return
+    ranked = sorted(rows, key=lambda row: row.change_percent or 0)
+    columns = "function|#old cycles|#new cycles|#net|#from waits|#from code|#old waits|#new waits|outcome"
+    for title, outcome, order in (
+        ("Changed and unsafe", "unsafe", ranked),
+        ("Best", "faster", ranked),
+        ("Worst", "slower", ranked[::-1]),
+        ("Inconclusive: the sign depends on memory latency", "inconclusive", ranked),
+    ):
+        cells = [_function_cells(row) for row in order if row.outcome == outcome]
+        yield from table(title, columns, cells, min(limits.rows, _EXTREMES), outcome == "unsafe")
+
+
+def _function_cells(row: FunctionRow) -> list[object]:
+    remarks = [row.outcome, row.assumptions and f"assuming {row.assumptions}"]
+    remarks.append("uncalibrated" * ("uncalibrated" in (row.model or "")))
+    return [
+        _place(row), number(row.cycles_before), number(row.cycles_after), percent(row.change_percent),
+        number(row.cycles_from_waits, "+"), number(row.cycles_from_code, "+"), row.waits_before, row.waits_after,
+        ", ".join(filter(None, remarks)),
+    ]  # fmt: skip
+
+
+def _varied(excerpts: Sequence[Excerpt]) -> list[Excerpt]:
+    """The costliest of each cause, before the second of any."""
+    seen: dict[object, int] = {}
+    ranked = []
+    for each in sorted(excerpts, key=lambda each: -abs(each.change.cycles or 0)):
+        cause = each.change.change, each.change.counter, each.change.rule
+        seen[cause] = seen.get(cause, 0) + 1
+        ranked.append((seen[cause], each))
+    return [each for _, each in sorted(ranked, key=lambda item: item[0])]
+
+
+def _place(row: Sequence[object]) -> str:
+    file, mcpu, function = row[:3]
+    name = str(file).rpartition("/")[2]
+    where = f"{name}, {mcpu}" if mcpu and str(mcpu) not in name else name
+    return f"{clipped(str(function), 80)} ({clipped(where, 80)})"
+
+
+def _what(row: ChangeRow) -> str:
+    counts = dict.fromkeys(count for count in (row.count_before, row.count_after) if count is not None)
+    waits = " to ".join(f"{row.counter}({count})" for count in counts) or row.counter
+    return f"{row.change} {waits}" + ("" if row.cycles is None else f", {number(row.cycles, '+')} cycles")
+
+
+def _why(row: ChangeRow) -> str:
+    parts = [f"{row.rule}: {row.reason}" if row.cycles is not None else row.reason]
+    for name, line, text in (
+        ("Producer", row.producer_line, row.producer),
+        ("Consumer", row.consumer_line, row.consumer),
+    ):
+        parts += [f"{name}, line {line}: {clipped(text, 100)}"] if text and row.cycles is not None else []
+    return "\n".join(parts)

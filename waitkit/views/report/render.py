@@ -1,0 +1,123 @@
+"""A Document as HTML or Markdown. Whatever came from the input stays text in both."""
+
+from __future__ import annotations
+
+import io
+import os
+import re
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import TYPE_CHECKING
+
+from waitkit.errors import WaitkitError
+from waitkit.files import FilePath
+from waitkit.views import colours
+from waitkit.views.report.document import Document, Listing, Table
+from waitkit.views.words import clipped
+
+if TYPE_CHECKING:
+    from jinja2 import Template
+    from matplotlib.axes import Axes
+
+FORMATS = {".html": "html", ".htm": "html", ".md": "markdown"}
+
+_COMMENT_SIZE = 60_000  # GitHub takes 65,536 characters
+_PLAIN = re.compile(r"(?:[^\W_]|(?<=[^\W_])_(?=[^\W_])|[ \N{EM SPACE},;%()+-]|[.:](?![^\W\d]|/))*")
+
+
+def format_of(path: FilePath) -> str:
+    suffix = os.path.splitext(path)[1].lower()
+    if suffix not in FORMATS:
+        raise WaitkitError("a report's name ends in .html or .md", os.fspath(path))
+    return FORMATS[suffix]
+
+
+@cache
+def _template() -> Template:
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+    loader = FileSystemLoader(os.path.dirname(__file__))
+    environment = Environment(
+        loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=StrictUndefined
+    )
+    return environment.get_template("report.html", globals={"colours": colours, "clipped": clipped})
+
+
+def html(document: Document, *, is_page: bool) -> str:
+    # A name that was not UTF-8 in its file must not break a notebook's message.
+    return _template().render(document=document, is_page=is_page).encode(errors="replace").decode()
+
+
+def svg(draw: Callable[[Axes], object], height: float) -> str:
+    """One of the plots, to stand inside a page."""
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    text = io.StringIO()
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "waitkit", "text.parse_math": False}):
+        figure = Figure((10, height), layout="constrained")
+        draw(figure.add_subplot())
+        figure.savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    return "<svg" + text.getvalue().partition("<svg")[2]
+
+
+def markdown(document: Document) -> str:
+    head = [f"## {_text(document.title)}"]
+    tail = ["### What was compared", "\n".join(f"- {name}: {_code(value)}" for name, value in document.facts)]
+    tail += ["\n".join(f"- {_text(note)}" for note in document.notes), _fenced(document.command, "sh")]
+    room = _COMMENT_SIZE - sum(map(len, tail))
+    for block in _blocks(document):
+        room -= len(block) + 2
+        if room < 0:
+            head.append("The rest does not fit in a comment; the HTML report has it.")
+            break
+        head.append(block)
+    return "\n\n".join(filter(None, head + tail)) + "\n"
+
+
+def _blocks(document: Document) -> Iterator[str]:
+    for section in document.sections:
+        yield f"### {_text(section.title)}" if section.title else ""
+        yield f"**{_text(section.headline)}**"
+        yield from map(_table, section.tables)
+        if section.listings:
+            listings = "\n\n".join(map(_listing, section.listings))
+            yield f"<details><summary>Listings</summary>\n\n{listings}\n\n</details>"
+
+
+def _table(table: Table) -> str:
+    rows = [
+        [name.lstrip("#") for name in table.columns],
+        ["--:" if name[0] == "#" else "---" for name in table.columns],
+    ]
+    rows += [[_text(cell).replace("|", "\\|") for cell in row] for row in table.rows]
+    lines = "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    return f"**{table.title}**\n\n{lines}" + (f"\n\nand {table.more:,} more" if table.more else "")
+
+
+def _listing(listing: Listing) -> str:
+    rows, focus = listing.excerpt.rows, listing.excerpt.focus
+    width = min(70, max(len(row[1]) for row in rows))
+    lines = [
+        f"{'!' if index == focus else ' '} {a or '':>5} {clipped(old, 70):{width}} | {b or '':>5} {clipped(new, 70)}"
+        for index, (a, old, b, new) in enumerate(rows)
+    ]
+    return _fenced("\n".join([listing.title, listing.reason, "", *map(str.rstrip, lines)]), "diff")
+
+
+def _text(text: str) -> str:
+    """Anything that could be markup, a link or a mention goes into a code span."""
+    return text if _PLAIN.fullmatch(text) else _code(text)
+
+
+def _code(text: str) -> str:
+    text = " ".join(text.split())
+    return f"{_ticks(text, 1)} {text} {_ticks(text, 1)}" if "`" in text else f"`{text}`"
+
+
+def _fenced(text: str, language: str) -> str:
+    return f"{_ticks(text, 3)}{language}\n{text}\n{_ticks(text, 3)}"
+
+
+def _ticks(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
