@@ -1,7 +1,10 @@
 """Each test reads the numbers back from what was drawn."""
 
 import io
+import subprocess
+import sys
 from itertools import combinations
+from pathlib import Path
 
 import matplotlib
 import pandas as pd
@@ -214,6 +217,12 @@ def test_comparisons_and_diffs_draw_their_own_figures():
     assert points(ax, "after") == [(pytest.approx(row.cycles_after / row.cycles_before), 0)]
     assert ax.get_yticklabels()[0].get_text().startswith(AWKWARD)
     assert not ax.get_yticklabels()[0].get_parse_math()
+
+
+def test_the_command_makes_every_picture_in_the_docs(tmp_path):
+    images = Path(__file__).parents[2] / "docs/images"
+    subprocess.run([sys.executable, images / "make.py", tmp_path], check=True, timeout=120)
+    assert {path.name for path in tmp_path.iterdir()} == {path.name for path in images.glob("*.png")}
 
 
 def test_results_of_the_wrong_kind_are_refused():

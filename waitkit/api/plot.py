@@ -226,6 +226,7 @@ def before_after(result: Any, policy: Any = None, *, ax: Axes | None = None) -> 
     shown = pairs.head(plot_tables.MAX_PAIRS)
     if table["mcpu"].nunique() == 1:
         facts.append(table["mcpu"].iloc[0])
+    facts += plot_tables.caveats(table, True)
     if len(shown) < len(pairs):
         facts.append(f"{len(shown)} of {len(pairs):,} functions: the unsafe, then the largest changes")
     return study_plots.before_after(shown, Heading("Before and after", " · ".join(facts)), ax)

@@ -172,9 +172,7 @@ def policy_pairs(table: pd.DataFrame, after: str) -> pd.DataFrame:
         raise unknown("policy", after, names)
     first, second = (table[table["policy"] == name] for name in (names[0], after))
     pairs = first.merge(second, on=_KERNEL, suffixes=("_before", "_after"))
-    for end in ("low", "high"):
-        pairs[f"change_at_{end}_latency"] = pairs[f"cycles_{end}_after"] - pairs[f"cycles_{end}_before"]
-    return pairs.rename(columns={"outcome_after": "outcome"})
+    return pairs.rename(columns={f"{name}_after": name for name in ("outcome", "model", "assumptions")})
 
 
 def kernel_pairs(table: pd.DataFrame) -> pd.DataFrame:
@@ -187,7 +185,8 @@ def kernel_pairs(table: pd.DataFrame) -> pd.DataFrame:
         stems = table["file"].map(lambda path: clipped(os.path.basename(path).removeprefix("sample:"), 24))
         names = names.where(~names.duplicated(keep=False), stems + ": " + names)
     before, after = table["cycles_before"], table["cycles_after"]
-    ends = pd.concat([after, *(before + table[f"change_at_{end}_latency"] for end in ("low", "high"))], axis=1)
+    changes = (table[f"cycles_{end}_after"] - table[f"cycles_{end}_before"] for end in ("low", "high"))
+    ends = pd.concat([after, *(before + change for change in changes)], axis=1)
     pairs = pd.DataFrame({"name": names, "before": before, "after": after})
     pairs = pairs.assign(low=ends.min(axis=1), high=ends.max(axis=1), safe=table["safe_after"].astype(bool))
     pairs["inconclusive"] = table["outcome"] == "inconclusive"
@@ -201,10 +200,18 @@ def scope(table: pd.DataFrame, is_modelled: bool) -> str:
     kernels = len(table.drop_duplicates(_KERNEL))
     is_single = len(names) == 1 and kernels == table["mcpu"].nunique()
     facts = [clipped(names[0], 48) if is_single else f"sums over {counted(kernels, 'function')} in all"]
+    return " · ".join(facts + caveats(table, is_modelled))
+
+
+def caveats(table: pd.DataFrame, is_modelled: bool) -> list[str]:
+    """What a picture that is pasted elsewhere must still say."""
+    facts = []
     if is_modelled and "model" in table:
-        rough = table.loc[table["model"].str.contains("uncalibrated", na=False), "mcpu"].unique()
+        rough = table.loc[["uncalibrated" in str(model) for model in table["model"]], "mcpu"].unique()
         facts += [f"uncalibrated model: {', '.join(rough)}"] if len(rough) else []
-    return " · ".join(facts)
+    if "assumptions" in table and (assumed := list(filter(None, table["assumptions"].dropna().unique()))):
+        facts.append(f"safe only assuming {'; '.join(assumed)}")
+    return facts
 
 
 def policy_sweep(table: pd.DataFrame, function: str | None) -> tuple[pd.DataFrame, Heading]:

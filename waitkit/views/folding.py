@@ -8,6 +8,7 @@ from waitkit.views import words
 from waitkit.views.scene import Change, Focus, Row, Scene, Site
 
 _SHORT_FUNCTION = 40  # rows; up to here nothing folds
+_ROWS_PER_HAZARD = 30
 _CONTEXT = 3  # rows on either side of the focus
 _SHARE_FOR_WAITS = 0.8  # of the rows; if all waits fit in this, they come before any producer
 _BRIEF = ("va_vdst", "vm_vsrc", "xcnt")  # these end long before memory answers
@@ -67,13 +68,17 @@ def _story(scene: Scene, site: Site) -> list[Site]:
 
 
 def _by_interest(scene: Scene, focus: Focus, sites: list[Site], page: "_Page", max_rows: int) -> Iterator[list[Site]]:
-    waits = sorted((site for site in sites if scene.row(site).wait), key=lambda site: _rank(scene, site), reverse=True)
+    found = [site for site in sites if scene.row(site).wait]
+    ranked = sorted(found, key=lambda site: _rank(scene, site), reverse=True)
+    missing = {hazard.site for hazard in scene.hazards}
+    waits = [site for site in ranked if site not in missing]
     if focus.sites:
         block, position = focus.sites[0]
         waits.sort(key=lambda site: (abs(site[0] - block), abs(site[1] - position) if site[0] == block else 0))
     code = [(site, row.instruction) for site in sites if (row := scene.row(site)).instruction and not row.wait]
     barriers = [site for site, instruction in code if words.is_barrier(instruction)]
-    for block, position in (hazard.site for hazard in scene.hazards):
+    # One fault often has dozens of findings, whose arrows would bury everything else.
+    for block, position in [site for site in ranked if site in missing][: 1 + max_rows // _ROWS_PER_HAZARD]:
         yield [*_story(scene, (block, position)), (block, position + 1)]
     if page.cost(waits + barriers) <= _SHARE_FOR_WAITS * max_rows:
         yield waits + barriers

@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from waitkit.views import axes, colours
 from waitkit.views.scene import Heading
@@ -13,11 +13,12 @@ from waitkit.views.words import amount, clipped
 
 _UNSAFE = {"hatch": "////", "edgecolor": colours.mixed(colours.HAZARD, 0.45)}
 _FULL_COLOUR = 0.1  # a change smaller than this is never drawn at full strength
+_DIGITS = 4  # of a change; one that rounds to nothing is drawn as none
 _BEFORE = "#98A1AB"
 
 
 def _percent(change: float) -> str:
-    change = round(change, 9)  # sums of floats differ in their last digits
+    change = round(change, _DIGITS)
     digits = 1 if abs(change) >= 0.001 else 2
     return f"{change:+.{digits}%}".replace("-", "\N{MINUS SIGN}") if change else "same"
 
@@ -30,6 +31,7 @@ def _tint(change: float, largest: float) -> str:
 
 def policies(cells: pd.DataFrame, unit: str, heading: Heading, ax: Axes | None) -> Axes:
     """`cells` has policy, mcpu, value, change (against the first policy), safe and inconclusive."""
+    cells = cells.assign(change=cells["change"].round(_DIGITS))
     names, processors = list(cells["policy"].unique()), list(cells["mcpu"].unique())
     ax = axes.prepared(ax, max(2.6, 1.5 + 0.56 * len(names)), max(7.0, 4.4 + 0.95 * len(processors)))
     changes = cells.loc[cells["safe"] & ~cells["inconclusive"], "change"].dropna()
@@ -65,7 +67,7 @@ def _outcome(pair: dict[Any, Any]) -> tuple[str, str, str]:
         return "after: unsafe", colours.HAZARD, "X"
     if pair["inconclusive"]:
         return "after: inconclusive", colours.INK, "D"
-    if pair["after"] == pair["before"]:
+    if not round(pair["after"] / (pair["before"] or 1) - 1, _DIGITS):
         return "after: same", colours.INK, "o"
     is_faster = pair["after"] < pair["before"]
     return ("after: faster", colours.BETTER, "<") if is_faster else ("after: slower", colours.WORSE, ">")
@@ -91,9 +93,10 @@ def before_after(pairs: pd.DataFrame, heading: Heading, ax: Axes | None) -> Axes
     ax.axvline(1, color=colours.MUTED, linewidth=0.7, zorder=1)
     left, right = ax.get_xlim()
     ax.set_xlim(min(left, 0.99), max(right, 1.01))
+    ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(ax, "x")
     if pairs.empty:
         axes.say(ax, "no function has cycles on both sides")
-    span = axes.marker("range of the change\nover memory latency", "", colours.RULE, linestyle="-", linewidth=9)
+    span = axes.swatch("range of the change\nover memory latency", colours.RULE)
     return axes.finish(ax, heading, "modelled cycles per wave (share of before)", "function", [*keys.items(), span])
