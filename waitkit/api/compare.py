@@ -45,7 +45,7 @@ class Comparison(Study):
         self._job = job
         self._executor = executor
         results, self.unreadable, _ = (
-            ([job(inputs[0])], [], False) if job.is_only_input else map_inputs(job, inputs, executor)
+            ([job.run(inputs[0])], [], False) if job.is_only_input else map_inputs(job.run, inputs, executor)
         )
         by_key = {source.key: source for source in inputs}
         self._results = _distinct([(by_key[result.source], result) for result in results])
@@ -100,7 +100,7 @@ class Comparison(Study):
                 else:
                     same.functions += [unchanged(entry.key[:3], entry.measure) for entry in own]
                     same.summaries += result.summaries
-            found = Found([*self._again(Difference(old, new, self.assumptions, False), pairs), same])
+            found = Found([*self._again(Difference(old, new, self.assumptions, False).run, pairs), same])
             facts = [("before", names[0]), ("after", name)]
             self._diffs[name] = Diff(found, facts, self.assumptions, self.command, self.unreadable)
         return self._diffs[name]
@@ -250,7 +250,7 @@ def _by_name(policies: Iterable[Policy]) -> dict[str, Policy]:
 def _sources(inputs: Any, mcpu: str | Iterable[str] | None) -> list[Source]:
     if isinstance(inputs, list):
         inputs = [each.source if isinstance(each, Run) else each for each in inputs]
-    processors = mcpu.split(",") if isinstance(mcpu, str) else list(mcpu or ())
+    processors: list[str | None] = [*(mcpu.split(",") if isinstance(mcpu, str) else mcpu or ())]
     inputs = inputs.source if isinstance(inputs, Run) else inputs
     found = {source.key: source for each in processors or [None] for source in sources(inputs, each)}
     if not found:

@@ -142,12 +142,12 @@ def diff(
         given = (before.source, before)
     halves = zip(*(_both(name, value) for name, value in settings.items()), strict=True)
     (old, old_side, old_name), (new, new_side, new_name) = (
-        _side(one, *half, loading) for one, half in zip((given[0], given[-1]), halves, strict=True)
+        _side(one, loading, *half) for one, half in zip((given[0], given[-1]), halves, strict=True)
     )
     is_single = not any(is_folder(one) or is_list(one) for one in given)
     pairs = _pairs(given[0], old, given[-1], new)
     job = Difference(old_side, new_side, assumptions, is_single)
-    results, failures, _ = ([job(pairs[0])], [], False) if is_single else map_inputs(job, pairs, executor)
+    results, failures, _ = ([job.run(pairs[0])], [], False) if is_single else map_inputs(job.run, pairs, executor)
     return Diff(Found(results), [("before", old_name), ("after", new_name)], assumptions, command, failures)
 
 
@@ -159,7 +159,7 @@ def _both(name: str, value: Any) -> tuple[Any, Any]:
 
 
 def _side(
-    given: Any, mcpu: str | None, mattr: str | None, policy: Any, llc: Any, options: Options
+    given: Any, options: Options, mcpu: str | None, mattr: str | None, policy: Any, llc: Any
 ) -> tuple[list[Source], Side, str]:
     """Its inputs, how they become code, and its name."""
     if isinstance(given, Run):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import product
+from math import prod
 from typing import Any, NamedTuple
 
 from waitkit.checking.steps import Effects
@@ -12,6 +13,7 @@ from waitkit.errors import WaitkitError
 from waitkit.formats.load import Options
 from waitkit.insertion.policy import Policy
 from waitkit.insertion.rewrite import rewrite
+from waitkit.program.instruction import MARKS
 from waitkit.program.model import Program
 from waitkit.studies.inputs import Source, is_list
 from waitkit.studies.measures import Measure, Outcome, measure, outcome, percent
@@ -74,7 +76,7 @@ class Comparison(NamedTuple):
     options: Options
     is_only_input: bool
 
-    def __call__(self, source: Source) -> Compared:
+    def run(self, source: Source) -> Compared:
         entries, summaries = [], []
         baselines: dict[int, _Result] = {}
         for key, number, result in self._results(source):
@@ -124,7 +126,7 @@ class _Memo:
 
     def results(self, source: Program, policy: Policy) -> list[_Result]:
         done = rewrite(source, policy)
-        is_meta = policy.options.marks_are_meta
+        is_meta = policy.options.marks_are_meta and any(mark in source.text for mark in MARKS)
         codes = tuple(
             # A wait counts by what it asks for, since presets spell the same one differently.
             tuple(
@@ -165,9 +167,7 @@ def _only(program: Program, model: Estimate) -> Program:
 def expanded(policies: Mapping[str, Policy], grid: Mapping[str, Any]) -> dict[str, Policy]:
     """Each policy with each combination of the grid's values, by name."""
     axes = {name: list(values) if is_list(values) else [values] for name, values in grid.items()}
-    count = len(policies)
-    for values in axes.values():
-        count *= len(values)
+    count = len(policies) * prod(map(len, axes.values()))
     if not 0 < count <= MAX_POLICIES:
         raise WaitkitError(f"this makes {count:,} policies; compare from 1 to {MAX_POLICIES:,}")
     if not axes:

@@ -121,7 +121,7 @@ class Difference(NamedTuple):
     assumptions: Assumptions
     is_only_input: bool
 
-    def __call__(self, pair: Pair) -> Found:
+    def run(self, pair: Pair) -> Found:
         found = Found()
         builds = self._builds(pair, found)
         old, new = (self._estimates(build) for build in builds)

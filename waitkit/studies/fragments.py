@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from waitkit.errors import WaitkitError
 from waitkit.insertion.patches import PATCHES
@@ -87,7 +87,7 @@ def changes_in_patch(text: str, path: str, mcpu: str | None, function: str | Non
 
 
 def _run_lines(hunk: Hunk) -> dict[tuple[str, str], str]:
-    found = {}
+    found: dict[tuple[str, str], str] = {}
     for sign, _, _, text in hunk.rows:
         if sign != "-" and "RUN:" in text and (named := re.search(r"-mcpu[= ](gfx\w+)|amdgpu(\d+)\.(\w\w)", text)):
             processor = named[1] or f"gfx{named[2]}{named[3]}"
@@ -187,7 +187,7 @@ def _add_fragment(found: Found, key: tuple[str, str | None, str], checks: list[_
 
 def _summed(rows: list[FunctionRow]) -> FunctionRow:
     counted = [name for name, value in rows[0]._asdict().items() if type(value) is int]
-    sums = {name: sum(getattr(row, name) for row in rows) for name in counted}
+    sums: dict[str, Any] = {name: sum(getattr(row, name) for row in rows) for name in counted}
     return rows[0]._replace(**sums)._replace(code_changed=any(row.code_changed for row in rows))
 
 

@@ -1,0 +1,149 @@
+from random import Random
+
+import pytest
+
+import waitkit as wk
+from tests.studies.edits import edited, found, renamed
+from waitkit.cli.main import main
+
+LOADS = "global_load_dword v1, v0, s[0:1]\nglobal_load_dword v2, v0, s[0:1] offset:4\n"
+USES = "v_add_f32 v3, v1, v1\ns_waitcnt vmcnt(0)\nv_mul_f32 v4, v2, v2\ns_endpgm\n"
+FILLER = "v_mov_b32 v9, 1\n"
+
+
+def code(text):
+    return wk.loads(text, "gfx942")
+
+
+def changes(old, new):
+    return wk.diff(code(old), code(new)).changes[["change", "counter", "count_before", "count_after"]].values.tolist()
+
+
+def test_a_tightened_wait_has_its_cause():
+    result = wk.diff(*(code(f"{LOADS}s_waitcnt vmcnt({n})\n{USES}") for n in (1, 0)))
+    (row,) = result.changes.itertuples()
+    assert (row.change, row.rule, row.line_after, row.producer_line, row.consumer_line) == ("tightened", "raw", 3, 1, 4)
+    assert result.functions.cycles_from_code[0] == 0
+
+
+def test_a_wait_that_moves_past_other_code():
+    wait = "s_waitcnt vmcnt(1)\n"
+    assert changes(LOADS + FILLER + wait + USES, LOADS + wait + FILLER + USES) == [["moved", "vmcnt", 1, 1]]
+
+
+def test_an_instruction_that_moves_past_waits_is_no_change():
+    body = f"{LOADS}s_waitcnt vmcnt(1)\n{USES}"
+    assert changes(FILLER + body, body.replace("s_endpgm", FILLER + "s_endpgm")) == []
+
+
+def test_a_merged_wait_is_no_change():
+    split, merged = "s_waitcnt vmcnt(1)\ns_waitcnt lgkmcnt(0)\n", "s_waitcnt vmcnt(1) lgkmcnt(0)\n"
+    assert changes(LOADS + split + USES, LOADS + merged + USES) == []
+
+
+def test_other_code_is_not_charged_to_waits():
+    body = f"{LOADS}s_waitcnt vmcnt(1)\n{USES}"
+    row = wk.diff(code(body), code(FILLER * 50 + body)).functions.iloc[0]
+    assert row.cycles_from_waits == 0 < row.cycles_from_code
+
+
+def test_only_new_hazards_are_listed():
+    good, bad = code(f"{LOADS}s_waitcnt vmcnt(1)\n{USES}"), code(LOADS + USES)
+    result = wk.diff(good, bad)
+    assert result.hazards.line.tolist() == [3]
+    assert result.functions.outcome.tolist() == ["unsafe"]
+    assert wk.diff(bad, code(FILLER + LOADS + USES)).hazards.empty
+
+
+def test_a_sign_that_depends_on_latency_is_inconclusive():
+    slow_memory = f"{LOADS}s_waitcnt vmcnt(1)\n{USES}"
+    target = wk.cycles(code(slow_memory), waves_per_simd=1).functions.cycles[0]
+    per_filler = wk.cycles(code(FILLER * 1000 + "s_endpgm"), waves_per_simd=1).functions.cycles[0] / 1000
+    no_memory = FILLER * round(target / per_filler) + "s_endpgm"
+    assert wk.diff(code(slow_memory), code(no_memory), waves_per_simd=1).functions.outcome[0] == "inconclusive"
+
+
+@pytest.mark.parametrize("index", range(0, 457, 60))
+def test_names_do_not_count_and_random_edits_are_found_exactly(corpus, index):
+    text = sorted(corpus("asm").iterdir())[index].read_text()
+    assert found(wk.diff(wk.loads(text), wk.loads(renamed(text)))) == set()
+    new_text, expected = edited(text, Random(index))
+    assert found(wk.diff(wk.loads(text), wk.loads(new_text))) == expected
+
+
+def test_precise_memory_costs_waits_and_cycles():
+    result = wk.diff("matmul-small", mattr=(None, "+precise-memory"))
+    row = result.functions.iloc[0]
+    assert row.waits_after > row.waits_before > 0
+    assert row.outcome == "slower"
+    assert "ran on both" in result.notes[-1]
+
+
+def test_a_run_against_its_input():
+    run = wk.insert(code(LOADS + USES))
+    assert found(wk.diff(run)) == {("added", "vmcnt", None, 3)}
+
+
+def test_folders_match_by_path_and_survive_a_bad_file(tmp_path, capsys):
+    kernel = "{}:\n" + LOADS + "s_waitcnt vmcnt({})\n" + USES
+    texts = {"a/k.s": ("k", 1), "b/k.s": ("k", 0), "a/gone.s": ("gone", 1), "a/bad.s": ("f", 1)}
+    for name, values in texts.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(kernel.format(*values))
+    (tmp_path / "b/bad.s").write_text("")
+    result = wk.diff(tmp_path / "a", tmp_path / "b", "gfx942")
+    assert result.changes[["file", "change"]].values.tolist() == [["k.s", "tightened"]]
+    assert result.unmatched.values.tolist() == [["gone.s", "gone", "before"]]
+    assert result.failures.file.tolist() == [str(tmp_path / "b/bad.s")]
+    assert main(["diff", str(tmp_path / "a"), str(tmp_path / "b"), "--mcpu", "gfx942"]) == 2
+    assert "bad.s" in capsys.readouterr().err
+
+
+def test_two_compilers(tool, corpus):
+    result = wk.diff(corpus("ir") / "opt_none.gfx803.ll", llc=(tool("llc-19"), tool("llc-22")))
+    assert result.functions.waits_before.sum() > 0
+    assert result.unmatched.empty
+
+
+PATCH = """\
+--- a/test/t.ll
++++ b/test/t.ll
+@@ -5,7 +5,7 @@ define void @f() {
+ ; GFX9-NEXT:    global_load_dword v1, v0, s[0:1]
+-; GFX9-NEXT:    s_waitcnt vmcnt(0)
++; GFX9-NEXT:    s_waitcnt vmcnt(1)
+ ; GFX9-NEXT:    v_mov_b32 v2, v1
++; GFX11-NEXT:    S_WAITCNT 64519
+ ; GFX11-NEXT:    S_ENDPGM 0
+-; GFX12-NEXT:    s_wait_storecnt 0x0
+ ; GFX12-NEXT:    s_barrier_signal -1
+   ret void
+"""
+
+
+@pytest.mark.parametrize("text", [PATCH, "\ufeff" + PATCH.replace("\n", "\r\n"), PATCH.replace("\n ", "\n").rstrip()])
+def test_a_patch_by_test_and_prefix(tmp_path, text):
+    (tmp_path / "p.txt").write_bytes(text.encode())
+    result = wk.diff(tmp_path / "p.txt")
+    assert result.changes[["function", "change", "counter"]].values.tolist() == [
+        ["f [GFX9]", "relaxed", "vmcnt"],
+        ["f [GFX11]", "added", "lgkmcnt"],
+        ["f [GFX12]", "removed", "storecnt"],
+    ]
+    assert result.changes.cycles.isna().all()
+    assert "not costed" in result.headline
+
+
+def test_each_seed_patch(shared, tmp_path):
+    counts = {}
+    for path in (shared / "seeds").glob("*.txt"):
+        result = wk.diff(path)
+        result.report(tmp_path / "r.html")
+        counts[path.name[:6]] = sum(row.rule != "in a new test" for row in result.found.changes)
+    assert counts == {"131338": 4, "154970": 11, "179358": 0, "189981": 0, "212481": 1}
+
+
+def test_one_build_is_not_a_patch(tmp_path):
+    (tmp_path / "k.s").write_text(LOADS)
+    with pytest.raises(wk.WaitkitError, match="not a patch"):
+        wk.diff(tmp_path / "k.s")
