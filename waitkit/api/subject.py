@@ -10,7 +10,7 @@ from waitkit.api.check import Check
 from waitkit.api.cycles import Cycles
 from waitkit.api.run import Run, as_written, program_of, run_of
 from waitkit.checking.findings import Finding
-from waitkit.checking.verify import verify
+from waitkit.checking.verify import Verdict, verify
 from waitkit.errors import WaitkitError
 from waitkit.insertion.policy import Policy
 from waitkit.insertion.rows import FunctionRows, WaitRow
@@ -87,8 +87,16 @@ class Subject:
     @cached_property
     def findings(self) -> list[Finding]:
         """Errors always, so that no picture of unsafe code looks fine; warnings only if a Check was given."""
-        found = verify(self.program.select(self.function.name)).findings
-        return [finding for finding in found if self.check or finding.severity == "error"]
+        own = [finding for finding in self._verdict().findings if finding.function == self.function.name]
+        return [finding for finding in own if self.check or finding.severity == "error"]
+
+    def _verdict(self) -> Verdict:
+        """A result's own verdict, unless its lines count in another text, as those of macro assembly do."""
+        if self.check and self.check.program and self.check.program.text == self.program.text:
+            return self.check.reports[0].verdict
+        if self.cycles and self.cycles.program.text == self.program.text:
+            return self.cycles.verdict
+        return verify(self.program.select(self.function.name))
 
     @cached_property
     def modelled(self) -> Cycles:

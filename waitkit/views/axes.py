@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from textwrap import wrap
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from matplotlib.collections import PolyCollection
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import FixedLocator, FuncFormatter
+from numpy.typing import ArrayLike
 
 from waitkit.views import colours
 from waitkit.views.scene import Heading
@@ -105,9 +106,10 @@ def counter_keys(names: Sequence[str]) -> list[Key]:
     return [swatch(" / ".join(same), colour) for colour, same in by_colour.items()]
 
 
-def boxes(ax: Axes, corners: Sequence[tuple[float, float, float, float]], **look: object) -> PolyCollection:
-    """Rectangles from left, right, bottom and top. One collection draws many times faster than `bar`."""
-    shapes = PolyCollection([[(a, c), (a, d), (b, d), (b, c)] for a, b, c, d in corners], linewidths=0)
+def boxes(ax: Axes, corners: ArrayLike, **look: object) -> PolyCollection:
+    """Rectangles from rows of left, right, bottom and top. One collection draws many times faster than `bar`."""
+    outlines = np.reshape(corners, (-1, 4))[:, [[0, 2], [0, 3], [1, 3], [1, 2]]]
+    shapes = PolyCollection(cast(Sequence[ArrayLike], outlines), linewidths=0)
     shapes.set(**look)
     ax.add_collection(shapes, autolim=False)
     return shapes

@@ -2,6 +2,7 @@
 
 from itertools import cycle
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter
@@ -28,8 +29,8 @@ def timeline(events: pd.DataFrame, window: tuple[float, float], heading: Heading
     keys = []
 
     def draw(part: pd.DataFrame, top: float, bottom: float, label: str, colour: str) -> None:
-        corners = zip(part["start"], part["end"], part["row"] + top, part["row"] + bottom, strict=True)
-        axes.boxes(ax, list(corners), facecolor=colour, label=label)
+        corners = np.column_stack([part["start"], part["end"], part["row"] + top, part["row"] + bottom])
+        axes.boxes(ax, corners, facecolor=colour, label=label)
 
     states = [(*look, events[events["kind"] == kind]) for kind, look in _STATES.items()]
     waits = events[events["kind"] == "wait"].fillna({"counter": "a counter"})

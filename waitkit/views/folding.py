@@ -72,6 +72,9 @@ def _by_interest(scene: Scene, focus: Focus, sites: list[Site], page: "_Page", m
     ranked = sorted(found, key=lambda site: _rank(scene, site), reverse=True)
     missing = {hazard.site for hazard in scene.hazards}
     waits = [site for site in ranked if site not in missing]
+    changed = [site for site in waits if scene.baseline and (wait := scene.row(site).wait) and wait.change != "kept"]
+    if changed and not focus.sites:
+        waits = changed  # the others would drown them
     if focus.sites:
         block, position = focus.sites[0]
         waits.sort(key=lambda site: (abs(site[0] - block), abs(site[1] - position) if site[0] == block else 0))
