@@ -95,7 +95,7 @@ class Comparison(Study):
             pairs, same = [], Found()
             for source, result in self._results:
                 own = [entry for entry in result.entries if entry.key.policy == name]
-                if any(entry.standing.changed or entry.standing.change_percent for entry in own):
+                if any(entry.standing.changed for entry in own):
                     pairs.append(Pair(source.name, source, source))
                 else:
                     same.functions += [unchanged(entry.key[:3], entry.measure) for entry in own]

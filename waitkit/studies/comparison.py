@@ -86,6 +86,7 @@ class Comparison(NamedTuple):
             else:
                 old, changed = baselines[number].measure, baselines[number].code != result.code
                 change = percent(old.cycles, result.measure.cycles)
+                changed = changed or bool(change)  # as when only a function that it calls has changed
                 standing = Standing(changed, change, outcome(old, result.measure, changed))
             entries.append(Entry(key, result.measure, standing))
         return Compared(source.key, entries, summaries)

@@ -195,6 +195,7 @@ def _notes(text: str, found: Found) -> Iterator[str]:
     if not found.functions:
         yield "the patch changes no CHECK line that holds an instruction"
     yield "not costed and not checked: CHECK lines are fragments, with no path, producer or rule"
+    yield "the totals cover only the lines that the patch shows"
     if len(re.findall(r"^Subject: \[PATCH", text, re.MULTILINE)) > 1:
         yield "this is a series: the changes of every patch are listed, with lines as that patch counts them"
     if any(row.count_before is None and row.count_after is None for row in found.changes):

@@ -50,7 +50,7 @@ def measure(estimate: Estimate, verdict: Verdict) -> Measure:
 
 def outcome(before: Measure, after: Measure, is_changed: bool) -> Outcome:
     """Changed code that the checker cannot prove is `unsafe`, however fast."""
-    if is_changed and not after.safe:
+    if (is_changed or before.cycles != after.cycles) and not after.safe:
         return "unsafe"
     changes = (
         after.cycles_low - before.cycles_low,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from waitkit.studies.comparison import Entry
 from waitkit.studies.difference import FunctionRow
 from waitkit.studies.measures import mean_percent, percent
 
+_OPCODE = re.compile(r"(?<![\w$%.])(?:[A-Z]\w+|[a-z]+_\w+|^exp\b)")
 _METRICS = {
     "cycles": "modelled cycles",
     "waits": "waits",
@@ -93,7 +95,7 @@ def causes(changes: Iterable[ChangeRow]) -> list[CauseRow]:
 
 
 def _commonest(texts: Iterable[str | None]) -> str | None:
-    opcodes = Counter(text.split(" = ", 1)[-1].split()[0] for text in texts if text)
+    opcodes = Counter(match[0] for text in texts if text and (match := _OPCODE.search(text)))
     return opcodes.most_common(1)[0][0] if opcodes else None
 
 

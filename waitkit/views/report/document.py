@@ -57,7 +57,10 @@ class Document(NamedTuple):
 
 def table(title: str, columns: str, rows: Sequence[Sequence[object]], most: int, is_alarm: bool = False) -> list[Table]:
     """No table if there are no rows."""
-    cells = [["" if cell is None else clipped(str(cell), _WIDEST_CELL) for cell in row] for row in rows[:most]]
+    cells = [
+        ["" if cell is None else clipped(" ".join(str(cell).split()), _WIDEST_CELL) for cell in row]
+        for row in rows[:most]
+    ]
     return [Table(title, columns.split("|"), cells, len(rows) - len(cells), is_alarm)] if rows else []
 
 
@@ -139,7 +142,7 @@ def _totals(rows: Sequence[FunctionRow]) -> Iterator[list[str]]:
         if each.metric == "modelled cycles":
             for name, column in (("changed waits", "cycles_from_waits"), ("other code", "cycles_from_code")):
                 part = sum(getattr(row, column) or 0 for row in rows)
-                yield [f"\N{EM SPACE}due to {name}", "", "", percent(100 * part / (each.before or 1)), "", ""]
+                yield [f"- due to {name}", "", "", percent(100 * part / (each.before or 1)), "", ""]
 
 
 def _extremes(rows: Sequence[FunctionRow], limits: Limits) -> Iterator[Table]:

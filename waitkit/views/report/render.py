@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 FORMATS = {".html": "html", ".htm": "html", ".md": "markdown"}
 
 _COMMENT_SIZE = 60_000  # GitHub takes 65,536 characters
-_PLAIN = re.compile(r"(?:[^\W_]|(?<=[^\W_])_(?=[^\W_])|[ \N{EM SPACE},;%()+-]|[.:](?![^\W\d]|/))*")
+_PLAIN = re.compile(r"(?:[^\W_]|(?<=[^\W_])_(?=[^\W_])|[ ,;%()+-]|[.:](?![^\W\d]|/))*")
 
 
 def format_of(path: FilePath) -> str:
