@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from waitkit.insertion.options import Options
 from waitkit.insertion.scheduling.clock import Clock
+from waitkit.insertion.scheduling.costs import crowded
 from waitkit.insertion.scheduling.moves import Move, hoisted, sunk
 from waitkit.insertion.scheduling.operations import Classifier, Operation, access
 from waitkit.program.instruction import Instruction
@@ -119,7 +120,7 @@ class Scheduler:
                 clock.run(order)
             if best is None and moves:
                 best = _unchanged(operations, start)
-            if best is None or _gain(best[0], clock) >= _LEAST_GAIN:
+            if best is None or (_gain(best[0], clock) >= _LEAST_GAIN and _holds_when_crowded(operations, order, start)):
                 best = clock, order, moves
         return best or _unchanged(operations, start)
 
@@ -135,6 +136,17 @@ def _gain(old: Clock, new: Clock) -> float:
     sooner = old.now - new.now
     landed_sooner = sooner + old.backlog - new.backlog
     return (sooner + landed_sooner) / 2 if min(sooner, landed_sooner) >= -_MOST_LOSS else 0
+
+
+def _holds_when_crowded(old: list[Operation], new: list[Operation], start: Clock) -> bool:
+    """Other waves hide most latency, and what is left is to keep the units busy. The new order must do that as well."""
+    ends = []
+    for order in (old, new):
+        clock = start.copy()
+        clock.costs = crowded(start.costs)
+        clock.run(order)
+        ends.append(clock.now + clock.backlog)
+    return ends[1] <= ends[0]
 
 
 def _pass(instruction: Instruction | None, clock: Clock) -> None:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from waitkit.insertion.scheduling.operations import LDS_QUEUE, SCALAR_QUEUE, VECTOR_QUEUE, Costs, Operation
+from waitkit.insertion.scheduling.costs import LDS_QUEUE, NO_QUEUE, SCALAR_QUEUE, VECTOR_QUEUE, Costs
+from waitkit.insertion.scheduling.operations import Operation
 from waitkit.isa.counters import DS, KM, LOAD, Counts
 from waitkit.isa.registers import Units
 
@@ -16,7 +17,7 @@ Flight = tuple[int, int, Units]  # its queue, when it returns, and its results
 
 
 class Clock:
-    __slots__ = ("busy", "costs", "flights", "is_split", "last_result", "now", "returns")
+    __slots__ = ("busy", "costs", "flights", "free", "is_split", "last_result", "now", "returns")
 
     def __init__(self, costs: Costs, is_split: bool) -> None:
         self.costs = costs
@@ -25,12 +26,13 @@ class Clock:
         self.flights: list[Flight] = []  # the accesses that no wait has covered, oldest first
         self.busy: Units = 0  # all their results
         self.returns = [0, 0, 0, 0]  # of the youngest access in each queue
+        self.free = [0, 0, 0, 0]  # when each queue, and in the first place the matrix pipe, can take more work
         self.last_result: Units = 0
 
     def copy(self) -> Clock:
         twin = Clock(self.costs, self.is_split)
         twin.now, twin.busy, twin.last_result = self.now, self.busy, self.last_result
-        twin.flights, twin.returns = self.flights[:], self.returns[:]
+        twin.flights, twin.returns, twin.free = self.flights[:], self.returns[:], self.free[:]
         return twin
 
     def ready(self, touched: Units) -> int:
@@ -54,21 +56,28 @@ class Clock:
                 now, busy = self.now, self.busy
             now += operation.cost
             if operation.queue:
-                self._launch(operation, now)
+                now = self._launch(operation, now)
                 busy = self.busy
+            elif operation.work:
+                now = max(now, self.free[NO_QUEUE])
+                self.free[NO_QUEUE] = now + operation.work
             elif dependent and operation.is_vector:
                 if operation.touched & last_result:
                     now += dependent
                 last_result = operation.results
         self.now, self.last_result = now, last_result
 
-    def _launch(self, operation: Operation, now: int) -> None:
+    def _launch(self, operation: Operation, now: int) -> int:
+        """Gives the time at which the wave goes on, which is later if the queue is full."""
         queue, costs = operation.queue, self.costs
-        self.returns[queue] = returns = max(now + costs.latency[queue], self.returns[queue] + costs.interval[queue])
+        begins = max(now, self.free[queue])
+        self.free[queue] = begins + operation.work * costs.service[queue]
+        self.returns[queue] = returns = max(begins + costs.latency[queue], self.returns[queue] + 1)
         self.flights.append((queue, returns, operation.results))
         self.busy |= operation.results
         if len(self.flights) > 2 * _MOST_IN_FLIGHT:
             self._keep(self.flights[_MOST_IN_FLIGHT:])
+        return max(now, begins - costs.depth[queue])
 
     def _wait_for(self, touched: Units) -> None:
         covered = [-1, -1, -1, -1]
@@ -104,5 +113,5 @@ class Clock:
 
     @property
     def backlog(self) -> int:
-        """For how long the loads in flight have yet to run."""
-        return max([returns - self.now for _, returns, results in self.flights if results] + [0])
+        """For how long the loads in flight and the matrix pipe have yet to run."""
+        return max(self.now, self.free[NO_QUEUE], *[flight[1] for flight in self.flights if flight[2]]) - self.now

@@ -86,7 +86,7 @@ def _hoist_last(order: list[Operation]) -> int:
     for index in range(len(order) - 2, max(-1, len(order) - 2 - WINDOW), -1):
         other = order[index]
         if other.touched & writes or other.writes & touched:
-            if other.queue or other.cost > 1 or len(group) > _MOST_ADDRESS_OPERATIONS:
+            if other.work or other.cost > 1 or len(group) > _MOST_ADDRESS_OPERATIONS:
                 break
             group.append(other)
             touched |= other.touched

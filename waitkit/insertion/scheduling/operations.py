@@ -4,16 +4,13 @@ Memory is a few more registers, which loads read and stores write, so that one t
 """
 
 import re
-from typing import NamedTuple
 
+from waitkit.insertion.scheduling.costs import LDS_QUEUE, NO_QUEUE, SCALAR_QUEUE, VECTOR_QUEUE, costs_of
 from waitkit.isa import registers
 from waitkit.isa.opcodes import VECTOR_MEMORY, Opcode
 from waitkit.isa.processors import Target
 from waitkit.isa.registers import M0, NULL, SCC, VCC, VECTOR
 from waitkit.program.instruction import FLAT, LOCAL, PRIVATE, REGION, Instruction
-
-# The queues in which accesses return. An instruction that only computes is in none.
-NO_QUEUE, VECTOR_QUEUE, LDS_QUEUE, SCALAR_QUEUE = range(4)
 
 _GLOBAL, _LDS, _VECTOR_ORDER, _LGKM_ORDER, _FIRST_SLOT = (1 << VECTOR.bit_length() + index for index in range(5))
 _SLOTS = 256  # stack objects whose numbers differ by this much are taken to overlap
@@ -36,34 +33,17 @@ _LIVENESS_NOTES = ("IMPLICIT_DEF", "KILL")
 _ORDINARY_ACCESS = {"load", "store", "vm", "lgkm", "tied-unread", "sampler", "point-sample", "atomic-no-return"}
 
 
-class Costs(NamedTuple):
-    """In issue slots. They only rank two orders of the same code, so they are round and err towards long."""
-
-    latency: tuple[int, int, int, int]  # by queue
-    interval: tuple[int, int, int, int]  # between two returns from a queue
-    matrix: int
-    transcendental: int
-    dependent: int  # extra, for a vector instruction that reads the result of the one before it
-
-
-_FOUR_CYCLE_ISSUE = Costs((0, 160, 24, 100), (0, 8, 4, 0), matrix=6, transcendental=4, dependent=0)
-_ONE_CYCLE_ISSUE = Costs((0, 500, 48, 300), (0, 8, 4, 0), matrix=32, transcendental=4, dependent=4)
-
-
-def costs_of(target: Target) -> Costs:
-    return _ONE_CYCLE_ISSUE if target.has("wavefrontsize32") else _FOUR_CYCLE_ISSUE
-
-
 class Operation:
     """One instruction of a block. `later` depends on `earlier` if either writes what the other touches."""
 
-    __slots__ = ("cost", "is_vector", "position", "queue", "results", "touched", "writes")
+    __slots__ = ("cost", "is_vector", "position", "queue", "results", "touched", "work", "writes")
 
-    def __init__(self, position: int, instruction: Instruction, cost: int, is_vector: bool) -> None:
+    def __init__(self, position: int, instruction: Instruction, cost: int, work: int, is_vector: bool) -> None:
         self.position = position
         self.results = self.writes = writes = instruction.writes
         self.touched = instruction.reads | writes
-        self.cost = cost
+        self.cost = cost  # the issue slots for which it holds the wave
+        self.work = work  # beside the wave: an access's registers of data, or a product's slots on the matrix pipe
         self.is_vector = is_vector
         self.queue = NO_QUEUE
 
@@ -73,7 +53,7 @@ class Classifier:
 
     def __init__(self, target: Target) -> None:
         self.costs = costs_of(target)
-        self._arithmetic: dict[str, tuple[int, bool] | None] = {}
+        self._arithmetic: dict[str, tuple[int, int, bool] | None] = {}
 
     def operations(self, instructions: list[Instruction], keeps_counts: bool) -> list[Operation | None]:
         """None for each instruction that nothing may pass. With `keeps_counts`, each counter keeps its order."""
@@ -92,18 +72,19 @@ class Classifier:
         _free_unread_scc(instructions, found)
         return found
 
-    def _arithmetic_cost(self, opcode: Opcode) -> tuple[int, bool] | None:
+    def _arithmetic_cost(self, opcode: Opcode) -> tuple[int, int, bool] | None:
+        """The arguments of its Operation, if it only computes."""
         name, family, traits, _ = opcode
         if not traits.isdisjoint(("load", "store", "terminator", "vinterp")):
             return None
+        if family == "valu" and "matrix" in traits:
+            slots = self.costs.matrix * (2 if "_32X32X" in name else 1)
+            return (1, slots, False) if self.costs.has_matrix_pipe else (slots, 0, True)
         if family == "valu" and not _VECTOR_EFFECTS.match(name):
-            return (
-                self.costs.matrix if "matrix" in traits else self.costs.transcendental if "trans" in traits else 1,
-                True,
-            )
+            return self.costs.transcendental if "trans" in traits else 1, 0, True
         if family == "salu" and _SCALAR_ARITHMETIC.match(name):
-            return 1, False
-        return (0, False) if name in _LIVENESS_NOTES else None
+            return 1, 0, False
+        return (0, 0, False) if name in _LIVENESS_NOTES else None
 
 
 def _is_ordinary(instruction: Instruction) -> bool:
@@ -120,7 +101,8 @@ def _is_ordinary(instruction: Instruction) -> bool:
 
 def access(position: int, instruction: Instruction, keeps_counts: bool = False) -> Operation:
     """The operation of any instruction, with its queue and its memory if it has them."""
-    operation = Operation(position, instruction, 1, False)
+    data = (instruction.results or instruction.reads) & VECTOR
+    operation = Operation(position, instruction, 1, data.bit_count() // 2 or 1, False)
     family = instruction.opcode.family
     operation.queue = queue = _QUEUE_OF_FAMILY.get(family, NO_QUEUE)
     operation.results = instruction.results
