@@ -147,3 +147,9 @@ def test_one_build_is_not_a_patch(tmp_path):
     (tmp_path / "k.s").write_text(LOADS)
     with pytest.raises(wk.WaitkitError, match="not a patch"):
         wk.diff(tmp_path / "k.s")
+
+
+def test_a_loop_of_unknown_trips_on_one_side_is_inconclusive():
+    looping = f"again:\n{FILLER}s_cbranch_vccnz again\ns_endpgm\n"
+    result = wk.diff(code(f"k:\n{FILLER}s_endpgm\n"), code(f"k:\n{FILLER}{looping}".replace("again", ".Lagain")))
+    assert result.functions.outcome.tolist() == ["inconclusive"]

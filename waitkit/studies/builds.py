@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from functools import cached_property, lru_cache
 
+from waitkit.checking.findings import Finding
 from waitkit.checking.report import Report, report
 from waitkit.insertion.policy import Policy, policy
 from waitkit.insertion.rewrite import Rewrite, rewrite
@@ -38,6 +39,14 @@ class Build:
     def report(self) -> Report:
         return report(self.program)
 
+    @cached_property
+    def errors(self) -> dict[str, list[Finding]]:
+        """By function."""
+        found = defaultdict(list)
+        for error in self.report.verdict.errors:
+            found[error.function].append(error)
+        return found
+
     @property
     def has_waits(self) -> bool:
         return any(each.wait for function in self.program.functions for _, _, each in function.walk())
@@ -48,10 +57,8 @@ class Build:
 
     def explained(self, function: Function, code: Code) -> Code:
         """The code with the rule, producer and consumer of each wait. This takes a recorded run of the pass."""
-        if self._run:
-            rows = FunctionRows(self._run, self._numbers[function])
-        else:
-            rows = FunctionRows(Rewrite(self.program.replace(functions=[function]), policy(), adds=False), 0)
+        self._run = self._run or Rewrite(self.program, policy(), adds=False)
+        rows = FunctionRows(self._run, self._numbers[function])
         causes = {(row.line, row.counter): row for row in rows.waits()}
         place: dict[int | None, int] = {line: index for index, line in enumerate(code.lines)}
         waits = []

@@ -15,7 +15,7 @@ from waitkit.studies.alignment import Alignment, align
 from waitkit.studies.builds import Build, Costs, code_of
 from waitkit.studies.changes import Change, ChangeRow, Code, Excerpt, change_row, changed_waits, excerpt, telling
 from waitkit.studies.inputs import Source
-from waitkit.studies.measures import Measure, Outcome, measure, on_equal_terms, outcome, percent
+from waitkit.studies.measures import Measure, Outcome, have_comparable_paths, measure, on_equal_terms, outcome, percent
 from waitkit.timing.assumptions import Assumptions
 from waitkit.timing.estimate import Estimate, check_names, estimate
 from waitkit.timing.notes import Summary, summary
@@ -190,6 +190,8 @@ class _Functions:
         found.functions.append(self._row(issue, bool(hazards)))
         found.hazards += hazards
         found.summaries.append(summary(self._before))
+        if not have_comparable_paths(self._before, self._after):
+            found.notes.append(f"{self._key[2]} in {self._key[0]} has other loops now, so its two paths differ")
         if self._own_waves != (waves := self._after.occupancy.waves_per_simd):
             where = f"{self._key[2]} in {self._key[0]}"
             found.notes.append(
@@ -229,6 +231,8 @@ class _Functions:
         change = new.cycles - old.cycles
         from_waits = self._from_waits(change, issue) if code_changed else change if self._changes else 0.0
         verdict = outcome(old, new, code_changed or bool(self._changes) or has_new_hazards)
+        if verdict != "unsafe" and not have_comparable_paths(self._before, self._after):
+            verdict = "inconclusive"
         return _function_row(self._key, old, new, verdict, len(self._changes), code_changed, from_waits)
 
     def _from_waits(self, change: float, issue: float) -> float:
@@ -239,10 +243,7 @@ class _Functions:
         return change - (self._after.cycles_without(new) - self._before.cycles_without(old)) + issue
 
     def _new_hazards(self) -> Iterator[HazardRow]:
-        old, new = (
-            [error for error in build.report.verdict.errors if error.function == each.function.name]
-            for build, each in zip(self._builds, (self._before, self._after), strict=True)
-        )
+        old, new = self._builds[0].errors[self._before.function.name], self._builds[1].errors[self._key[2]]
         for error in _without_partner(old, new, self._old, self._new, self._alignment) if new else ():
             yield HazardRow(*self._key, self._builds[1].user_line(error.line), error.rule, error.message, error.fix)
 

@@ -98,6 +98,14 @@ def on_equal_terms(before: Estimate, after: Estimate) -> tuple[Estimate, Estimat
     return before, after
 
 
+def have_comparable_paths(before: Estimate, after: Estimate) -> bool:
+    """Not if a loop whose trips are only assumed has appeared or gone: the difference would be that assumption."""
+    ours, theirs = (
+        [source for _, _, source in _trips(each) if source in ("default", "set")] for each in (before, after)
+    )
+    return len(ours) == len(theirs) or len(_trips(before)) == len(_trips(after))
+
+
 def _trips(estimate: Estimate) -> list[tuple[str, float, str]]:
     """The header, count and source of each loop, in layout order."""
     loops = sorted(estimate.routing.trips.items(), key=lambda item: item[0].header)
