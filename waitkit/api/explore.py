@@ -1,0 +1,45 @@
+"""`wk.explore`: change a policy in Jupyter, and see what moves."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Unpack
+
+from waitkit.api.explorer.kernels import Kernel, given_kernel
+from waitkit.api.explorer.widget import Explorer
+from waitkit.api.run import Run
+from waitkit.files import FilePath
+from waitkit.formats.load import SAMPLE_PREFIX, Options
+from waitkit.insertion.policy import Policy
+from waitkit.insertion.policy import policy as to_policy
+from waitkit.timing.machine import machine
+
+if TYPE_CHECKING:
+    from waitkit.timing.machine import Machine
+
+DEFAULT_KERNEL = Kernel(SAMPLE_PREFIX + "matmul")
+
+
+def explore(
+    program: Any = None,
+    policy: Policy | FilePath | None = None,
+    *,
+    mcpu: str | None = None,
+    mattr: str | None = None,
+    model: Machine | FilePath | None = None,
+    **options: Unpack[Options],
+) -> Explorer:
+    """A widget for a Program, a Run, a sample's name or whatever `load` reads; with none, for the matmul sample.
+
+    It starts from `policy`, which is also its first baseline. Without one, MIR gets `safe` and assembly is shown as it
+    is written. `model` is as for `cycles`, and the other arguments are those of `load`.
+    """
+    if isinstance(program, Run):
+        program, policy = program.source, policy or program.policy
+    function = options.pop("function", None)
+    kernel = DEFAULT_KERNEL if program is None else given_kernel(program, mcpu)
+    return Explorer(
+        kernel._replace(mcpu=mcpu or kernel.mcpu, mattr=mattr, options=options),
+        None if policy is None else to_policy(policy),
+        function,
+        None if model is None else machine(model),
+    )

@@ -1,0 +1,62 @@
+"""What the explorer can open, and for which processors."""
+
+from __future__ import annotations
+
+import os
+from functools import cache
+from typing import Any, NamedTuple
+
+from waitkit.errors import WaitkitError
+from waitkit.formats.load import SAMPLE_PREFIX, Options, load, load_bytes
+from waitkit.formats.samples import samples
+from waitkit.isa.processors import PROCESSORS
+from waitkit.program.model import Program
+from waitkit.studies.inputs import Source, sources
+
+_SOURCES = (".ll", ".llir", ".bc", ".cl")
+
+
+class Kernel(NamedTuple):
+    """A sample or a file. An upload has its `data`, and what the user loaded has its `program`."""
+
+    path: str
+    program: Program | None = None
+    data: bytes | None = None
+    mcpu: str | None = None  # the one to open it for
+    mattr: str | None = None
+    options: Options | None = None
+
+    @property
+    def builds(self) -> list[str]:
+        """The processors of a sample."""
+        is_sample = self.data is None and Source(self.path).is_sample
+        return sample_builds().get(self.path.removeprefix(SAMPLE_PREFIX), []) if is_sample else []
+
+    def load(self, mcpu: str | None) -> Program:
+        if self.program and mcpu in (None, self.program.mcpu):
+            return self.program
+        if self.data is not None:
+            return load_bytes(self.data, self.path, mcpu, self.mattr, **self.options or {})
+        return load(self.path, mcpu, self.mattr, **self.options or {})
+
+    def processors(self, loaded: Program) -> list[str]:
+        """Those that it can be had for, given what it gave with no processor named."""
+        is_at_hand = self.data is not None or os.path.isfile(os.path.expanduser(self.path))
+        return self.builds or (list(PROCESSORS) if is_at_hand and self.path.endswith(_SOURCES) else [loaded.mcpu])
+
+
+@cache
+def sample_builds() -> dict[str, list[str]]:
+    """The processors of each sample, with whole kernels before the cases of patches and hazards."""
+    table = samples().sort_values("collection", key=lambda names: ~names.str.startswith("llvm"), kind="stable")
+    builds: dict[str, list[str]] = {}
+    for name, mcpu in zip(table["name"], table["mcpu"], strict=True):
+        builds.setdefault(name, []).append(mcpu)
+    return builds
+
+
+def given_kernel(given: Any, mcpu: str | None) -> Kernel:
+    first, *others = sources(given, mcpu) or [None]
+    if others or first is None:
+        raise WaitkitError("the explorer opens one program; wk.compare takes a folder or a list")
+    return Kernel(first.name, first.program, first.content and first.content[0], first.mcpu)
