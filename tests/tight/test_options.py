@@ -146,6 +146,16 @@ def test_lds_reads_on_one_path_only_are_not_counted():
     )
 
 
+def test_a_volatile_scratch_access_keeps_its_wait():
+    text = """gfx942
+        scratch_store v1 :: (volatile store (s32), addrspace 5)
+      - S_WAITCNT_soft vmcnt(0)
+      + S_WAITCNT vmcnt(0)
+        S_BARRIER
+    """
+    assert_edits(text, fence_skips_scratch=True)
+
+
 def test_dma_with_no_count_of_the_kernels_own_is_still_waited_for():
     assert_edits(f"gfx942\n{DMA}\n+ S_WAITCNT vmcnt(0)\nds_read v0 {LDS_LOAD}", disjoint_lds_dma=True)
 

@@ -9,6 +9,7 @@ from html import escape
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
+from waitkit.api.study import split_options
 from waitkit.errors import WaitkitError
 from waitkit.files import FilePath
 from waitkit.frames import frame
@@ -20,7 +21,6 @@ from waitkit.studies.executors import FailureRow, failure_rows
 from waitkit.studies.inputs import sources
 from waitkit.studies.trials import Trial, Trials
 from waitkit.studies.tuning import SEARCHED, Attempt, Search, search
-from waitkit.timing.assumptions import assume
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -75,19 +75,19 @@ def tune(
     policy: Policy | FilePath = DEFAULT,
     options: Sequence[str] = SEARCHED,
     tolerance_percent: float = 0.5,
-    function: str | None = None,
     executor: Workers = None,
-    **assumptions: Any,
+    **settings: Any,
 ) -> Tuning:
     """Search `options`, from `policy`, for the fewest modelled cycles over the latency range.
 
     The result is safe for every function, and makes none more than `tolerance_percent` slower at any latency.
-    A declaration is used only if `policy` has it or `options` names it. `assumptions` are those of `cycles`.
+    A declaration is used only if `policy` has it or `options` names it. `settings` are as for `cycles` and `load`.
     """
     if not isinstance(tolerance_percent, Real) or not float(tolerance_percent) >= 0:
         raise WaitkitError(f"tolerance_percent must be a number of at least 0, not {tolerance_percent!r}")
     names = [describe(name).name for name in ([options] if isinstance(options, str) else options)]
-    start, job = to_policy(policy), Trials((), [assume(**assumptions)], mattr, function)
+    assumptions, load_options = split_options(settings)
+    start, job = to_policy(policy), Trials((), [assumptions], mattr, load_options)
     result = search(sources(programs, mcpu), start, names, job, tolerance_percent, executor)
     for failure in result.failures:
         print(failure, file=sys.stderr)

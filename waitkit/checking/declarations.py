@@ -35,12 +35,9 @@ def _communicates(instruction: Instruction) -> bool:
         return True
     if family not in {*VECTOR_MEMORY, "smem"} or "cache" in traits or not ("load" in traits or "store" in traits):
         return False
-    if instruction.accesses and {access.space for access in instruction.accesses} <= {LOCAL, PRIVATE}:
-        return False
-    is_plain = bool(instruction.accesses) and not any(
-        access.volatile or access.atomic for access in instruction.accesses
-    )
-    return "store" in traits or not is_plain
+    if not instruction.accesses or any(access.volatile or access.atomic for access in instruction.accesses):
+        return True
+    return "store" in traits and not {access.space for access in instruction.accesses} <= {LOCAL, PRIVATE}
 
 
 def _barriers_beside(block: Block, position: int, step: int) -> Iterator[int]:

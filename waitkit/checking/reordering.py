@@ -13,7 +13,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from waitkit.checking.findings import Finding
-from waitkit.checking.steps import is_filler
+from waitkit.checking.reading import is_filler
 from waitkit.isa import registers
 from waitkit.isa.opcodes import VECTOR_MEMORY
 from waitkit.isa.registers import EXEC, MODE, SPECIAL, Units

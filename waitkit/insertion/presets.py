@@ -37,7 +37,8 @@ _SAFE = _patched(
     close_rare_gaps=True,
 )
 
-_TIGHT = _patched(_SAFE, **dict.fromkeys(PROVED, True))
+# A partial preheader flush changes no kernel of the corpus, so it stays an option.
+_TIGHT = _patched(_SAFE, **dict.fromkeys(PROVED, True))._replace(partial_preheader_flush=False)
 
 PRESETS = {
     "llvm-22": Preset("Exactly what a full llc 22.1 compile does, its bugs included.", _LLVM_22),

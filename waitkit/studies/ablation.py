@@ -106,6 +106,6 @@ def ablation(
 ) -> Ablation:
     """`occupancies` are in waves per SIMD; None is each kernel's own."""
     policies = list(dict.fromkeys(each for contrast in _contrasts() for each in contrast[2:]))
-    job = Trials(policies, [assume(waves_per_simd=waves) for waves in occupancies], with_bound=True)
+    job = Trials(policies, [assume(waves_per_simd=waves) for waves in occupancies], None, {}, with_bound=True)
     results, failures, _ = map_inputs(job.run, sources(inputs, mcpu), executor)
     return Ablation([trial for trials in results for trial in trials], failures)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from waitkit.checking.steps import Effects
 from waitkit.checking.verify import verify
+from waitkit.formats.load import Options
 from waitkit.insertion.policy import Policy
 from waitkit.insertion.rewrite import rewrite
 from waitkit.program.model import Program
@@ -37,13 +38,13 @@ class Trials(NamedTuple):
 
     policies: Sequence[Policy]
     settings: Sequence[Assumptions]
-    mattr: str | None = None
-    function: str | None = None
+    mattr: str | None
+    load_options: Options
     with_range: bool = False
     with_bound: bool = False  # for the first policy
 
     def run(self, source: Source) -> list[Trial]:
-        program = source.load(self.mattr, function=self.function)
+        program = source.load(self.mattr, **self.load_options)
         effects = Effects()
         known: dict[tuple[str, tuple[str, ...]], list[Trial]] = {}
         trials = []

@@ -21,8 +21,10 @@ def _is_loud(instruction: Instruction) -> bool:
         return True
     if "cache" in traits or not (family in VECTOR_MEMORY or family == "smem") or not traits & {"load", "store"}:
         return False
-    shared = [access for access in instruction.accesses if access.space not in (LOCAL, PRIVATE)]
-    return not instruction.accesses or any("store" in traits or each.volatile or each.atomic for each in shared)
+    return not instruction.accesses or any(
+        each.volatile or each.atomic or ("store" in traits and each.space not in (LOCAL, PRIVATE))
+        for each in instruction.accesses
+    )
 
 
 def _fence_around(block: Block, barrier: int) -> tuple[list[int], list[int]]:

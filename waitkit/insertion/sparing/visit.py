@@ -29,11 +29,14 @@ _DMA_RULES = ("lds-dma", "lds-dma-alias")
 
 
 def _private_lines(function: Function) -> set[int]:
+    """The scratch accesses. A volatile one is not among them: the soft wait after it is its own."""
     return {
         line
         for block in function.blocks
         for line, each in zip(block.lines, block.instructions, strict=True)
-        if each.accesses and each.opcode.family in VECTOR_MEMORY and all(a.space == PRIVATE for a in each.accesses)
+        if each.accesses
+        and each.opcode.family in VECTOR_MEMORY
+        and all(a.space == PRIVATE and not a.volatile for a in each.accesses)
     }
 
 
