@@ -12,6 +12,8 @@ from waitkit.studies.alignment import Alignment, Keys
 
 Kind = Literal["added", "removed", "tightened", "relaxed", "moved"]
 
+NEW_TEST = "in a new test"  # stands for the rule, where a patch adds a whole file
+
 _CONTEXT = 3  # lines on each side of a change
 
 

@@ -12,7 +12,7 @@ from waitkit.insertion.patches import PATCHES
 from waitkit.isa import counters, waits
 from waitkit.isa.processors import PROCESSORS, target
 from waitkit.studies.alignment import align, without_names
-from waitkit.studies.changes import Code, Wait, change_row, changed_waits, excerpt, telling
+from waitkit.studies.changes import NEW_TEST, Code, Wait, change_row, changed_waits, excerpt, telling
 from waitkit.studies.difference import Found, FunctionRow
 
 _HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@(.*)")
@@ -44,7 +44,7 @@ def hunks(text: str, path: str) -> Iterator[Hunk]:
     """Of a diff or a mail with a series of them. A context line may have lost its leading space."""
     file, is_new, hunk = "", False, None
     old = new = old_end = new_end = 0
-    for number, line in enumerate(text.removeprefix("\ufeff").split("\n"), 1):
+    for number, line in enumerate(re.split(r"\r\n?|\n", text.removeprefix("\ufeff")), 1):
         line = line.rstrip()
         if match := _HUNK.match(line):
             if not file:
@@ -73,15 +73,19 @@ def changes_in_patch(text: str, path: str, mcpu: str | None, function: str | Non
     found = Found()
     processors: dict[tuple[str, str], str] = {}
     totals: dict[tuple[str, str], list[FunctionRow]] = defaultdict(list)
+    owners: dict[tuple[str, int], str] = {}
     for hunk in every:
         processors |= _run_lines(hunk)
-        for (name, prefix), checks in _checks(hunk).items():
+        for (name, prefix), checks in _checks(hunk, owners).items():
             if function in (None, name) and any(check.sign for check in checks):
                 processor = processors.get((hunk.file, prefix)) or mcpu or _named_processor(prefix)
                 row = _add_fragment(found, (hunk.file, processor, f"{name} [{prefix}]"), checks, hunk.is_new_file)
                 if row.instructions_before or row.instructions_after:
                     totals[hunk.file, row.function].append(row)
     found.functions = [_summed(rows) for rows in totals.values()]
+    # What a patch does to existing tests says more than the waits that its new tests happen to have.
+    found.changes.sort(key=lambda row: row.rule == NEW_TEST)
+    found.excerpts.sort(key=lambda each: each.change.rule == NEW_TEST)
     found.notes = list(_notes(text, found))
     return found
 
@@ -103,12 +107,14 @@ def _named_processor(prefix: str) -> str | None:
     return next((name for name in names if name in PROCESSORS), None)
 
 
-def _checks(hunk: Hunk) -> dict[tuple[str, str], list[_Check]]:
-    """By function and prefix."""
+def _checks(hunk: Hunk, owners: dict[tuple[str, int], str]) -> dict[tuple[str, str], list[_Check]]:
+    """By function and prefix. `owners` has the function of each line that an earlier patch of the series showed."""
     heading = _FUNCTION.match(hunk.heading)
-    name = heading[1] if heading else f"line {hunk.rows[0][2] if hunk.rows else 1}"
+    _, old, new, _ = hunk.rows[0] if hunk.rows else ("", 0, 0, "")
+    name = heading[1] if heading else owners.get((hunk.file, old), f"line {new}")
     found = defaultdict(list)
     for sign, old, new, text in hunk.rows:
+        owners[hunk.file, new] = name
         if declared := _FUNCTION.match(text):
             name = declared[1]
         elif (check := _CHECK.match(text)) and check[1] not in _NOT_PREFIXES:
@@ -165,7 +171,7 @@ def _placed(wait: Wait, names: list[str], is_new_file: bool) -> Wait:
     """A fragment cannot give the rule, so a wait is known by its neighbours."""
     neighbours = [f"after {names[wait.place - 1]}"] * (wait.place > 0)
     neighbours += [f"before {name}" for name in names[wait.place : wait.place + 1]]
-    rule = "in a new test" if is_new_file else neighbours[-1] if neighbours else "alone in its fragment"
+    rule = NEW_TEST if is_new_file else neighbours[-1] if neighbours else "alone in its fragment"
     consumer = wait.place if wait.place < len(names) else None
     return wait._replace(consumer=consumer, rule=rule, reason=f"it stands {' and '.join(neighbours) or 'alone'}")
 
@@ -180,9 +186,14 @@ def _add_fragment(found: Found, key: tuple[str, str | None, str], checks: list[_
     waits_before, waits_after = (len({wait.line for wait in code.waits}) for code in (old, new))
     zero_before, zero_after = (len({wait.line for wait in code.waits if wait.limit == 0}) for code in (old, new))
     return FunctionRow(
-        *key, None, None, None, None, waits_before, waits_after, len(rows), not alignment.is_identical, zero_before,
+        *key, None, None, None, None, waits_before, waits_after, len(rows), _others(old) != _others(new), zero_before,
         zero_after, len(old.listing), len(new.listing),
     )  # fmt: skip
+
+
+def _others(code: Code) -> list[str]:
+    lines = {wait.line for wait in code.waits}
+    return [text for line, text in code.listing if line not in lines]
 
 
 def _summed(rows: list[FunctionRow]) -> FunctionRow:

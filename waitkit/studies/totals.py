@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from waitkit.studies.changes import ChangeRow
+from waitkit.studies.changes import NEW_TEST, ChangeRow
 from waitkit.studies.comparison import Entry
 from waitkit.studies.difference import FunctionRow
 from waitkit.studies.measures import mean_percent, percent
@@ -91,7 +91,7 @@ def causes(changes: Iterable[ChangeRow]) -> list[CauseRow]:
         cycles = None if rows[0].cycles is None else sum(row.cycles or 0 for row in rows)
         ends = _commonest(row.producer for row in rows), _commonest(row.consumer for row in rows)
         found.append(CauseRow(*key, len(rows), len({row[:3] for row in rows}), cycles, *ends))
-    return sorted(found, key=lambda row: (-abs(row.cycles or 0), -row.changes))
+    return sorted(found, key=lambda row: (row.rule == NEW_TEST, -abs(row.cycles or 0), -row.changes))
 
 
 def _commonest(texts: Iterable[str | None]) -> str | None:
