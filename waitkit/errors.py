@@ -1,6 +1,15 @@
 """The one exception for unusable input or arguments."""
 
+import re
 from collections.abc import Iterable
+
+# What would steer a terminal, and the stand-ins for bytes that are not UTF-8, which nothing can encode.
+_ILLEGIBLE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]"
+
+
+def legible(text: str) -> str:
+    """Users' text as any terminal, table or page can show it: a stray byte becomes `\\xe9`."""
+    return text if text.isprintable() else re.sub(_ILLEGIBLE, lambda match: f"\\x{ord(match[0]) & 0xFF:02x}", text)
 
 
 class WaitkitError(ValueError):
@@ -14,7 +23,7 @@ class WaitkitError(ValueError):
 
     def __str__(self) -> str:
         place = ":".join(str(part) for part in (self.path, self.line) if part)
-        return f"{place}: {self.cause}" if place else self.cause
+        return legible(f"{place}: {self.cause}" if place else self.cause)
 
     def at(self, path: str, line: int | None = None) -> "WaitkitError":
         """The same error, with whichever of file and line it did not know yet."""
@@ -26,6 +35,7 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> WaitkitError:
     from difflib import get_close_matches
 
     names = list(known)
+    name = name[:200] if isinstance(name, str) else name
     cause = f"unknown {kind} {name!r}"
     if nearest := get_close_matches(str(name), names, n=1):
         return WaitkitError(f"{cause}; did you mean {nearest[0]!r}?")

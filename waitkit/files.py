@@ -2,28 +2,41 @@
 
 import os
 import sys
+from typing import BinaryIO
 
 from waitkit.errors import WaitkitError
 
 FilePath = str | os.PathLike[str]
 
 MAX_INPUT_BYTES = 1 << 30
+_CHUNK = 1 << 20
+_STREAMS = ("/dev/stdout", "/dev/stderr", "/dev/fd/")
 
 
 def read_bytes(path: FilePath) -> bytes:
     """The content of a file, or of standard input for `-`."""
     name = os.fspath(path)
-    too_large = WaitkitError(f"larger than the limit of {MAX_INPUT_BYTES >> 30} GiB", name)
     try:
-        with sys.stdin.buffer if name == "-" else open(os.path.expanduser(name), "rb") as file:
-            if name != "-" and os.fstat(file.fileno()).st_size > MAX_INPUT_BYTES:
-                raise too_large
-            data = file.read(MAX_INPUT_BYTES + 1)
+        if name == "-":
+            if sys.stdin is None:
+                raise WaitkitError("cannot read: standard input is closed")
+            return _read_within_limit(sys.stdin.buffer, 0, "<stdin>")
+        with open(os.path.expanduser(name), "rb") as file:
+            return _read_within_limit(file, os.fstat(file.fileno()).st_size, name)
     except OSError as error:
         raise WaitkitError(f"cannot read: {error.strerror}", name) from None
-    if len(data) > MAX_INPUT_BYTES:
-        raise too_large
-    return data
+
+
+def _read_within_limit(file: BinaryIO, stated_size: int, name: str) -> bytes:
+    """A pipe states no size. Asking it for the limit at once would reserve that much memory."""
+    chunks, size = [], 0
+    while max(size, stated_size) <= MAX_INPUT_BYTES:
+        wanted = max(stated_size - size + 1, _CHUNK)
+        chunks.append(file.read(wanted))
+        size += len(chunks[-1])
+        if len(chunks[-1]) < wanted and size <= MAX_INPUT_BYTES:
+            return b"".join(chunks)
+    raise WaitkitError(f"larger than the limit of {MAX_INPUT_BYTES >> 30} GiB", name)
 
 
 def decode(data: bytes) -> str:
@@ -39,9 +52,13 @@ def write(path: FilePath, content: str | bytes) -> None:
     """Replace a file in one step, so that a failed or interrupted write leaves the old one whole."""
     given = os.path.expanduser(path)
     try:
-        if os.path.exists(given) and not os.path.isfile(given):
-            # A device or a pipe, such as /dev/null, is written to and never replaced.
-            with open(given, "wb") as file:
+        if (
+            given.startswith(_STREAMS)
+            or given.endswith(os.sep)
+            or (os.path.exists(given) and not os.path.isfile(given))
+        ):
+            # A device or a pipe is written to and never replaced, nor is a file that the shell has open.
+            with open(given, "ab") as file:
                 file.write(encode(content))
         else:
             _replace(os.path.realpath(given), encode(content))
@@ -50,6 +67,9 @@ def write(path: FilePath, content: str | bytes) -> None:
 
 
 def _replace(path: str, data: bytes) -> None:
+    if os.path.lexists(path):
+        # Renaming asks only the folder, so it would replace a read-only file, or a link that leads nowhere but round.
+        os.close(os.open(path, os.O_WRONLY))
     draft = os.path.join(os.path.dirname(path), f".waitkit-{os.urandom(6).hex()}")
     try:
         with open(draft, "xb") as file:

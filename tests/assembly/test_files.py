@@ -100,7 +100,6 @@ def test_a_compiled_kernel():
         lambda text: text.replace("\n", "  \n"),
         lambda text: "\ufeff" + text,
         lambda text: "\n\n" + text.rstrip(),
-        lambda text: text.replace("\t", "\xa0\xa0"),
         lambda text: text.replace("glc", "glc // größer; /* não"),
         lambda text: text.replace(" glc", " /* ; */ glc # a = b:"),
         lambda text: text.replace("\ts_endpgm", "/* s_branch k\n */ s_endpgm"),
@@ -111,7 +110,6 @@ def test_a_compiled_kernel():
         lambda text: (
             text[: text.index("\t.amdgpu_m")].upper() + text[text.index("\t.amdgpu_m") :].replace(" k\n", " K\n")
         ),
-        lambda text: text.replace("\tglobal_load_dword", "\t\x1b[1;32mglobal_load_dword\x1b[0m"),
         lambda text: f"```asm\n{text}```\n",
     ],
 )

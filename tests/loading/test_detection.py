@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 import waitkit as wk
-from waitkit.formats.detection import kind_of
+from waitkit.formats.detection import kind_of_text
 from waitkit.formats.load import find_inputs, load_bytes
 
 KERNEL = wk.sample("wbl2-release.good").text
@@ -22,6 +22,8 @@ KERNEL = wk.sample("wbl2-release.good").text
         ("GLOBAL_STORE_DWORD $vgpr2_vgpr3, $vgpr6, 0, 0, implicit $exec\nS_ENDPGM 0", "mir"),
         ("bb.0:\n  S_ENDPGM 0", "mir"),
         ("S_ENDPGM", "assembly"),
+        ("$vgpr0 = DS_READ_B32 $vgpr1, 0, 0\nS_BARRIER", "mir"),
+        ("; kill: def $vgpr0 killed $exec\ns_barrier", "assembly"),
         ("; the kernel is a void function\ns_endpgm", "assembly"),
         ('.include "all.inc"', "assembly"),
         ("define amdgpu_kernel void @k() {\n  ret void\n}", "ir"),
@@ -31,7 +33,7 @@ KERNEL = wk.sample("wbl2-release.good").text
 )
 @pytest.mark.parametrize("saved", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n")])
 def test_content_decides(text, kind, saved):
-    assert kind_of(saved(text).encode(), "input.txt") == kind
+    assert kind_of_text(saved(text).encode(), "input.txt") == kind
 
 
 @pytest.mark.parametrize(

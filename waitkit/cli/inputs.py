@@ -38,7 +38,7 @@ def load_options(args: argparse.Namespace) -> dict[str, Any]:
 
 def load_input(path: str, args: argparse.Namespace, *, final: bool = False) -> Program:
     """`final` is for commands that will not run the pass: IR and OpenCL are then compiled with their waits."""
-    program = load(path, final=final, **load_options(args))
+    args.program = program = load(path, final=final, **load_options(args))
     note_other_processors(program.path, program.mcpu.split(","), args)
     return program
 

@@ -2,11 +2,11 @@
 
 import argparse
 import gc
-import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from waitkit.cli.output import note
 from waitkit.errors import WaitkitError
 
 # Each is a module of this package with `configure(parser)` and `run(args) -> int`. Only the chosen one is imported.
@@ -50,16 +50,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         args = _parse(sys.argv[1:] if argv is None else argv)
         status: int = args.run(args)
-        sys.stdout.flush()
         if argv is None:
             _leave_to_the_system(args)
-    except WaitkitError as error:
-        print(f"waitkit: error: {error}", file=sys.stderr)
-        return 2
-    except BrokenPipeError:
-        # The reader has all it wants. Python would complain once more when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+        return status
     except KeyboardInterrupt:
         return 130
-    return status
+    except WaitkitError as error:
+        cause = str(error)
+    except MemoryError:
+        cause = "out of memory"  # said below, once the exception has let go of what filled it
+    except OSError as error:
+        cause = str(WaitkitError(error.strerror or str(error), error.filename))
+    note(f"waitkit: error: {cause}")
+    return 2

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 from waitkit import files
+from waitkit.errors import WaitkitError, legible
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_INPUT_ARGUMENTS = ("file", "inputs", "before", "after", "model")
 
 
 def add_output_options(parser: argparse.ArgumentParser, tables: Sequence[str] = ()) -> None:
@@ -24,10 +28,45 @@ def add_output_options(parser: argparse.ArgumentParser, tables: Sequence[str] = 
 
 def emit(content: str | bytes, args: argparse.Namespace) -> None:
     if args.output in (None, "-"):
-        sys.stdout.flush()
-        sys.stdout.buffer.write(files.encode(content))
+        _print(content)
     else:
+        _refuse_to_lose_an_input(args)
         files.write(args.output, content)
+
+
+def _print(content: str | bytes) -> None:
+    if sys.stdout is None:
+        raise WaitkitError("cannot write: standard output is closed")
+    if isinstance(content, str) and sys.stdout.isatty():
+        content = legible(content.replace("\r\n", "\n"))
+    try:
+        sys.stdout.flush()
+        rest = memoryview(files.encode(content))
+        while rest:  # an unbuffered stream may take only a part
+            rest = rest[sys.stdout.buffer.write(rest) :]
+        sys.stdout.flush()
+    except OSError as error:
+        _discard(sys.stdout)
+        # A reader that has closed its pipe has all it wants. The exit status must still tell of a hazard.
+        if not isinstance(error, BrokenPipeError):
+            raise WaitkitError(f"cannot write: {error.strerror}", "<stdout>") from None
+
+
+def _discard(stream: TextIO) -> None:
+    """Python would fail once more when it flushes at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def _refuse_to_lose_an_input(args: argparse.Namespace) -> None:
+    """Only the same text with other waits may replace an input: no table, and nothing compiled or expanded."""
+    output = os.path.expanduser(args.output)
+    given = [vars(args).get(name) or [] for name in _INPUT_ARGUMENTS]
+    paths = [os.path.expanduser(path) for each in given for path in ([each] if isinstance(each, str) else each)]
+    if not os.path.isfile(output) or not any(os.path.isfile(path) and os.path.samefile(path, output) for path in paths):
+        return
+    program = args.program if args.command == "insert" and not (args.table or args.format) else None
+    if program is None or program.listing or files.encode(program.text) != files.read_bytes(output):
+        raise WaitkitError("this is an input, and the output would not hold all of it; name another file", args.output)
 
 
 def emit_table(frame: pd.DataFrame, args: argparse.Namespace) -> None:
@@ -37,4 +76,8 @@ def emit_table(frame: pd.DataFrame, args: argparse.Namespace) -> None:
 
 
 def note(message: str) -> None:
-    print(message, file=sys.stderr)
+    try:
+        if sys.stderr is not None:
+            print(legible(message), file=sys.stderr, flush=True)
+    except OSError:
+        _discard(sys.stderr)

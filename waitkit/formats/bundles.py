@@ -10,7 +10,7 @@ from typing import NamedTuple
 from waitkit import files
 from waitkit.errors import WaitkitError
 from waitkit.formats import toolchain
-from waitkit.formats.detection import BUNDLE_MAGIC, COMPRESSED_BUNDLE_MAGIC
+from waitkit.formats.detection import BUNDLE_MAGIC, COMPRESSED_BUNDLE_MAGIC, TEXT_BUNDLE_MAGIC
 from waitkit.isa.processors import target
 
 # By version: the fields after magic, version and method. They are the whole size, the size unpacked and a hash.
@@ -103,7 +103,27 @@ def _unpacked(entry: _Entry, path: str) -> bytes:
 
 def unbundle(data: bytes, path: str, mcpu: str | None) -> list[bytes]:
     """The code for `mcpu` from each bundle in `data`. It may be None where all code is for one processor."""
-    entries = list(_entries(data, path))
+    return [_unpacked(entry, path) for entry in _chosen(list(_entries(data, path)), mcpu)]
+
+
+def text_for(data: bytes, mcpu: str | None) -> bytes:
+    """One processor's part of what `hipcc -S` writes, with blank lines in place of the parts before it."""
+    entries, line = [], 0
+    for index, part in enumerate(data.split(TEXT_BUNDLE_MAGIC)):
+        name, _, rest = part.partition(b"\n")
+        code, end, _ = rest.partition(BUNDLE_MAGIC + b"__END__")
+        if index and not end:
+            raise WaitkitError("this part of the bundle never ends; is the file cut short?", line=line + 1)
+        if index and b"gfx" in name:
+            entries.append((_Entry(files.decode(name).strip(), code), line + 1))
+        line += part.count(b"\n")
+    chosen, *others = _chosen([entry for entry, _ in entries], mcpu)
+    if others:
+        raise WaitkitError(f"holds code for {chosen.target_id} and {others[0].target_id}; choose one with --mcpu")
+    return b"\n" * dict(entries)[chosen] + chosen.data
+
+
+def _chosen(entries: list[_Entry], mcpu: str | None) -> list[_Entry]:
     if not entries:
         raise WaitkitError("the offload bundle holds no AMDGPU code")
     held = ", ".join(sorted({entry.target_id for entry in entries}))
@@ -112,4 +132,4 @@ def unbundle(data: bytes, path: str, mcpu: str | None) -> list[bytes]:
     chosen = [entry for entry in entries if mcpu is None or _suits(entry.target_id, mcpu)]
     if not chosen:
         raise WaitkitError(f"holds no code for {mcpu}, only for {held}")
-    return [_unpacked(entry, path) for entry in chosen]
+    return chosen

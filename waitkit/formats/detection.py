@@ -11,6 +11,7 @@ Kind = Literal["mir", "assembly", "trace", "ir", "opencl", "object"]
 ELF_MAGIC = b"\x7fELF"
 BUNDLE_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
 COMPRESSED_BUNDLE_MAGIC = b"CCOB"
+TEXT_BUNDLE_MAGIC = BUNDLE_MAGIC + b"__START__ "
 BITCODE_MAGICS = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 
 _UNREADABLE = {
@@ -18,17 +19,24 @@ _UNREADABLE = {
     (b"\x1f\x8b", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"PK\x03\x04"): "this is a compressed file; unpack it first",
     (b"!<arch>\n",): "this is a static library; take out its objects with `ar x`",
 }
+_START = 1 << 16
 _BY_SUFFIX: dict[str, Kind] = {".mir": "mir", ".ll": "ir", ".llir": "ir", ".cl": "opencl"}
 
 # Each pattern starts with a literal, which the regular expression engine skips to quickly.
-_MIR = rb"\n[ \t]*body:[ \t]*[|>]"
+_MIR = rb"\n[ \t]*+body:[ \t]*+[|>]"
 _OTHER_KINDS: list[tuple[Kind, bytes]] = [
-    ("mir", rb"\n--- \|[ \t]*\r?\n|\nname: +\S|\n[ \t]*bb\.\d+[^\n]*:[^\n]*\n\s*(?:\$|[A-Z]|liveins|successors)"),
-    ("ir", rb"\n[ \t]*(?:define [^\n]*@[^\n]*\(|target triple = )"),
+    ("mir", rb"\n--- \|[ \t]*\r?\n|\nname: +\S|\n[ \t]*+bb\.\d[^\n:]*+:[^\n]*+\n\s*+(?:\$|[A-Z]|liveins|successors)"),
+    ("ir", rb"\n[ \t]*(?:define [^\n@]*+@[^\n(]*+\(|target triple = )"),
 ]
 _ASSEMBLY = rb"(?i)\n[ \t]*\.[a-z]\w*\s|(?<![\w$%.])(?:[sv]|ds|t?buffer|global|flat|scratch|image)_[a-z0-9]"
 _STATEMENT = rb"(?i)\n[ \t]*(?:\.[a-z]\w*\s|(?:[sv]|ds|t?buffer|global|flat)_\w+(?:[ \t]+[a-z][^\n;]*)?\r?\n)"
 _OPENCL = rb"\b(?:__)?kernel\b[^;{}]{0,200}?\bvoid\b|__builtin_amdgcn_\w+\s*\("
+_INSTRUCTION = (
+    rb"(?i)\n[ \t]*+(?:(?:(?:renamable|dead|early-clobber) )*+\$[a-z]|(?:=> +)?0x[0-9a-f]+[^\n:]*+:\s++[sv]_"
+    rb"|(?:[sv]|ds|t?buffer|global|flat|scratch|image)_\w++[ \t]*+(?:[-\r\n;/$%\d]|[vsa][\d\[]|\w++[,(]|\.L))"
+)
+_NO_COMMENT = rb"\n[ \t]*+[^\s;#/]"
+_CHECK_LINE = rb"\n[ \t]*+(?:[;#]|//)[ \t]*+(?!RUN)[A-Z][\w-]*+:"
 # Compilers put MIR's registers into the comments of assembly, so a comment is matched as a whole and passed over.
 _MIR_OPERAND = rb"[;#][^\n]*|//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)|(\$(?i:[vsa]gpr\d|(?:exec|vcc|scc|m0)\b)|%bb\.\d)"
 
@@ -43,12 +51,30 @@ def _has_mir_operand(text: bytes) -> bool:
     return (b"$" in text or b"%" in text) and any(re.findall(_MIR_OPERAND, text))
 
 
-def _kind_of_text(data: bytes, path: str) -> Kind:
+def holds_instructions(data: bytes) -> bool:
+    """Whether a line starts as an instruction of MIR or of assembly does. Prose only mentions them."""
+    return re.search(_INSTRUCTION, b"\n%b\n" % data) is not None
+
+
+def _refuse_lookalikes(text: bytes, path: str) -> None:
+    """Two things that people take for the code, and that have lost what the pass must know of it."""
+    if (start := text.find(b"\n# Machine code for function")) >= 0:
+        cause = "this is a debug dump, which lacks the function's attributes; use llc -stop-before=si-insert-waitcnts"
+        raise WaitkitError(cause, path, text.count(b"\n", 0, start + 1))
+    if not re.search(_NO_COMMENT, text) and (check := re.search(_CHECK_LINE, text)):
+        cause = "these are a test's CHECK lines, which may leave code out; give the test itself, or llc's output"
+        raise WaitkitError(cause, path, text.count(b"\n", 0, check.start() + 1))
+
+
+def kind_of_text(data: bytes, path: str) -> Kind:
+    if re.search(_MIR, data):
+        return "mir"
     text = b"\n%b\n" % data.removeprefix(b"\xef\xbb\xbf")
     if text.isspace():
         raise WaitkitError("the file is empty", path, 1)
-    if re.search(_MIR, text):
+    if re.match(rb"\s*+body:", text):
         return "mir"
+    _refuse_lookalikes(text, path)
     if _could_be_trace(text):
         from waitkit.formats.trace import is_trace
 
@@ -74,7 +100,20 @@ def _kind_of_text(data: bytes, path: str) -> Kind:
     raise WaitkitError("this text is not MIR, AMDGPU assembly, LLVM IR, OpenCL or a thread trace", path, 1)
 
 
-def kind_of(data: bytes, path: str) -> Kind:
+def may_be_pasted(data: bytes) -> bool:
+    """A quick look for colour codes, odd spaces, old line ends, and Markdown's fences, quotes and indentation."""
+    start = data[:_START]
+    return (
+        b"\x1b" in data
+        or not data.isascii()
+        or (b"\r" in start and b"\n" not in start.rstrip())
+        or re.match(rb"[\r\n]*+[ \t]++(?:---|#|name:)", start) is not None
+        or any(sign in b"\n" + start for sign in (b"```", b"~~~", b"\n>"))
+    )
+
+
+def binary_kind(data: bytes, path: str) -> Kind | None:
+    """None for text."""
     if data.startswith((ELF_MAGIC, BUNDLE_MAGIC, COMPRESSED_BUNDLE_MAGIC)):
         return "object"
     if data.startswith(BITCODE_MAGICS):
@@ -84,4 +123,4 @@ def kind_of(data: bytes, path: str) -> Kind:
             raise WaitkitError(cause, path)
     if b"\0" in data[:8192]:
         raise WaitkitError("this binary file is not a code object, an offload bundle or LLVM bitcode", path)
-    return _kind_of_text(data, path)
+    return None

@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, TypedDict, Unpack
 
 from waitkit import files
 from waitkit.errors import WaitkitError, unknown
-from waitkit.formats.detection import kind_of
+from waitkit.formats.detection import TEXT_BUNDLE_MAGIC, binary_kind, kind_of_text, may_be_pasted
 from waitkit.program.model import Program, Resources
 
 if TYPE_CHECKING:
     from waitkit.formats.triton import CompiledKernel
 
 SAMPLE_PREFIX = "sample:"
+_BUNDLE_HEADING = 4096  # bytes, within which a text bundle's first part starts
 
 
 class Options(TypedDict, total=False):
@@ -115,7 +116,14 @@ def _only_input(folder: str) -> str:
 
 def _read(data: bytes, path: str, mcpu: str | None, mattr: str | None, options: Options) -> Program:
     allow_unknown = options.get("allow_unknown", False)
-    match kind_of(data, path):
+    kind = binary_kind(data, path)
+    if kind is None and may_be_pasted(data):
+        from waitkit.formats.pasted import unpasted
+
+        data = unpasted(data, path)
+    if kind is None and TEXT_BUNDLE_MAGIC in data[:_BUNDLE_HEADING]:
+        return _read_text_bundle(data, path, mcpu, mattr, options)
+    match kind or kind_of_text(data, path):
         case "mir":
             return _read_mir(files.decode(data), path, mcpu, mattr)
         case "assembly":
@@ -135,6 +143,15 @@ def _read(data: bytes, path: str, mcpu: str | None, mattr: str | None, options: 
             return _compile(ir, path, mcpu, mattr, options)
         case "ir":
             return _compile(data, path, mcpu, mattr, options)
+
+
+def _read_text_bundle(data: bytes, path: str, mcpu: str | None, mattr: str | None, options: Options) -> Program:
+    from waitkit.formats.bundles import text_for
+
+    part = text_for(data, mcpu)
+    program = _read(part, path, mcpu, mattr, options)
+    # The host's code and the other processors' pass through unchanged.
+    return program.replace(text=files.decode(data)) if program.text == files.decode(part) else program
 
 
 def _read_mir(text: str, path: str, mcpu: str | None, mattr: str | None) -> Program:

@@ -14,7 +14,7 @@ from glob import glob
 from typing import IO, NamedTuple
 
 from waitkit import files
-from waitkit.errors import WaitkitError
+from waitkit.errors import WaitkitError, legible
 
 # What to install, as Debian and conda-forge name it.
 _PACKAGES = {"clang": ("clang-22", "clang"), "clang-offload-bundler": ("clang-tools-22", "clang-tools")}
@@ -31,14 +31,16 @@ _SAME_ENCODING = {"gfx940": "gfx942", "gfx941": "gfx942"}
 
 _SECONDS_BEFORE_PROGRESS = 2
 _ERROR_LINES_SHOWN = 15
+_KILLED = -9  # the status of a process that has used up its processor time
 
 
 class Limits(NamedTuple):
-    """What one run of a tool may use. Only Linux enforces the two sizes while it runs."""
+    """What one run of a tool may use. Only Linux enforces the sizes and the processor time while it runs."""
 
     seconds: float
     memory_mib: int
     output_mib: int
+    cpu_seconds: int | None = None  # can be tight, since a busy machine does not use it up
 
 
 DEFAULT_LIMITS = Limits(seconds=900, memory_mib=32 << 10, output_mib=1 << 10)
@@ -58,6 +60,8 @@ def _restrict(pid: int, limits: Limits) -> None:
             resource.RLIMIT_FSIZE: limits.output_mib << 20,
             resource.RLIMIT_CORE: 0,
         }
+        if limits.cpu_seconds:
+            wanted[resource.RLIMIT_CPU] = limits.cpu_seconds
         for kind, size in wanted.items():
             current = resource.getrlimit(kind)[0]
             if current == resource.RLIM_INFINITY or size < current:
@@ -74,7 +78,7 @@ def _wait(process: subprocess.Popen[bytes], name: str, path: str, seconds: float
             deadline = time.monotonic() + seconds
             status = waiter.submit(process.wait)
             if wait([status], min(seconds, _SECONDS_BEFORE_PROGRESS)).not_done:
-                print(f"{path}: running {name}...", file=sys.stderr, flush=True)
+                print(f"{legible(path)}: running {name}...", file=sys.stderr, flush=True)
             return status.result(deadline - time.monotonic())
         except TimeoutError:
             raise WaitkitError(f"{name} ran past the limit of {seconds:g} seconds", path) from None
@@ -105,6 +109,8 @@ def _execute(command: Sequence[str], data: bytes, path: str, limits: Limits) -> 
         stdout.seek(0)
         stderr.seek(0)
         output, messages = stdout.read(), stderr.read(1 << 20).decode(errors="replace")
+    if limits.cpu_seconds and status == _KILLED:
+        raise WaitkitError(f"{name} ran past the limit of {limits.cpu_seconds} seconds of processor time", path)
     if status and re.search(r"^LLVM ERROR: out of memory|std::bad_alloc", messages, re.MULTILINE):
         raise WaitkitError(f"{name} needs more memory than the limit of {limits.memory_mib} MiB", path)
     return status, output, messages
@@ -113,7 +119,7 @@ def _execute(command: Sequence[str], data: bytes, path: str, limits: Limits) -> 
 def _failure(name: str, status: int, messages: str, path: str) -> ToolError:
     first_error = re.search(r"^.*\berror\b", messages, re.MULTILINE | re.IGNORECASE)
     messages = messages[first_error.start() if first_error else 0 :].partition("PLEASE submit a bug report")[0]
-    place = re.search(r"<stdin>:(\d+):", messages)
+    place = re.search(r"<stdin>:(\d{1,9}):", messages)
     lines = [line[:300] for line in messages.replace("<stdin>", path).rstrip().splitlines()]
     shown = lines[:_ERROR_LINES_SHOWN] + ["..."] * (len(lines) > _ERROR_LINES_SHOWN)
     cause = "\n".join([f"{name} failed:", *shown]) if shown else f"{name} failed with status {status}"

@@ -19,7 +19,7 @@ UNTRACEABLE = ("S_CBRANCH_I_FORK", "S_CBRANCH_G_FORK", "S_CBRANCH_JOIN", "S_RFE_
 
 _ENCODING = re.compile(r"(?:_e32|_e64)?(?:_dpp|_sdwa)?$")
 _MARK = re.compile(r"; (?:asyncmark|wait_asyncmark\((\d+)\))")
-_WORD_OR_VALUE = re.compile(r"\([^)]*\)?|::|:\s*\[?\w+|[^\s,]*@.*|([\w.$]+)")
+_WORD_OR_VALUE = re.compile(r"\([^)]*\)?|::|:\s*\[?\w+|(?:(?<![^\s,])[^\s,@]*+)?@.*|([\w.$]+)")
 _RELOCATED = re.compile(r"((?:[sv][\d\[\]:]+, ?|vcc\w*, ?)*)(.*@.*)")
 _LANE_SHUFFLE = re.compile(r"quad_perm|row_(?!mask)|wave_(?:sh|ro)|dpp8")
 _PARTIAL_RESULT = re.compile(r"dst_sel:\s*(?:byte|word)(?!.*unused_(?:pad|sext))")

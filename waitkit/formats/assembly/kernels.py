@@ -31,12 +31,17 @@ def named_processor(source: Source) -> tuple[str, int] | None:
     for passage in source.passages:
         if match := _METADATA_TARGET.search(passage.text):
             statements.append((match[1], passage.line + 1 + passage.text.count("\n", 0, match.start())))
+    named = []
     for text, line in statements:
         if match := _PROCESSOR.search(text):
-            return match[0], line
-        if version := _OLD_VERSION.match(text):
-            return f"gfx{''.join(version.groups())}", line
-    return None
+            named.append((match[0], line))
+        elif version := _OLD_VERSION.match(text):
+            named.append((f"gfx{''.join(version.groups())}", line))
+    for name, line in named[1:]:
+        if name.partition(":")[0].lower() != named[0][0].partition(":")[0].lower():
+            cause = f"{name} conflicts with {named[0][0]} on line {named[0][1]}; give each processor its own file"
+            raise WaitkitError(cause, source.path, line)
+    return named[0] if named else None
 
 
 def file_target(source: Source, mcpu: str | None) -> Target:

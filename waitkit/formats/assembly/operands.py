@@ -16,7 +16,7 @@ WORDS = re.compile(
 )
 
 _REGISTER = re.compile(r"(v|s|a|acc|ttmp)(?:([0-9]{1,9})|\[\s*([0-9]{1,9})\s*(?::\s*([0-9]{1,9})\s*)?\])(?:\.([lh]))?")
-_SOURCE_MODIFIER = re.compile(r"^-|^(?:neg|abs|sext|lit|lit64)\(|\)+$|\||abs\(")
+_SOURCE_MODIFIER = re.compile(r"^-|^(?:neg|abs|sext|lit|lit64)\(|(?<!\))\)++$|\||abs\(")
 _FLOAT = re.compile(r"-?(?:[0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=e))(?:e[-+]?[0-9]+)?")
 _SYMBOL = re.compile(r"(?<![\w.$@])[A-Za-z_.$][\w.$]*")
 _LOCAL_LABEL = re.compile(r"[0-9]+[bf]")

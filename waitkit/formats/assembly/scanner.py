@@ -9,7 +9,6 @@ from waitkit.formats.assembly.operands import integer
 
 _COMMENTS = re.compile(r'"(?:\\.|[^"\\\n])*+"?|(?:[;#]|//)[^\n]*| ?/\*(?s:.*?)(?:\*/|\Z)')
 _BARE_RETURN = re.compile(r"\r[^\S\r\n]*+\S")
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _COMMENT_START = re.compile(r"[;#]|//")
 # Most of a compiler's lines: an instruction with no comment, or a directive for the debugger.
 _PLAIN_LINE = re.compile(r"\t(?:([a-z]++_\w++ [^;/#=:\r]*+(?::[^;/#=\r]++)?+)(?<!\s)\r?|\.(?:loc\t|cfi_).*)")
@@ -138,9 +137,6 @@ class _Scanner:
         if stray := "\r" in text and _BARE_RETURN.search(text):
             line = text.count("\n", 0, stray.start()) + 1
             raise WaitkitError("a line ends in a carriage return alone; save the file with LF or CRLF", path, line)
-        text = text.replace("\xa0", " ")  # from a web page
-        if "\x1b" in text:
-            text = _COLOUR.sub("", text)
         if "/*" in text:
             text = self._without_block_comments(text)
         source.lines = text.split("\n")

@@ -16,8 +16,9 @@ from waitkit.formats.macros.markers import TARGET_DIRECTIVE, MarkedSources, prep
 from waitkit.isa.processors import Target, target
 from waitkit.program.model import Function, Program
 
-# The output holds about 100 bytes for each instruction. hipBLASLt's largest kernels take a tenth of it.
-LIMITS = toolchain.Limits(seconds=30, memory_mib=2048, output_mib=128)
+# The output holds about 100 bytes for each instruction. A 3 MiB kernel of hipBLASLt takes 4 MiB and 0.2 seconds.
+LIMITS = toolchain.Limits(seconds=120, memory_mib=1024, output_mib=128)
+_LEAST_CPU_SECONDS = 2  # and one more for each MiB of the source
 
 _METADATA_TARGET = re.compile(r"^[ \t]*amdhsa\.target:(.*)", re.MULTILINE)
 _PREPROCESSOR = re.compile(
@@ -61,7 +62,8 @@ def _command(job: Job, chosen: Target) -> list[str]:
 
 def _expand(job: Job, chosen: Target, source: str) -> str:
     command = [*_command(job, chosen), "--show-encoding"]
-    return files.decode(toolchain.run(command, files.encode(source), job.path, LIMITS))
+    limits = LIMITS._replace(cpu_seconds=_LEAST_CPU_SECONDS + (len(source) >> 20))
+    return files.decode(toolchain.run(command, files.encode(source), job.path, limits))
 
 
 def _wave_sizes(given: Target) -> list[Target]:

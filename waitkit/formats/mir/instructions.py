@@ -7,23 +7,32 @@ from operator import or_
 from waitkit.errors import WaitkitError
 from waitkit.formats.mir.memory import Accesses
 from waitkit.formats.mir.operands import Operands, symbolic_value
+from waitkit.formats.mir.signatures import fewest_operands, is_opcode, respelled
 from waitkit.isa import opcodes, waits
 from waitkit.isa.opcodes import Field, Opcode, Trait
 from waitkit.isa.processors import Target
 from waitkit.isa.registers import Units
 from waitkit.program.instruction import MARKS, NO_FIELDS, Instruction, Operand
 
-_OPAQUE = re.compile(r'"[^"]*"|`[^`]*`|/\*.*?\*/|;.*')
-_PARENTHESES = re.compile(r"\((?:[^()]|\([^()]*\))*\)")
+_OPAQUE = re.compile(r'"[^"]*"|`[^`]*`|/\*.*?(?:\*/|$)|;.*')
+_PARENTHESES = re.compile(r"\((?:[^()]++|\([^()]*+\))*+\)")
 
 # Their operands describe the program to a debugger, and are no reads.
 _DEBUG_PREFIXES = ("DBG_", "CFI_")
 
 _NOT_PLAIN = ("S_WAIT", "INLINEASM", *MARKS, *_DEBUG_PREFIXES)
 
+_FLAGS = frozenset(
+    "frame-setup frame-destroy nnan ninf nsz arcp contract afn reassoc nuw nusw nsw exact nneg disjoint samesign "  # noqa: SIM905
+    "inbounds nofpexcept unpredictable noconvergent".split()
+)
+
 _OPENING = re.compile(r"\s*+(?:[a-z][a-z-]*+\s++)*+([^\sa-z]\S*)\s*(.*)")
 _NO_OPERANDS: tuple[tuple[Operand, ...], Units, Units] = ((), 0, 0)
 _LONGEST_REMEMBERED = 300
+
+# An opcode, its first source with what that reads and writes, whether it is plain, and its last explicit position.
+_Opening = tuple[Opcode, tuple[Operand, ...], Units, Units, bool, int]
 
 _INLINE_ASM_EFFECTS: dict[Trait, tuple[int, str]] = {"load": (8, "mayload"), "store": (16, "maystore")}
 
@@ -80,7 +89,7 @@ class Decoder:
         self._accesses = accesses
         self._results = _Lists(Operands(written=True, wave32=target.wave_size == 32))
         self._sources = _Lists(Operands(written=False, wave32=target.wave_size == 32))
-        self._openings: dict[str, tuple[Opcode, tuple[Operand, ...], Units, Units, bool]] = {}
+        self._openings: dict[str, _Opening] = {}
 
     def decode(self, text: str) -> Instruction:
         """`text` has no indentation, comment or brace."""
@@ -89,13 +98,15 @@ class Decoder:
             code, memory = _code_and_memory(text)
         results, equals, rest = code.rpartition("=")
         opening, comma, tail = rest.partition(",")
-        opcode, operands, reads, writes, is_plain = self._openings.get(opening) or self._open(opening)
+        opcode, operands, reads, writes, is_plain, last = self._openings.get(opening) or self._open(opening)
         if comma and (is_plain or not opcode.name.startswith(_DEBUG_PREFIXES)):
             others, also_reads, also_writes = self._sources[tail]
             operands, reads, writes = operands + others, reads | also_reads, writes | also_writes
         if equals:
             others, _, also_writes = self._results[results]
             operands, writes = others + operands, writes | also_writes
+        if last >= 0 and (len(operands) <= last or operands[last].implicit):
+            _require_operands(opcode, operands)
         accesses = () if memory is None else self._accesses[memory]
         if is_plain:
             return Instruction(text, opcode, operands, accesses, NO_FIELDS, None, reads, writes)
@@ -108,17 +119,17 @@ class Decoder:
             raise WaitkitError("ASYNCMARK takes no operand and WAIT_ASYNCMARK one: stage masks are not modelled")
         return Instruction(text, opcode, operands, accesses, _fields(opcode, operands) if opcode.fields else NO_FIELDS)
 
-    def _open(self, opening: str) -> tuple[Opcode, tuple[Operand, ...], Units, Units, bool]:
+    def _open(self, opening: str) -> _Opening:
         """Read `nuw nsw S_ADD_I32 killed $sgpr0`: flags in lower case, the opcode, and its first operand."""
-        if not (match := _OPENING.match(opening)):
-            raise WaitkitError(f"expected a MIR instruction, found {opening.strip()[:60]!r}")
-        name, first = match.groups()
-        opcode = opcodes.opcode(name)
+        opcode, first = _opcode_and_first(opening)
+        name = opcode.name
+        if ("lds-dma" in opcode.traits or name.startswith("S_WAIT_")) and _lacks_counter(opcode, self._target):
+            raise WaitkitError(f"{self._target.mcpu} has no instruction {name}; is that the right processor?")
         operands, reads, writes = (
             self._sources[first] if first and not name.startswith(_DEBUG_PREFIXES) else _NO_OPERANDS
         )
         is_plain = not (opcode.fields or name.startswith(_NOT_PLAIN))
-        self._openings[opening] = result = opcode, operands, reads, writes, is_plain
+        self._openings[opening] = result = opcode, operands, reads, writes, is_plain, fewest_operands(name) - 1
         return result
 
     def _wait(self, text: str, opcode: Opcode, name: str, operands: tuple[Operand, ...]) -> Instruction:
@@ -130,6 +141,35 @@ class Decoder:
         if immediate is None:
             raise WaitkitError(f"{opcode.name} lacks its count")
         return Instruction(text, opcode, operands, wait=waits.decode(name, immediate, self._target))
+
+
+def _opcode_and_first(opening: str) -> tuple[Opcode, str]:
+    match = _OPENING.match(opening)
+    if match and is_opcode(match[1]):
+        return opcodes.opcode(match[1]), match[2]
+    words = opening.split()
+    for index, word in enumerate(words):
+        if word.lower() in _FLAGS:
+            continue
+        if name := respelled(word):
+            return opcodes.opcode(name), " ".join(words[index + 1 :])
+        if "_" in word or word.isupper():
+            return opcodes.opcode(word[:80]), ""  # which says what is nearest
+        break
+    raise WaitkitError(f"expected a MIR instruction, found {opening.strip()[:60]!r}")
+
+
+def _lacks_counter(opcode: Opcode, target: Target) -> bool:
+    """MIR does not say which processors have an opcode, but one on a counter that is not there cannot be right."""
+    if opcode.name.removesuffix("_soft") in waits.OPCODES:
+        return not target.has("split-counters")
+    return not opcode.traits.isdisjoint(("async", "tensor")) and not target.has("async-counters")
+
+
+def _require_operands(opcode: Opcode, operands: tuple[Operand, ...]) -> None:
+    """llc takes an implicit operand in any place, though it prints them last."""
+    if sum(not operand.implicit for operand in operands) < (fewest := fewest_operands(opcode.name)):
+        raise WaitkitError(f"too few operands: {opcode.name} takes {fewest}, with its results; is it cut short?")
 
 
 def _with_inline_asm_effects(opcode: Opcode, operands: tuple[Operand, ...]) -> Opcode:

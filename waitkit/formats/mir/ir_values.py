@@ -11,6 +11,8 @@ _DEPTH = 6
 _NAME = r'(?:"[^"\n]*"|[-\w.$]+)'
 _FUNCTION = re.compile(rf"^ *define ([^@\n]*)@({_NAME})\((.*)\n((?:(?! *\}}\s*$).*\n)*)", re.MULTILINE)
 _ASSIGNMENT = re.compile(rf"^ *(%{_NAME}) = (.*?)(?:, ![a-z].*)?\s*$", re.MULTILINE)
+_TYPED_POINTER = re.compile(rf"\bptr(?: addrspace\((\d{{1,9}})\))?(?: \w++(?:\(\w*\))?){{0,12}} (%{_NAME})")
+_VARIABLE = re.compile(rf"^ *(@{_NAME}) = [a-z_ ]*addrspace\((\d{{1,9}})\)", re.MULTILINE)
 _ELEMENT = re.compile(r"getelementptr (?:(?:inbounds|nuw|nusw) )*\(?(.*)")
 _CAST = re.compile(r"(?:bitcast|addrspacecast) \(?(.*) to ptr")
 _POINTER_TYPE = re.compile(r"ptr(?: addrspace\(\d+\))? (.*)")
@@ -167,13 +169,24 @@ class IrModule:
 
     @cached_property
     def declarations(self) -> dict[str, str]:
-        return {name: prefix for prefix, name in re.findall(rf"declare ([^@\n]*)(@{_NAME})", self._text)}
+        return {name: prefix for prefix, name in re.findall(rf"\n *declare ([^@\n]*)(@{_NAME})", self._text)}
+
+    @cached_property
+    def spaces(self) -> dict[str, int]:
+        """The address space of each pointer on whose type all functions agree. llc's own output states it instead."""
+        if self._text.startswith("--- |\n  ; ModuleID"):
+            return {}
+        seen: dict[str, set[int]] = {}
+        variables = [(space, name) for name, space in _VARIABLE.findall(self._text)]
+        for space, name in _TYPED_POINTER.findall(self._text) + variables:
+            seen.setdefault(name, set()).add(int(space or 0))
+        return {name: spaces.pop() for name, spaces in seen.items() if len(spaces) == 1}
 
     @cached_property
     def nodes(self) -> dict[str, list[str]]:
         """The items of each metadata tuple."""
-        found = re.findall(r"(!\d+) = (?:distinct )?!\{(.*)\}", self._text)
-        return {name: [item.strip() for item in items.split(",") if item] for name, items in found}
+        found = re.findall(r"(!\d++) = (?:distinct )?!\{(.*)", self._text)
+        return {name: [item.strip() for item in items.rpartition("}")[0].split(",") if item] for name, items in found}
 
     @cached_property
     def _functions(self) -> dict[str, list[str]]:

@@ -8,7 +8,7 @@ from waitkit.program.instruction import CONSTANT, FLAT, PRIVATE, REGION, Access
 
 _QUOTED = r'"[^"]*"'
 _ACCESS = re.compile(
-    rf"""\s*\((?P<flags>(?:[a-z_-]+\s+|{_QUOTED}\s+|syncscope\({_QUOTED}\)\s+)+)
+    rf"""\s*\((?P<flags>(?:[a-z_-]++\s++|{_QUOTED}\s+|syncscope\({_QUOTED}\)\s+)+)
     (?P<type>\([^()]*\)|unknown-size|\d+)
     (?:\s+(?:from|into|on)\s+(?P<base>`[^`]*`|(?:{_QUOTED}|[^,()"\s]|\ (?=["@&]))+)
        (?:\s*(?P<sign>[+-])\s*(?P<offset>\d{{1,20}}))?)?
@@ -80,6 +80,8 @@ class Accesses(dict[str, tuple[Access, ...]]):
         if base.startswith("`"):
             pointer = re.search(r"addrspace\((\d{1,9})\)", base)
             return int(pointer[1]) if pointer else FLAT
+        if base.startswith(("%ir.", "@")):
+            return self._module.spaces.get(base.replace("%ir.", "%", 1), FLAT)
         return _PSEUDO_SOURCE_SPACES.get(re.split(r"[. ]", base)[0], FLAT)
 
     def _node(self, name: str) -> list[str]:

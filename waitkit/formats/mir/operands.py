@@ -23,6 +23,23 @@ _SPECIAL = registers.SPECIAL | {
 # Constants, counters and placeholders, which no memory operation can write.
 _UNTRACKED = ("noreg", "src_", "lds_direct", "asynccnt", "tensorcnt", "pc_reg", "sp_reg", "fp_reg", "private_rsrc_reg")
 
+_REGISTER_FLAGS = frozenset(
+    (
+        "implicit",
+        "implicit-def",
+        "def",
+        "dead",
+        "killed",
+        "undef",
+        "internal",
+        "early-clobber",
+        "debug-use",
+        "renamable",
+    )
+)
+# A register that has lost its `$` or is spelled as in assembly, or what is left of a flag.
+_BROKEN_REGISTER = re.compile(r"(?i)-?(?:[vsa](?:gpr|\d|\[)|vcc|exec|m0|ttmp|impl|rena|kill|undef|dead)")
+
 # The names that LLVM 24git prints in `.Vmcnt_0_Lgkmcnt_0`, in its order.
 _COUNTER_SYMBOLS: dict[str, dict[str, Counter]] = {
     "S_WAITCNT": {"Vmcnt": LOAD, "Expcnt": EXP, "Lgkmcnt": DS},
@@ -34,7 +51,7 @@ _DEPCTR_SYMBOLS = {name.title().replace("_", ""): bits for name, bits in waits.D
 def _register_units(name: str) -> Units:
     if name.startswith(_UNTRACKED):
         return 0
-    if name[-5:] in _HALVES:
+    if name[-5:] in _HALVES and name[-10:-5] not in _HALVES:
         return registers.half(_register_units(name[:-5]), _HALVES[name[-5:]])
     if name in _SPECIAL:
         return _SPECIAL[name]
@@ -45,7 +62,7 @@ def _register_units(name: str) -> Units:
                 return registers.numbered(_FILES[file], number, count)
             except ValueError:
                 pass
-    raise WaitkitError(f"unknown register ${name}")
+    raise WaitkitError(f"unknown register ${name[:60]}")
 
 
 class Operands(dict[str, Operand]):
@@ -64,12 +81,16 @@ class Operands(dict[str, Operand]):
         flags, dollar, rest = text.partition("$")
         if not dollar or flags.endswith("tiedto:"):
             return _other_operand(text, self._written)
-        name = rest.partition("(")[0].rstrip()
+        if flags and not _REGISTER_FLAGS.issuperset(flags.split()):
+            flags = flags.lower()
+            if not _REGISTER_FLAGS.issuperset(flags.split()):
+                raise WaitkitError(f"expected a register, found {text[:60]!r}")
+        name = rest.partition("(")[0].rstrip().lower()
         implicit = "implicit" in flags
         if implicit and name == "vcc" and self._wave32:
             name = "vcc_lo"  # Opcodes name the whole of vcc, of which wave32 uses half.
         if name not in self._units:
-            self._units[name] = _register_units(name.lower())
+            self._units[name] = _register_units(name)
         written = self._written or "def" in flags.replace("undef", "")
         return Operand(text, self._units[name], written=written, implicit=implicit, undef="undef" in flags)
 
@@ -83,8 +104,8 @@ def _other_operand(text: str, is_result: bool) -> Operand:
         r"(?<!\()%(?!(bb|ir|ir-block|stack|fixed-stack|const|jump-table|subreg)\.)\w+", text
     ):
         raise WaitkitError(f"virtual register {virtual[0]}: write the MIR with llc -stop-before=si-insert-waitcnts")
-    if is_result or text.split()[-1].startswith(("vgpr", "sgpr", "agpr", "impl", "renam", "kill")):
-        raise WaitkitError(f"expected a register, found {text!r}")
+    if is_result or _BROKEN_REGISTER.match(text):
+        raise WaitkitError(f"expected a register, found {text[:60]!r}")
     return Operand(text, value=int(text, 16) if re.fullmatch(r"0x[0-9a-fA-F]{1,8}", text) else None)
 
 
@@ -92,7 +113,8 @@ def symbolic_value(opcode: str, text: str, target: Target) -> int:
     """The number behind an immediate such as `.Vmcnt_0_Lgkmcnt_0` or `.AllOff`."""
     words = [] if text == ".AllOff" else text[1:].split("_")
     symbols = _DEPCTR_SYMBOLS if opcode == "S_WAITCNT_DEPCTR" else _COUNTER_SYMBOLS.get(opcode, {})
-    if not symbols or len(words) % 2 or set(words[::2]) - set(symbols) or not all(map(str.isdecimal, words[1::2])):
+    are_counts = all(word.isdecimal() and len(word) < 9 for word in words[1::2])
+    if not symbols or len(words) % 2 or set(words[::2]) - set(symbols) or not are_counts:
         raise WaitkitError(f"cannot read {text!r} as the counts of {opcode}")
     values = dict(zip(words[::2], map(int, words[1::2]), strict=True))
     if opcode == "S_WAITCNT_DEPCTR":

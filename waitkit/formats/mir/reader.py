@@ -9,13 +9,15 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import NamedTuple
 
-from waitkit.errors import WaitkitError
+from waitkit.errors import WaitkitError, legible
 from waitkit.formats.mir.body import BodyReader
 from waitkit.formats.mir.instructions import Decoder
 from waitkit.formats.mir.memory import Accesses
 from waitkit.formats.mir.syntax import MirSyntax
 from waitkit.formats.mir.targets import Targets
+from waitkit.isa.opcodes import VECTOR_MEMORY
 from waitkit.isa.processors import Target
+from waitkit.isa.registers import EXEC
 from waitkit.program.model import Function, Program, Resources
 
 _NAME = re.compile(r"""\n[ \t]*name:[ \t]*('(?:[^'\n]|'')*'|"(?:[^"\\\n]|\\.)*"|[^\s#]+)""")
@@ -24,6 +26,7 @@ _DOCUMENT = re.compile(r"body:|\n---")
 _BODY = re.compile(r"body:[ \t]*\|[-+]?[ \t]*(?:#.*)?\r?\n")
 _BODY_END = re.compile(r"\n(?=[^\s#;])")
 _FLAGS = {key: re.compile(rf"{key}: *(\w+)") for key in ("isEntryFunction", "hasCalls", "ldsSize")}
+_MASKED = VECTOR_MEMORY | {"valu", "ds", "export"}
 
 
 class _Document(NamedTuple):
@@ -37,10 +40,11 @@ def read_mir(text: str, path: str, mcpu: str | None = None, mattr: str | None = 
     lines = text.split("\n")
     try:
         module = next((each.text for each in islice(_documents(text), 2) if _MODULE.match(each.text)), "")
-        reader = _FunctionReader(text, lines, Targets(text, module, mcpu, mattr))
+        reader = _FunctionReader(text, module, lines, Targets(text, module, mcpu, mattr))
         functions = reader.read_documents() if module or _DOCUMENT.search(text) else [reader.read_fragment()]
         if not any(function.blocks for function in functions):
             raise WaitkitError("there is no MIR function here", line=1)
+        _check_last_line(functions[-1], len(lines))
     except WaitkitError as error:
         raise error.at(path) from None
     program = Program(path, "mir", text, functions, MirSyntax(reader.is_symbolic))
@@ -49,14 +53,26 @@ def read_mir(text: str, path: str, mcpu: str | None = None, mattr: str | None = 
 
 
 def _documents(text: str) -> Iterator[_Document]:
-    start, line = 0, 1
+    start, line, dashes = 0, 1, text.find("\n---")
     while start >= 0:
-        end = text.find("\n---", start if line == 1 else start + 1)
+        if line > 1 and dashes == start:
+            dashes = text.find("\n---", start + 1)
+        end = _end_at_dots(text, start, dashes)
         document = text[start:end] if end >= 0 else text[start:]
         if line == 1:
             document = "\n" + document.removeprefix("\ufeff")
         yield _Document(document, line, length := document.count("\n"))
         start, line = end, line + length
+
+
+def _end_at_dots(text: str, start: int, end: int) -> int:
+    """After the `...` that closes a document, the next needs no `---`. Many of LLVM's tests leave it out.
+
+    `end` is the place of the next `---`, or -1.
+    """
+    stop = end if end >= 0 else len(text)
+    dots = text.find("\n...", start, stop)
+    return text.find("\n", dots + 1) if dots >= 0 and text.find("\nbody:", dots, stop) >= 0 else end
 
 
 def _check_whole(last: _Document, functions: list[Function], targets: Targets) -> None:
@@ -71,10 +87,21 @@ def _check_whole(last: _Document, functions: list[Function], targets: Targets) -
         raise WaitkitError("the file is cut short", line=last.line + last.text.rstrip().count("\n") - 1)
 
 
+def _check_last_line(function: Function, line_count: int) -> None:
+    """`$vgpr1` may be what is left of `$vgpr12, implicit $exec`, where the file ends in such a line."""
+    if function.blocks[-1].lines[-1:] != [line_count]:
+        return
+    *others, last = (each for _, _, each in function.walk())
+    is_masked = last.opcode.family in _MASKED and "LANE" not in last.opcode.name
+    if is_masked and not last.reads & EXEC and any(each.reads & EXEC for each in others):
+        raise WaitkitError("this line lacks its `implicit $exec`; is the file cut short?", line=line_count)
+
+
 class _FunctionReader:
-    def __init__(self, file_text: str, lines: list[str], targets: Targets) -> None:
+    def __init__(self, file_text: str, module: str, lines: list[str], targets: Targets) -> None:
         self.targets = targets
         self._text = file_text
+        self._module = module
         self._lines = lines
         self._accesses = Accesses(file_text)
         self._bodies: dict[Target, BodyReader] = {}
@@ -98,7 +125,7 @@ class _FunctionReader:
     def read_documents(self) -> list[Function]:
         functions = []
         for document in _documents(self._text):
-            if not _MODULE.match(document.text) and (function := self._read_document(document)):
+            if document.text != self._module and (function := self._read_document(document)):
                 functions.append(function)
         _check_whole(document, functions, self.targets)
         return functions
@@ -109,6 +136,7 @@ class _FunctionReader:
         if not body:
             if key := re.search(r"\n *body:(?! *(''|\"\"))", text):
                 raise WaitkitError("expected `body: |`", line=document.line + text.count("\n", 0, key.start()))
+            _refuse_stray_code(text, document.line)
             return None
         end = _body_end(text, body.end() - 1, is_from_llc="failedISel:" in text[: body.start()])
         keys = text[: body.start()] + text[end:]
@@ -116,11 +144,11 @@ class _FunctionReader:
         last_line = document.line + document.length - 1 - text.count("\n", end)
         if not (named := _NAME.search(keys)):
             raise WaitkitError("this function has no name", line=body_line - 1)
-        name = _unquoted(named[1])
+        name = legible(_unquoted(named[1]))
         line = document.line + keys.count("\n", 0, named.start())
         _refuse_stray_code(text[end:], last_line + 1)
         try:
-            target, attributes = self.targets.of(name)
+            target, attributes = self.targets.of(_unquoted(named[1]))
         except WaitkitError as error:
             raise WaitkitError(error.cause, line=error.line or line) from None
         blocks = self._body_reader(target).read(self._lines[body_line - 1 : last_line], body_line)
@@ -149,7 +177,9 @@ def _body_end(text: str, start: int, is_from_llc: bool) -> int:
 def _refuse_stray_code(rest: str, first_line: int) -> None:
     for number, line in enumerate(rest.split("\n")[1:], first_line):
         if re.search(r"^[^#;'\"]*(\$[sv]gpr\d|\bbb\.\d+:|\bS_ENDPGM)", line):
-            cause = "this line is outside the body of its function, which ends at the first line with no indentation"
+            cause = (
+                "this line is outside the body of a function, which runs from `body: |` to a line with no indentation"
+            )
             raise WaitkitError(cause, line=number)
 
 

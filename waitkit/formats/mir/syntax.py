@@ -23,7 +23,7 @@ _TEMPLATES = {
 }
 
 _LOCATION = re.compile(r"debug-location (?:!\d+|!DILocation\((?:[^()]|\([^()]*\))*\))")
-_WAIT = re.compile(r"(S_WAIT\w+)(\s+(?:[\w\s]*\$\w+\s*,\s*)?)([-.\w]+)")
+_WAIT = re.compile(r"(S_WAIT\w++)(\s++(?:[\w\s]*+\$\w++\s*+,\s*+)?)([-.\w]+)", re.IGNORECASE)
 
 
 @cache

@@ -9,8 +9,8 @@ from waitkit.errors import WaitkitError
 from waitkit.isa.processors import Target, target
 
 _ATTRIBUTE = re.compile(r'"([^"]*)"(?:="([^"]*)")?|([a-z_]+)(?:\([^()]*\))?|#(\d+)')
-_DEFINITION = re.compile(r'define [^@\n]*@(?:"([^"\n]*)"|([^(\n]*))\((.*)')
-_GROUP = re.compile(r"attributes #(\d+) *= *\{(.*)\}")
+_DEFINITION = re.compile(r'define (?:[^@\n]*+@(?:"([^"\n]*+)"|([^(\n]*+))\((.*)|.*)')  # or else, skip the line
+_GROUP = re.compile(r"attributes #(\d+) *= *\{(.*)")
 
 # LLVM 24git names the processor in the triple: `amdgpu9.0a` is gfx90a, and `amdgpu12.50` is gfx1250.
 _TRIPLE = re.compile(r"amdgpu(\d+)\.(\w\w)\b")
@@ -52,7 +52,8 @@ class Targets:
         self._default = target(mcpu).mcpu if mcpu else _triple_processor(triple[1]) if triple else None
         self._mcpu = mcpu or self._default
         self._groups = dict(_GROUP.findall(module))
-        self.definitions = {_unescaped(quoted) or plain: rest for quoted, plain, rest in _DEFINITION.findall(module)}
+        found = _DEFINITION.findall(module)
+        self.definitions = {_unescaped(quoted) or plain: rest for quoted, plain, rest in found if quoted or plain}
         self._resolved: dict[str, tuple[Target, Mapping[str, str]]] = {}
 
     def of(self, function: str) -> tuple[Target, Mapping[str, str]]:
@@ -97,13 +98,14 @@ class Targets:
     @cached_property
     def _commands(self) -> list[_Command]:
         commands = []
+        line, counted = 1, 0
         for match in re.finditer(r"RUN:((?:.*\\\r?\n)*.*)", self._file_text[:_RUN_LINES_END]):
             options = match[1].partition("|")[0]
             if "llc" in options:
                 mcpu = re.search(r"-mcpu[= ](\S+)", options)
                 mattr = ",".join(re.findall(r"-mattr[= ]['\"]?([^\s'\"]+)", options))
                 attributes = dict(pair for option, pair in _OPTION_ATTRIBUTES.items() if re.search(option, options))
-                line = self._file_text.count("\n", 0, match.start()) + 1
+                line, counted = line + self._file_text.count("\n", counted, match.start()), match.start()
                 commands.append(_Command(mcpu[1] if mcpu else _triple_processor(options), mattr, attributes, line))
         return commands
 
@@ -125,6 +127,8 @@ def _unescaped(name: str) -> str:
 def _after_parameters(rest: str) -> str:
     """From just inside a definition's parameter list: the attributes between its end and the body."""
     end = rest.find(")")
-    while end >= 0 and rest.count("(", 0, end) > rest.count(")", 0, end):
-        end = rest.find(")", end + 1)
+    depth = rest.count("(", 0, end)
+    while end >= 0 and depth:
+        start, end = end, rest.find(")", end + 1)
+        depth += rest.count("(", start, end) - 1
     return rest[end + 1 :].partition("{")[0].partition(" !")[0]
