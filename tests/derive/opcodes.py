@@ -61,6 +61,8 @@ def _traits(opcode, table):
         traits.discard("matrix")
     if _is_xdl(opcode, table):
         traits.add("xdl")
+        if opcode.flags & {"WMMA", "SWMMAC"} and "xdl" not in opcode.flags:
+            traits.add("xdl-unlisted")
     return traits
 
 

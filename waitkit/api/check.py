@@ -52,11 +52,16 @@ class Check:
     TABLES = ("findings", "functions", "unchecked", "failures")
 
     def __init__(
-        self, reports: list[Report], unreadable: Sequence[WaitkitError] = (), program: Program | None = None
+        self,
+        reports: list[Report],
+        unreadable: Sequence[WaitkitError] = (),
+        program: Program | None = None,
+        run: Run | None = None,
     ) -> None:
         self.reports = reports
         self.unreadable = unreadable
         self.program = program  # the code that `line` counts in; None over many inputs
+        self.run = run  # the Run that made that code, if one did
 
     @property
     def safe(self) -> bool:
@@ -113,6 +118,11 @@ class Check:
             verdict += f", assuming {' and '.join(self.assumptions)}"
         return f"{verdict}: {'; '.join(parts)}"
 
+    def _repr_html_(self) -> str:
+        from waitkit.api.display import of_check
+
+        return of_check(self)
+
     def __repr__(self) -> str:
         return f"<Check {self.summary}>"
 
@@ -167,20 +177,22 @@ def check(
     inputs = sources([one for one in subjects if not hasattr(one, "rewrite")] if runs else subjects, mcpu)
     made = [(Source(run.program.path, program=run.program).load(**options), run.policy.name) for run in runs]
     if not is_list(source) and not is_folder(source):
-        program, name = made[0] if made else _prepared(inputs[0], mattr, policy, options)
-        return Check([report(program, name)], program=program)
+        program, run = (made[0][0], runs[0]) if made else _prepared(inputs[0], mattr, policy, options)
+        return Check([report(program, run.policy.name if run else None)], program=program, run=run)
     if not inputs and not runs:
         raise WaitkitError("there is nothing to check")
-    outcomes = map_inputs(lambda one: report(*_prepared(one, mattr, policy, options)), inputs, executor)
+    name = policy.name if policy else None
+    outcomes = map_inputs(lambda one: report(_prepared(one, mattr, policy, options)[0], name), inputs, executor)
     return Check([*(report(*one) for one in made), *outcomes.results], outcomes.failures)
 
 
-def _prepared(source: Source, mattr: str | None, policy: Policy | None, options: Options) -> tuple[Program, str | None]:
-    """The code to check, and the name of the policy that made it."""
+def _prepared(source: Source, mattr: str | None, policy: Policy | None, options: Options) -> tuple[Program, Run | None]:
+    """The code to check, and the Run that made it."""
     program = source.load(mattr, **options)
     if policy is None:
         return program, None
 
     from waitkit.api.run import insert
 
-    return insert(program, policy).program, policy.name
+    run = insert(program, policy)
+    return run.program, run

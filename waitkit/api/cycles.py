@@ -120,7 +120,8 @@ class Cycles(_Frames):
     @property
     def notes(self) -> list[str]:
         """The assumptions in words, and what was not costed."""
-        return describe_summaries(self.summaries, self.assumptions)
+        declared = [f"assuming {' and '.join(self.program.assumptions)}"] if self.program.assumptions else []
+        return describe_summaries(self.summaries, self.assumptions) + declared
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -164,7 +165,8 @@ class Cycles(_Frames):
 
     def _joined(self, table: str, rows: list[Row]) -> list[Row]:
         if table == "functions":
-            return [row | {"safe": self.verdict.is_safe(row["function"])} for row in rows]
+            declared = ", ".join(self.program.assumptions)
+            return [row | {"safe": self.verdict.is_safe(row["function"]), "assumptions": declared} for row in rows]
         if self.run and (input_lines := self.program.input_lines) and "line" in COLUMNS[table]:
             rows = [row | {"input_line": input_lines[row["line"]] or None} for row in rows]
         for row in rows if table in _EXPLAINED else ():

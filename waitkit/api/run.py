@@ -95,6 +95,11 @@ class Run:
 
         return frame(FunctionRow, function_rows(self.rewrite))
 
+    def _repr_html_(self) -> str:
+        from waitkit.api.display import of_run
+
+        return of_run(self)
+
     def __repr__(self) -> str:
         from waitkit.insertion.code_rows import function_rows
 

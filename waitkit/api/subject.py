@@ -154,7 +154,7 @@ def _run_behind(given: Any) -> Run:
     if isinstance(given, Run):
         return given
     if isinstance(given, Check | Cycles) and given.program:
-        return getattr(given, "run", None) or written(given.program)
+        return given.run or written(given.program)
     if isinstance(given, Program | str | os.PathLike) and not is_folder(given):
         return shown_run(program_of(given))
     raise WaitkitError("this picture shows one program: give a Run, a Program, a file, or the check or cycles of one")

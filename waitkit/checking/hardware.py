@@ -92,9 +92,6 @@ READ_STREAMS = {
 # Vector memory results reach their registers by one of these routes. A point sample may take either of the first two.
 ROUTES = ("load", "sample", "bvh", "point-sample")
 
-# Code for these also runs on processors that accelerate point samples, which LLVM overlooks.
-GENERIC_OVER_POINT_SAMPLE_ACCEL = ("gfx11-generic",)
-
 EXPORT_TARGETS = {"export-position": range(12, 17), "export-parameter": range(32, 64)}
 
 # The stream that counts each cache operation. No source says that the older invalidations are counted at all.
@@ -154,7 +151,7 @@ class Hardware:
             for counter in reversed(stream.counters)
             if counter in target.limits
         }
-        self.accelerates_samples = target.has("point-sample-accel") or target.mcpu in GENERIC_OVER_POINT_SAMPLE_ACCEL
+        self.accelerates_samples = target.has("point-sample-accel") or target.has("may-run-with-point-sample-accel")
         self.stalling = (EXP, *STALLING_COUNTERS.get(target.generation, ()))
         streams = [name for name in self.counter_of if name not in FINISH_IN and name not in ALU_STREAMS]
         self.results = {name: self._queue(name, "result") for name in streams}

@@ -41,9 +41,9 @@ def operands(instruction: Instruction) -> tuple[Units, Units]:
 
 
 def is_private(instruction: Instruction) -> bool:
-    """Whether only the lane itself can see the memory."""
+    """Whether only the lane itself can see the memory. The wait after a volatile access is that access's own."""
     if instruction.accesses:
-        return all(access.space == PRIVATE for access in instruction.accesses)
+        return all(access.space == PRIVATE and not access.volatile for access in instruction.accesses)
     return instruction.opcode.family == "scratch" and "lds-dma" not in instruction.opcode.traits
 
 

@@ -4,7 +4,7 @@ import argparse
 
 from waitkit.api.run import TABLES, insert
 from waitkit.cli.inputs import add_input_options, load_input
-from waitkit.cli.output import add_output_options, emit, emit_table
+from waitkit.cli.output import add_output_options, emit, emit_table, note
 from waitkit.cli.policy_options import add_policy_options, chosen_policy
 from waitkit.insertion.presets import DEFAULT
 
@@ -20,6 +20,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     policy = chosen_policy(args) or DEFAULT
     args.result = result = insert(load_input(args.file, args), policy, rederive=args.rederive)
+    if assumptions := result.rewrite.assumptions:
+        note(f"note: assuming {' and '.join(assumptions)}")
     if args.table or args.format:
         emit_table(getattr(result, args.table or "waits"), args)
     else:

@@ -69,7 +69,7 @@ def _pointers_separate(one: Access, other: Access, function: str) -> bool:
         return True
     if first.root != second.root:
         from_host = (one.space, first.origin) == (FLAT, "host") and other.space in (LOCAL, PRIVATE)
-        return from_host or _objects_separate(first, second)
+        return (from_host and second.origin in ("global", "local")) or _objects_separate(first, second)
     if one.size is None or other.size is None:
         return False
     # LLVM measures both accesses from their IR values, less the smaller of their offsets.

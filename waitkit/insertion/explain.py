@@ -100,7 +100,7 @@ class _Explainer:
         return [
             row
             for row in dict.fromkeys(rows)
-            if row.visit == last
+            if row.visit in (0, last)
             and (row.counter, row.producer_line) not in told
             and not (row.rule == "hard-wait" and row.counter in told_counters)
         ]

@@ -49,6 +49,7 @@ Trait = Literal[
     "matrix",  # MFMA, SMFMAC, WMMA or SWMMAC
     "scaled-matrix",  # a WMMA with scale factors, which issues as two instructions
     "dot",
+    "xdl-unlisted",  # an older WMMA, which LLVM takes for XDL everywhere but on gfx125x
     "xdl",  # on gfx12, runs on the matrix unit, which returns out of order with the others
     "trans",
     "dp",  # runs on the double-precision unit, which returns out of order with the others

@@ -24,6 +24,7 @@ Capability = Literal[
     "large-vgpr-file",  # one and a half times the usual VGPRs
     "late-back-off-barrier",  # it backs off a barrier too, which LLVM 19 did not know
     "lds-dma-m0-wait-state",  # an LDS DMA reads m0 too early for a write just before it
+    "may-run-with-point-sample-accel",  # generic code, which may run on a processor with the next
     "point-sample-accel",  # a point sample may take the load path and overtake other samples
     "precise-memory",  # a memory fault must be reported at the instruction that caused it
     "scalar-stores",
@@ -85,7 +86,8 @@ _FAMILIES = {
     "gfx1010 gfx1011 gfx1012 gfx1013 gfx10-1-generic": _GFX10.plus("scalar-stores"),
     "gfx1030 gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036 gfx10-3-generic": _GFX10,
     "gfx1100 gfx1101": _GFX11.plus("large-vgpr-file"),
-    "gfx1102 gfx1103 gfx1153 gfx1154 gfx11-generic gfx1170 gfx1171 gfx1172 gfx11-7-generic": _GFX11,
+    "gfx1102 gfx1103 gfx1153 gfx1154 gfx1170 gfx1171 gfx1172 gfx11-7-generic": _GFX11,
+    "gfx11-generic": _GFX11.plus("may-run-with-point-sample-accel"),
     "gfx1150 gfx1152": _GFX11.plus("point-sample-accel"),
     "gfx1151": _GFX11.plus("point-sample-accel", "large-vgpr-file"),
     "gfx1200 gfx1201 gfx12-generic": _GFX12,

@@ -39,25 +39,39 @@ class Dominators:
     """A dominator tree, by the iteration of Cooper, Harvey and Kennedy."""
 
     def __init__(self, order: Sequence[int], predecessors: Graph) -> None:
-        rank = {block: index for index, block in enumerate(order)}
-        self.parent = parent = {order[0]: order[0]}
-        changed = True
-        while changed:
-            changed = False
-            for block in order[1:]:
-                # Latest first, so that a block with many predecessors climbs the tree once and not once for each.
-                common, *others = sorted((p for p in predecessors[block] if p in parent), key=rank.__getitem__)[::-1]
-                for other in others:
-                    while common != other:
-                        if rank[common] > rank[other]:
-                            common = parent[common]
-                        else:
-                            other = parent[other]
-                if parent.get(block) != common:
-                    parent[block] = common
-                    changed = True
+        self._order = order
+        self._predecessors = predecessors
+        self._rank = rank = {block: index for index, block in enumerate(order)}
+        self.parent = {order[0]: order[0]}
+        self._improve()
+        self._number()
+        # One pass is enough unless a cycle has two entries, and a second would climb each loop from its latch.
+        backward = ((block, p) for block in order for p in predecessors[block] if rank.get(p, -1) > rank[block])
+        if not all(self.dominates(block, predecessor) for block, predecessor in backward):
+            while self._improve():
+                pass
+            self._number()
 
-        # Numbered so that each subtree is one interval.
+    def _improve(self) -> bool:
+        parent, rank = self.parent, self._rank
+        changed = False
+        for block in self._order[1:]:
+            # Latest first, so that a block with many predecessors climbs the tree once and not once for each.
+            known = (predecessor for predecessor in self._predecessors[block] if predecessor in parent)
+            common, *others = sorted(known, key=rank.__getitem__, reverse=True)
+            for other in others:
+                while common != other:
+                    if rank[common] > rank[other]:
+                        common = parent[common]
+                    else:
+                        other = parent[other]
+            changed |= parent.get(block) != common
+            parent[block] = common
+        return changed
+
+    def _number(self) -> None:
+        """Make each subtree one interval."""
+        order, parent = self._order, self.parent
         self._size = dict.fromkeys(order, 1)
         for block in reversed(order[1:]):
             self._size[parent[block]] += self._size[block]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from functools import cached_property
+from importlib import import_module
 from typing import Any, Literal, NamedTuple, Protocol, Self
 
 from waitkit.errors import unknown
@@ -196,6 +197,10 @@ class Program(_Value):
     def is_meta(self, instruction: Instruction) -> bool:
         """Whether an instruction takes no issue slot and fills no wait state."""
         return instruction.is_meta(self.marks_are_meta)
+
+    def _repr_html_(self) -> str:
+        """Jupyter asks the object itself, so this one method looks up a later layer, by name."""
+        return str(import_module("waitkit.api.display").of_program(self))
 
     def __repr__(self) -> str:
         count = sum(len(block.instructions) for function in self.functions for block in function.blocks)

@@ -19,7 +19,7 @@ _PLACE = ("function", "block", "line")
 COLUMNS = {
     "functions": (
         *("function", "cycles", "cycles_low", "cycles_high", "measured_cycles", "wait_cycles", "measured_wait_cycles"),
-        *("barrier_cycles", "safe", "waves_per_simd", "workgroup_size", "model", "not_costed"),
+        *("barrier_cycles", "safe", "assumptions", "waves_per_simd", "workgroup_size", "model", "not_costed"),
     ),
     "instructions": (
         *(*_PLACE, "address", "text", "executions", "cycles", "measured_cycles", "stall_cycles"),
