@@ -27,6 +27,8 @@ def add_output_options(parser: argparse.ArgumentParser, tables: Sequence[str] = 
 
 
 def emit(content: str | bytes, args: argparse.Namespace) -> None:
+    if isinstance(content, str) and args.command != "insert":  # code alone must keep every byte
+        content = legible(content.replace("\r\n", "\n"))
     if args.output in (None, "-"):
         _print(content)
     else:
@@ -72,7 +74,13 @@ def _refuse_to_lose_an_input(args: argparse.Namespace) -> None:
 def emit_table(frame: pd.DataFrame, args: argparse.Namespace) -> None:
     from waitkit.views.tables import render
 
+    words = frame.select_dtypes(exclude=["number", "bool"])
+    frame = frame.assign(**{str(name): words[name].map(_legible_cell) for name in words})
     emit(render(frame, args.format or "text"), args)
+
+
+def _legible_cell(value: object) -> object:
+    return legible(value) if isinstance(value, str) else value
 
 
 def note(message: str) -> None:

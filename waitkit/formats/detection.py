@@ -108,7 +108,8 @@ def may_be_pasted(data: bytes) -> bool:
         or not data.isascii()
         or (b"\r" in start and b"\n" not in start.rstrip())
         or re.match(rb"[\r\n]*+[ \t]++(?:---|#|name:)", start) is not None
-        or any(sign in b"\n" + start for sign in (b"```", b"~~~", b"\n>"))
+        or any(sign in start for sign in (b"```", b"~~~", b"\n>"))
+        or start.startswith(b">")
     )
 
 

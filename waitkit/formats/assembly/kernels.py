@@ -48,7 +48,10 @@ def file_target(source: Source, mcpu: str | None) -> Target:
     named = named_processor(source)
     if named is None:
         if not mcpu:
-            raise WaitkitError("the text names no processor; give one with --mcpu (in Python, mcpu=)", source.path)
+            line = next((code.lines[0] for code in source.code if code.lines), 1)
+            raise WaitkitError(
+                "the text names no processor; give one with --mcpu (in Python, mcpu=)", source.path, line
+            )
         return target(mcpu)
     name, line = named
     try:

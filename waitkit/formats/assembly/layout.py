@@ -4,6 +4,7 @@ from bisect import bisect_left
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
+from waitkit.errors import legible
 from waitkit.formats.assembly.operands import is_local
 from waitkit.formats.assembly.scanner import Code, Label
 from waitkit.program.instruction import Instruction
@@ -108,7 +109,9 @@ class Layout:
             addresses = None
             if len(code.addresses) == len(instructions):
                 addresses = [code.addresses[position] for position in range(start, stop)]
-            name, line = (label.name, label.line) if label else (f"block{index}", code.lines[min(start, stop - 1)])
+            name, line = (
+                (legible(label.name), label.line) if label else (f"block{index}", code.lines[min(start, stop - 1)])
+            )
             blocks.append(Block(name, line, instructions[start:stop], lines, successors, addresses=addresses))
         return blocks
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from waitkit.errors import WaitkitError
+from waitkit.errors import WaitkitError, legible
 from waitkit.formats.assembly import kernels
 from waitkit.formats.assembly.banks import Banks
 from waitkit.formats.assembly.branches import Branches
@@ -59,7 +59,7 @@ def _require_code(source: Source) -> None:
     """Say that a text is no assembly at all before asking which processor it is for."""
     first = next((code for code in source.code if code.texts), None)
     if first is None:
-        raise WaitkitError("there are no instructions in it", source.path)
+        raise WaitkitError("there are no instructions in it", source.path, 1)
     word = first.texts[0].partition(" ")[0]
     if "_" not in word and not word.lower().startswith(("exp", ";", ".", "<")):
         raise WaitkitError(
@@ -148,7 +148,7 @@ class _Reader:
         returns = not opcodes.isdisjoint(("S_SETPC_B64_return", "SI_TCRETURN"))
         is_described_elsewhere = bool(self._kernels) and code.declared and "S_ENDPGM" not in opcodes
         return Function(
-            name,
+            legible(name),
             line,
             decoder.target,
             blocks,

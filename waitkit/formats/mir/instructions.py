@@ -22,6 +22,7 @@ _DEBUG_PREFIXES = ("DBG_", "CFI_")
 
 _NOT_PLAIN = ("S_WAIT", "INLINEASM", *MARKS, *_DEBUG_PREFIXES)
 
+# Only for lines in another case. In llc's own, any word in lower case is a flag.
 _FLAGS = frozenset(
     "frame-setup frame-destroy nnan ninf nsz arcp contract afn reassoc nuw nusw nsw exact nneg disjoint samesign "  # noqa: SIM905
     "inbounds nofpexcept unpredictable noconvergent".split()
@@ -31,7 +32,9 @@ _OPENING = re.compile(r"\s*+(?:[a-z][a-z-]*+\s++)*+([^\sa-z]\S*)\s*(.*)")
 _NO_OPERANDS: tuple[tuple[Operand, ...], Units, Units] = ((), 0, 0)
 _LONGEST_REMEMBERED = 300
 
-# An opcode, its first source with what that reads and writes, whether it is plain, and its last explicit position.
+# An opcode, whether its operands count, whether it is plain, and its last explicit position.
+_Facts = tuple[Opcode, bool, bool, int]
+# The same, with its first source and what that reads and writes in the second place.
 _Opening = tuple[Opcode, tuple[Operand, ...], Units, Units, bool, int]
 
 _INLINE_ASM_EFFECTS: dict[Trait, tuple[int, str]] = {"load": (8, "mayload"), "store": (16, "maystore")}
@@ -89,6 +92,7 @@ class Decoder:
         self._accesses = accesses
         self._results = _Lists(Operands(written=True, wave32=target.wave_size == 32))
         self._sources = _Lists(Operands(written=False, wave32=target.wave_size == 32))
+        self._opcodes: dict[str, _Facts] = {}
         self._openings: dict[str, _Opening] = {}
 
     def decode(self, text: str) -> Instruction:
@@ -121,15 +125,15 @@ class Decoder:
 
     def _open(self, opening: str) -> _Opening:
         """Read `nuw nsw S_ADD_I32 killed $sgpr0`: flags in lower case, the opcode, and its first operand."""
-        opcode, first = _opcode_and_first(opening)
-        name = opcode.name
-        if ("lds-dma" in opcode.traits or name.startswith("S_WAIT_")) and _lacks_counter(opcode, self._target):
-            raise WaitkitError(f"{self._target.mcpu} has no instruction {name}; is that the right processor?")
-        operands, reads, writes = (
-            self._sources[first] if first and not name.startswith(_DEBUG_PREFIXES) else _NO_OPERANDS
-        )
-        is_plain = not (opcode.fields or name.startswith(_NOT_PLAIN))
-        self._openings[opening] = result = opcode, operands, reads, writes, is_plain, fewest_operands(name) - 1
+        match = _OPENING.match(opening)
+        if match and (facts := self._opcodes.get(match[1])):
+            first = match[2]
+        else:
+            name, first = _opcode_and_first(opening)
+            facts = self._opcodes[name] = _facts(name, self._target)
+        opcode, has_operands, is_plain, last = facts
+        operands, reads, writes = self._sources[first] if first and has_operands else _NO_OPERANDS
+        self._openings[opening] = result = opcode, operands, reads, writes, is_plain, last
         return result
 
     def _wait(self, text: str, opcode: Opcode, name: str, operands: tuple[Operand, ...]) -> Instruction:
@@ -143,25 +147,32 @@ class Decoder:
         return Instruction(text, opcode, operands, wait=waits.decode(name, immediate, self._target))
 
 
-def _opcode_and_first(opening: str) -> tuple[Opcode, str]:
-    match = _OPENING.match(opening)
-    if match and is_opcode(match[1]):
-        return opcodes.opcode(match[1]), match[2]
+def _opcode_and_first(opening: str) -> tuple[str, str]:
+    """The opcode as LLVM spells it, and the first operand."""
+    if (match := _OPENING.match(opening)) and is_opcode(match[1]):
+        return match[1], match[2]
     words = opening.split()
     for index, word in enumerate(words):
         if word.lower() in _FLAGS:
             continue
-        if name := respelled(word):
-            return opcodes.opcode(name), " ".join(words[index + 1 :])
-        if "_" in word or word.isupper():
-            return opcodes.opcode(word[:80]), ""  # which says what is nearest
+        name = respelled(word)
+        if name or "_" in word or word.isupper():
+            return name or word, " ".join(words[index + 1 :])
         break
     raise WaitkitError(f"expected a MIR instruction, found {opening.strip()[:60]!r}")
 
 
+def _facts(name: str, target: Target) -> _Facts:
+    opcode = opcodes.opcode(name)
+    if _lacks_counter(opcode, target):
+        raise WaitkitError(f"{target.mcpu} has no instruction {name}; is that the right processor?")
+    is_plain = not (opcode.fields or name.startswith(_NOT_PLAIN))
+    return opcode, not name.startswith(_DEBUG_PREFIXES), is_plain, fewest_operands(name) - 1
+
+
 def _lacks_counter(opcode: Opcode, target: Target) -> bool:
     """MIR does not say which processors have an opcode, but one on a counter that is not there cannot be right."""
-    if opcode.name.removesuffix("_soft") in waits.OPCODES:
+    if opcode.name.startswith("S_WAIT_") and opcode.name.removesuffix("_soft") in waits.OPCODES:
         return not target.has("split-counters")
     return not opcode.traits.isdisjoint(("async", "tensor")) and not target.has("async-counters")
 
@@ -186,6 +197,8 @@ def _fields(opcode: Opcode, operands: tuple[Operand, ...]) -> dict[Field, int]:
     for field, position in opcode.fields.items():
         value = operands[position].value if position < len(operands) else None
         if value is not None:
+            if value < 0 and field in ("waitexp", "target"):
+                raise WaitkitError(f"the {field} operand of {opcode.name} cannot be {value}")
             fields[field] = value
         elif field != "async":  # LLVM 24git added this operand.
             raise WaitkitError(f"{opcode.name} lacks its {field} operand")

@@ -5,21 +5,24 @@ from functools import cached_property
 
 from waitkit.program.pointers import Index, Origin, Pointer
 
+LLC_HEADING = "--- |\n  ; ModuleID"
+
 # LLVM's analyses stop at about this depth too.
 _DEPTH = 6
 
+# Most runs need none of these, so they are left to be compiled on first use.
 _NAME = r'(?:"[^"\n]*"|[-\w.$]+)'
-_FUNCTION = re.compile(rf"^ *define ([^@\n]*)@({_NAME})\((.*)\n((?:(?! *\}}\s*$).*\n)*)", re.MULTILINE)
-_ASSIGNMENT = re.compile(rf"^ *(%{_NAME}) = (.*?)(?:, ![a-z].*)?\s*$", re.MULTILINE)
-_TYPED_POINTER = re.compile(rf"\bptr(?: addrspace\((\d{{1,9}})\))?(?: \w++(?:\(\w*\))?){{0,12}} (%{_NAME})")
-_VARIABLE = re.compile(rf"^ *(@{_NAME}) = [a-z_ ]*addrspace\((\d{{1,9}})\)", re.MULTILINE)
-_ELEMENT = re.compile(r"getelementptr (?:(?:inbounds|nuw|nusw) )*\(?(.*)")
-_CAST = re.compile(r"(?:bitcast|addrspacecast) \(?(.*) to ptr")
-_POINTER_TYPE = re.compile(r"ptr(?: addrspace\(\d+\))? (.*)")
-_ARITHMETIC = re.compile(r"(add|mul|shl|lshr|and|or|xor)((?: [a-z]+)*) i\d+ (\S+), (\S+)")
-_EXTENSION = re.compile(r"([sz])ext(?: nneg)? i(\d{1,2}) (\S+) to ")
-_RANGE = re.compile(r"range\(i\d+ 0, (\d{1,10})\)")
-_NUMBER = re.compile(r"-?\d{1,19}")
+_FUNCTION = rf"(?m)^ *define ([^@\n]*)@({_NAME})\((.*)\n((?:(?! *\}}\s*$).*\n)*)"
+_ASSIGNMENT = rf"(?m)^ *(%{_NAME}) = (.*?)(?:, ![a-z].*)?\s*$"
+_TYPED_POINTER = rf"\bptr(?: addrspace\((\d{{1,9}})\))?(?: \w++(?:\(\w*\))?){{0,12}} (%{_NAME})"
+_VARIABLE = rf"(?m)^ *(@{_NAME}) = [a-z_ ]*addrspace\((\d{{1,9}})\)"
+_ELEMENT = r"getelementptr (?:(?:inbounds|nuw|nusw) )*\(?(.*)"
+_CAST = r"(?:bitcast|addrspacecast) \(?(.*) to ptr"
+_POINTER_TYPE = r"ptr(?: addrspace\(\d+\))? (.*)"
+_ARITHMETIC = r"(add|mul|shl|lshr|and|or|xor)((?: [a-z]+)*) i\d+ (\S+), (\S+)"
+_EXTENSION = r"([sz])ext(?: nneg)? i(\d{1,2}) (\S+) to "
+_RANGE = r"range\(i\d+ 0, (\d{1,10})\)"
+_NUMBER = r"-?\d{1,19}"
 _SCALAR_SIZES = {"half": 2, "bfloat": 2, "float": 4, "double": 8, "ptr": 8}
 _SCALAR_SIZES |= {"ptr addrspace(1)": 8, "ptr addrspace(3)": 4, "ptr addrspace(5)": 4}
 _SCALAR_SIZES |= {f"i{8 * size}": size for size in (1, 2, 4, 8)}
@@ -74,15 +77,15 @@ class _Values:
         self._module = module
         self._is_kernel = "amdgpu_kernel" in convention
         self._parameters = {item.rpartition(" ")[2]: item.split() for item in _items(parameters)}
-        self._definitions: dict[str, str] = dict(_ASSIGNMENT.findall(body))
+        self._definitions: dict[str, str] = dict(re.findall(_ASSIGNMENT, body))
 
     def pointer(self, value: str, depth: int = _DEPTH) -> Pointer:
         definition = self._definitions.get(value, value)
         try:
-            if depth and (element := _ELEMENT.match(definition)):
+            if depth and (element := re.match(_ELEMENT, definition)):
                 type, base, *indices = _items(element[1])
                 return self._element(self.pointer(_untyped(base), depth - 1), type, indices)
-            if depth and (cast := _CAST.match(definition)):
+            if depth and (cast := re.match(_CAST, definition)):
                 return self.pointer(_untyped(cast[1]), depth - 1)
         except (_UnreadableError, ValueError, IndexError):
             pass
@@ -118,10 +121,10 @@ class _Values:
 
     def _linear(self, value: str, depth: int) -> tuple[str, int, int]:
         """An integer as another one times a scale, plus a constant."""
-        if _NUMBER.fullmatch(value):
+        if re.fullmatch(_NUMBER, value):
             return "", 0, int(value)
-        operation = _ARITHMETIC.match(self._definitions.get(value, ""))
-        if not (depth and operation and _NUMBER.fullmatch(operation[4])):
+        operation = re.match(_ARITHMETIC, self._definitions.get(value, ""))
+        if not (depth and operation and re.fullmatch(_NUMBER, operation[4])):
             return value, 1, 0
         name, scale, constant = self._linear(operation[3], depth - 1)
         number = int(operation[4])
@@ -136,15 +139,15 @@ class _Values:
 
     def _bits(self, value: str, depth: int) -> int:
         """A mask of the bits that may be set."""
-        if _NUMBER.fullmatch(value):
+        if re.fullmatch(_NUMBER, value):
             return int(value)
         definition = self._definitions.get(value, "") if depth else ""
         if callee := re.search(rf"call .*(@{_NAME})\(", definition):
-            bound = _RANGE.search(definition) or _RANGE.search(self._module.declarations.get(callee[1], ""))
+            bound = re.search(_RANGE, definition) or re.search(_RANGE, self._module.declarations.get(callee[1], ""))
             return (1 << (int(bound[1]) - 1).bit_length()) - 1 if bound else -1
-        if (extension := _EXTENSION.match(definition)) and extension[1] == "z":
+        if (extension := re.match(_EXTENSION, definition)) and extension[1] == "z":
             return self._bits(extension[3], depth - 1) & (1 << int(extension[2])) - 1
-        if not (operation := _ARITHMETIC.match(definition)):
+        if not (operation := re.match(_ARITHMETIC, definition)):
             return -1
         left, right = (self._bits(operand, depth - 1) for operand in operation.group(3, 4))
         shifts = {"shl": left << right % 64, "lshr": left >> right % 64} if operation[4].isdecimal() else {}
@@ -152,7 +155,7 @@ class _Values:
 
 
 def _untyped(operand: str) -> str:
-    if not (match := _POINTER_TYPE.fullmatch(operand)):
+    if not (match := re.fullmatch(_POINTER_TYPE, operand)):
         raise _UnreadableError
     return match[1]
 
@@ -174,11 +177,11 @@ class IrModule:
     @cached_property
     def spaces(self) -> dict[str, int]:
         """The address space of each pointer on whose type all functions agree. llc's own output states it instead."""
-        if self._text.startswith("--- |\n  ; ModuleID"):
+        if self._text.startswith(LLC_HEADING):
             return {}
         seen: dict[str, set[int]] = {}
-        variables = [(space, name) for name, space in _VARIABLE.findall(self._text)]
-        for space, name in _TYPED_POINTER.findall(self._text) + variables:
+        variables = [(space, name) for name, space in re.findall(_VARIABLE, self._text)]
+        for space, name in re.findall(_TYPED_POINTER, self._text) + variables:
             seen.setdefault(name, set()).add(int(space or 0))
         return {name: spaces.pop() for name, spaces in seen.items() if len(spaces) == 1}
 
@@ -190,13 +193,13 @@ class IrModule:
 
     @cached_property
     def _functions(self) -> dict[str, list[str]]:
-        return {name.strip('"'): [convention, *rest] for convention, name, *rest in _FUNCTION.findall(self._text)}
+        return {name.strip('"'): [convention, *rest] for convention, name, *rest in re.findall(_FUNCTION, self._text)}
 
     def pointer(self, function: str, value: str) -> Pointer:
         if function not in self._values:
             self._values[function] = _Values(self, *self._functions.get(function, ["", "", ""]))
         if (function, value) not in self._pointers:
-            constant = _POINTER_TYPE.fullmatch(value.strip("`"))
+            constant = re.fullmatch(_POINTER_TYPE, value.strip("`"))
             name = constant[1] if constant else value.replace("%ir.", "%", 1)
             self._pointers[function, value] = self._values[function].pointer(name)
         return self._pointers[function, value]

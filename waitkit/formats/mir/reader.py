@@ -12,6 +12,7 @@ from typing import NamedTuple
 from waitkit.errors import WaitkitError, legible
 from waitkit.formats.mir.body import BodyReader
 from waitkit.formats.mir.instructions import Decoder
+from waitkit.formats.mir.ir_values import LLC_HEADING
 from waitkit.formats.mir.memory import Accesses
 from waitkit.formats.mir.syntax import MirSyntax
 from waitkit.formats.mir.targets import Targets
@@ -46,7 +47,7 @@ def read_mir(text: str, path: str, mcpu: str | None = None, mattr: str | None = 
             raise WaitkitError("there is no MIR function here", line=1)
         _check_last_line(functions[-1], len(lines))
     except WaitkitError as error:
-        raise error.at(path) from None
+        raise error.at(path, 1) from None
     program = Program(path, "mir", text, functions, MirSyntax(reader.is_symbolic))
     program.lines = lines
     return program
@@ -54,10 +55,11 @@ def read_mir(text: str, path: str, mcpu: str | None = None, mattr: str | None = 
 
 def _documents(text: str) -> Iterator[_Document]:
     start, line, dashes = 0, 1, text.find("\n---")
+    is_from_llc = text.startswith(LLC_HEADING)
     while start >= 0:
         if line > 1 and dashes == start:
             dashes = text.find("\n---", start + 1)
-        end = _end_at_dots(text, start, dashes)
+        end = dashes if is_from_llc and line > 1 and dashes >= 0 else _end_at_dots(text, start, dashes)
         document = text[start:end] if end >= 0 else text[start:]
         if line == 1:
             document = "\n" + document.removeprefix("\ufeff")

@@ -7,24 +7,25 @@ from functools import cache
 
 from waitkit.isa.opcodes import table_name
 
+_STRIDE = 4096  # bytes
+
 
 @cache
-def _table() -> bytes:
+def _table() -> tuple[bytes, list[bytes]]:
+    """The text, and the first row of each stride of it."""
     with open(os.path.join(os.path.dirname(__file__), "signatures.txt"), "rb") as file:
-        return file.read()
+        table = file.read()
+    starts = (table.find(b"\n", offset) for offset in range(0, len(table) - 1, _STRIDE))
+    return table, [table[start : start + 80] if start < len(table) - 1 else b"~" for start in starts]
 
 
 @cache
 def _fewest(name: str) -> int | None:
     """The sorted lines are searched in place, since splitting them takes longer."""
-    table, key = _table(), f"{table_name(name)} ".encode(errors="replace")
-
-    def row_after(offset: int) -> bytes:
-        start = table.find(b"\n", offset) + 1
-        return table[start : table.find(b"\n", start)] or b"~"
-
-    row = row_after(bisect_left(range(len(table)), key, key=row_after))
-    return int(row[len(key) :]) if row.startswith(key) else None
+    (table, landmarks), key = _table(), f"\n{table_name(name)} ".encode(errors="replace")
+    start = max(bisect_left(landmarks, key) - 1, 0) * _STRIDE
+    found = table.find(key, start, start + 2 * _STRIDE)
+    return int(table[found + len(key) : found + len(key) + 2]) if found >= 0 else None
 
 
 def is_opcode(name: str) -> bool:
@@ -38,7 +39,7 @@ def fewest_operands(name: str) -> int:
 
 @cache
 def _spellings() -> dict[str, str]:
-    return {name.upper(): name for name in _table().decode().partition("\n")[2].split()[::2]}
+    return {name.upper(): name for name in _table()[0].decode().partition("\n")[2].split()[::2]}
 
 
 def respelled(name: str) -> str | None:
