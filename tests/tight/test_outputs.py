@@ -6,8 +6,14 @@ import waitkit as wk
 from tests.checking.outputs import errors_after, module_for
 from tests.tight.corpus import finished
 from waitkit.checking.verify import verify
+from waitkit.formats.mir.reader import read_mir
 
 DECLARED = "tight,disjoint_lds_dma=true,quiet_barriers=true"
+
+
+def _code(program):
+    steps = (step for function in program.functions for step in function.walk())
+    return [(line, each.opcode.name, each.wait, each.reads, each.text.count("killed")) for _, line, each in steps]
 
 
 @pytest.mark.parametrize("policy", ["tight", DECLARED])
@@ -15,6 +21,8 @@ def test_random_functions_have_no_error(policy):
     results = [errors_after(policy, module_for(seed)) for seed in range(24)]
     assert [error for errors, _ in results for error in errors] == []
     assert sum(output.unordered is not None for _, output in results) > 12
+    for _, output in results:
+        assert _code(read_mir(output.text, "output.mir")) == _code(output)
 
 
 @pytest.mark.parametrize("version", ["llvm22", "llvm24git"])

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from waitkit.insertion.options import PROVED, Options
+from waitkit.insertion.options import Options
 from waitkit.insertion.patches import PATCHES
 
 
@@ -37,8 +37,8 @@ _SAFE = _patched(
     close_rare_gaps=True,
 )
 
-# A partial preheader flush changes no kernel of the corpus, so it stays an option.
-_TIGHT = _patched(_SAFE, **dict.fromkeys(PROVED, True))._replace(partial_preheader_flush=False)
+# The two that place a wait before a branch gain nothing on the corpus, so they stay options.
+_TIGHT = _patched(_SAFE, sink_consumers=True, hoist_loads=True, partial_lds_counts=True, fence_skips_scratch=True)
 
 PRESETS = {
     "llvm-22": Preset("Exactly what a full llc 22.1 compile does, its bugs included.", _LLVM_22),

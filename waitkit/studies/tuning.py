@@ -1,6 +1,6 @@
 """Search the options for the safe policy with the fewest modelled cycles.
 
-The first round tries the starting policy, `tight`'s options on top of it, and each change of one option from either.
+The first round tries the starting policy, all proved options on top of it, and each change of one option from either.
 Each later round tries the changes of one option from the best so far, until none is better.
 """
 

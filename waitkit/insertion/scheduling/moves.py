@@ -4,6 +4,7 @@ from collections import deque
 from typing import NamedTuple
 
 from waitkit.insertion.scheduling.clock import Clock
+from waitkit.insertion.scheduling.costs import SCALAR_QUEUE
 from waitkit.insertion.scheduling.operations import Operation
 
 # How far a move looks, which keeps the work linear.
@@ -91,7 +92,7 @@ def _hoist_last(order: list[Operation]) -> int:
             group.append(other)
             touched |= other.touched
             writes |= other.writes
-        elif other.queue == load.queue:
+        elif other.queue in (load.queue, SCALAR_QUEUE):  # A scalar load that misses is as slow as any.
             break
         else:
             passed.append(other)

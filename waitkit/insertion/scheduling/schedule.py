@@ -64,26 +64,17 @@ def _reordered(function: Function, orders: dict[int, Order]) -> Function:
 
 def _in_order(block: Block, positions: list[int]) -> list[Instruction]:
     """The block's instructions. One that has passed another reader of a register no longer kills it."""
-    old = block.instructions
-    instructions = [old[position] for position in positions]
-    passed: list[int] = []  # the positions that come later now, and were earlier than their place
-    reads = 0
-    for place in range(len(positions) - 1, -1, -1):
-        position, instruction = positions[place], instructions[place]
-        if passed:
-            if instruction.reads & reads and _KILLED in instruction.text:
-                still_read = 0
-                for other in passed:
-                    if other < position:
-                        still_read |= old[other].reads
-                if instruction.reads & still_read:
-                    instructions[place] = _without_kills(instruction, still_read)
-        elif position == place:
-            continue
-        passed.append(position)
-        reads |= instruction.reads
-        if min(passed) == place:
-            passed, reads = [], 0
+    instructions = [block.instructions[position] for position in positions]
+    needed = 0  # by the instructions after this one
+    earliest = len(positions)  # of their old positions
+    for place in reversed(range(len(positions))):
+        instruction = instructions[place]
+        needed ^= needed & instruction.writes
+        if positions[place] < earliest:
+            earliest = positions[place]
+        elif instruction.reads & needed and _KILLED in instruction.text:
+            instructions[place] = _without_kills(instruction, needed)
+        needed |= instruction.reads
     return instructions
 
 

@@ -42,7 +42,14 @@ class EarlyWaits:
         return None
 
     def repeated_after(self, index: int) -> Units:
-        """What two optional blocks in a row both use. A wait in the first is on only one path to the second."""
+        """What two optional blocks in a row both read. A wait in the first is on only one path to the second."""
         if not ((first := self._skipped(index)) and (second := self._skipped(first[1]))):
             return 0
-        return self.touched_by(first[0]) & self.touched_by(second[0]) & ~self.touched_by(first[1])
+        return self._inputs(first[0]) & self._inputs(second[0]) & ~self.touched_by(first[1])
+
+    def _inputs(self, index: int) -> Units:
+        reads = writes = 0
+        for instruction in self._function.blocks[index].instructions:
+            reads |= instruction.reads
+            writes |= instruction.writes
+        return reads & ~writes
