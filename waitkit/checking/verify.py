@@ -11,6 +11,7 @@ from waitkit.checking.steps import Effects, Steps
 from waitkit.checking.survey import Survey
 from waitkit.checking.unchecked import OTHER_PASSES, Unchecked, unchecked_in
 from waitkit.program.model import Program
+from waitkit.progress import long_call, tracked
 
 
 class Verdict:
@@ -36,12 +37,13 @@ class Verdict:
         return function not in self._unproved
 
 
+@long_call
 def verify(program: Program, effects: Effects | None = None) -> Verdict:
     """`effects` may be shared between calls on programs that share their instructions."""
     effects = effects or Effects()
     findings: list[Finding] = []
     unchecked: list[Unchecked] = []
-    for function in program.functions:
+    for function in tracked(program.functions, "checking"):
         if function.blocks:
             declared = under(program.assumptions, function)
             steps = Steps(declared, Survey(declared, program.format == "asm"), effects)

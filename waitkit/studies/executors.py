@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, Self, TypeVar
 
 from waitkit.errors import WaitkitError
+from waitkit.progress import Meter, long_call
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor, Future
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 _SECONDS_BEFORE_POOL = 0.1  # about what starting one costs
 _BYTES_WORTH_A_POOL = 1 << 20
-_SECONDS_BEFORE_PROGRESS = 1.0
+_SECONDS_BETWEEN_UPDATES = 0.5
 _REMOTE_WINDOW = 512  # the inputs that are read and sent ahead
 
 
@@ -61,6 +62,7 @@ def failure_rows(failures: Sequence[WaitkitError]) -> list[FailureRow]:
     return [FailureRow(error.path, error.line, error.cause) for error in failures]
 
 
+@long_call
 def map_inputs(job: Callable[[In], Out], inputs: Sequence[In], executor: Workers = None) -> Outcomes[Out]:
     """Run `job` on each input. What it returns must pickle; what it raises is that input's failure."""
     if isinstance(executor, int) and executor < 1:
@@ -75,7 +77,7 @@ def map_inputs(job: Callable[[In], Out], inputs: Sequence[In], executor: Workers
     except KeyboardInterrupt:
         interrupted = True
     finally:
-        work.close()
+        work.meter.close()
     outcomes = [work.done.get(index, WaitkitError(INTERRUPTED, item.name)) for index, item in enumerate(inputs)]
     results = [outcome for outcome in outcomes if not isinstance(outcome, WaitkitError)]
     return Outcomes(results, [outcome for outcome in outcomes if isinstance(outcome, WaitkitError)], interrupted)
@@ -87,7 +89,7 @@ class _Work:
         self.inputs = inputs
         self.done: dict[int, Any] = {}
         self._started = time.monotonic()
-        self._bar: Any = None
+        self.meter = Meter("", len(inputs), "file")
 
     def run_remotely(self, executor: Executor) -> None:
         """What fails there is left to do here, since a worker may lack a compiler or an included file."""
@@ -112,7 +114,7 @@ class _Work:
         while queue and (processes == 1 or not hasattr(os, "fork") or self._is_quick(queue)):
             index = queue.popleft()
             self.done[index] = _attempt(self.job, self.inputs[index])
-            self._show_progress()
+            self.meter.reach(len(self.done))
         # The largest go first, so that no core is left with one of them at the end.
         queue = deque(sorted(queue, key=lambda index: -self.inputs[index].size))
         while queue:
@@ -155,32 +157,17 @@ class _Work:
                         is_broken = True
                     else:
                         queue.popleft()
-                for future in wait(running, _SECONDS_BEFORE_PROGRESS, FIRST_COMPLETED).done:
+                for future in wait(running, _SECONDS_BETWEEN_UPDATES, FIRST_COMPLETED).done:
                     index = running.pop(future)
                     if future.cancelled() or future.exception():
                         lost.append(index)
                     else:
                         self.done[index] = future.result()
-                self._show_progress()
+                self.meter.reach(len(self.done))
         finally:
             for future in running:
                 future.cancel()
         return lost
-
-    def _show_progress(self) -> None:
-        if self._bar is not None:
-            self._bar.update(len(self.done) - self._bar.n)
-        elif len(self.done) < len(self.inputs) and time.monotonic() - self._started > _SECONDS_BEFORE_PROGRESS:
-            from tqdm import tqdm
-
-            interval = 0.2 if sys.stderr.isatty() else 1.0
-            self._bar = tqdm(
-                total=len(self.inputs), initial=len(self.done), unit="file", leave=False, mininterval=interval
-            )
-
-    def close(self) -> None:
-        if self._bar is not None:
-            self._bar.close()
 
 
 def _attempt(job: Callable[[Any], Any], item: Item) -> Any:
