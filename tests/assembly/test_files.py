@@ -246,10 +246,9 @@ def test_an_undecoded_word():
 @pytest.mark.parametrize(
     ("text", "mcpu", "message"),
     [
-        ("", None, "k.s: there are no instructions"),
+        ("", None, "k.s:1: there are no instructions"),
         ("; only a remark\n", "gfx942", "no instructions"),
         ("Dear maintainers, it hangs.\n", None, "k.s:1: not an instruction"),
-        ("s_nop 0 ; one\rs_nop 1\r", "gfx942", "k.s:1: a line ends in a carriage return alone"),
         ("s_nop 0\n", None, "names no processor"),
         (KERNEL, "gfx942", "k.s:1: the text is for gfx1030, which conflicts with --mcpu gfx942"),
         (KERNEL.replace("gfx1030", "gfx1039"), None, "k.s:1: unknown processor"),

@@ -91,3 +91,15 @@ def test_triton_gives_the_launch(tmp_path):
         assert wk.load(source).functions[0].resources[:2] == (512, 4096)
     with pytest.raises(wk.WaitkitError, match="not compiled for an AMD GPU"):
         wk.load(SimpleNamespace(asm={"ptx": ""}))
+
+
+def test_a_text_bundle_gives_one_processor_and_keeps_the_rest():
+    use = "\tglobal_load_ubyte v0, v[0:1], off\n\tv_mov_b32 v1, v0\n\ts_endpgm\n"
+    parts = {f"hip-amdgcn-amd-amdhsa--{mcpu}": use for mcpu in ("gfx900", "gfx942")} | {"host-x86_64-": "\tretq\n"}
+    mark = "# __CLANG_OFFLOAD_BUNDLE__"
+    text = "".join(f"\n{mark}__START__ {name}\n{code}\n{mark}__END__ {name}\n" for name, code in parts.items())
+    lines = wk.insert(wk.loads(text, "gfx942")).text.split("\n")
+    assert lines.pop(10) == "\ts_waitcnt vmcnt(0)"
+    assert lines == text.split("\n")
+    with pytest.raises(wk.WaitkitError, match="gfx900, gfx942; choose one"):
+        wk.loads(text)

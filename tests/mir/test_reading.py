@@ -178,3 +178,22 @@ def test_compiler_output_cut_anywhere_is_refused():
     for length in range(len(text) // 40, len(text) - 200, len(text) // 40):
         with pytest.raises(wk.WaitkitError):
             wk.loads(text[:length], "gfx942")
+
+
+@pytest.mark.parametrize("head", ["", module(), module() + mir(name="j").replace("---\n", "")])
+def test_a_document_needs_no_opening_dashes(head):
+    text = head + mir().replace("---\n", "# CHECK: name: k\n") + mir(name="m")
+    functions = wk.loads(text, "gfx942").functions
+    assert [each.name for each in functions] == ["j"] * ("name: j" in head) + ["k", "m"]
+    assert [text.split("\n")[each.line - 1] for each in functions[-2:]] == ["name: k", "name: m"]
+
+
+@pytest.mark.parametrize(("other", "space"), [("ptr addrspace(1) %p", 1), ("ptr %p", 0)])
+def test_an_address_space_comes_from_the_ir_where_its_functions_agree(other, space):
+    head = f"--- |\n  define void @k(ptr addrspace(1) noalias %p) {{ ret void }}\n  declare void @j({other})\n...\n"
+    body = "    $vgpr0 = FLAT_LOAD_DWORD $vgpr0_vgpr1, 0, 0, implicit $exec :: (load (s32) from %ir.p)\n"
+    assert wk.loads(mir(body, head), "gfx942").functions[0].blocks[0].instructions[0].accesses[0].space == space
+
+
+def test_implicit_operands_may_stand_anywhere():
+    assert first("implicit $exec = V_CMPX_EQ_I32_e32 $vgpr0, implicit $vcc, $vgpr1").writes == registers.EXEC

@@ -51,6 +51,7 @@ BAD = {
     "assembly cut in the operands": (until(ASSEMBLY, "e32 v4,"), 8, "too few operands"),
     "assembly with a misspelt opcode": (ASSEMBLY.replace("v_mov", "v_moov"), 8, "did you mean 'v_mov_b32'"),
     "assembly without a target": (ASSEMBLY.partition("\n")[2], 3, "--mcpu"),
+    "assembly for the preprocessor": (ASSEMBLY.replace("\ts_wait", "#if SAFE\n\ts_wait"), 7, "C preprocessor"),
     "assembly for two targets": (ASSEMBLY + ASSEMBLY.replace("942", "90a"), 12, "conflicts"),
     "assembly with a branch to nowhere": (ASSEMBLY.replace("scc1 .Lloop", "scc1 .Lgone"), 9, "branch to .Lgone"),
     "CSV cut short": (until(CSV_TRACE, '"s_waitcnt vmcnt(0)",1'), 4, "cut short", GFX942),

@@ -24,7 +24,7 @@ def safe_output(seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_text_survives_a_round_trip(seed):
     rng = random.Random(seed)
-    ways = [save for name, save in (SAVED | COMMENTED).items() if name not in ("CR", "indented")]
+    ways = [save for name, save in (SAVED | COMMENTED).items() if name not in ("CR", "some CR", "indented")]
     text = rng.choice(ways)(random_module(seed, functions=8).text)
     program = wk.loads(text)
     output = wk.insert(program).text

@@ -7,11 +7,13 @@ import re
 import sys
 
 import pytest
+import yaml
 
 import waitkit as wk
 from tests.sturdy import originals
 from waitkit import files
 from waitkit.cli.main import main
+from waitkit.formats.pasted import unpasted_settings
 from waitkit.timing.machine import machine
 
 CODE = {"mir": originals.MIR, "fragment": originals.FRAGMENT, "assembly": originals.ASSEMBLY}
@@ -20,6 +22,7 @@ TRACES = {"csv": originals.CSV_TRACE, "json": originals.JSON_TRACE}
 SAVED = {
     "CRLF": lambda text: text.replace("\n", "\r\n"),
     "CR": lambda text: text.replace("\n", "\r"),
+    "some CR": lambda text: text.replace("0\n", "0\r").replace("exec\n", "exec\r").replace("off\n", "off\r"),
     "byte-order mark": lambda text: "\ufeff" + text,
     "all of Notepad's": lambda text: "\ufeff" + text.rstrip().replace("\n", "\r\n"),
     "no final newline": str.rstrip,
@@ -78,6 +81,14 @@ def test_settings(text, read, way, tmp_path):
     clean = read(path)
     files.write(path, (SAVED | COMMENTED)[way](text))
     assert read(path) == clean
+
+
+@pytest.mark.parametrize(
+    "paste", [PASTED["fenced"], PASTED["colour codes"], PASTED["non-breaking spaces"], lambda t: t.replace("  ", "\t")]
+)
+@pytest.mark.parametrize("text", [originals.POLICY, originals.MODEL])
+def test_pasted_settings(text, paste):
+    assert yaml.safe_load(unpasted_settings(paste(text).encode())) == yaml.safe_load(text)
 
 
 def test_a_paste_keeps_its_line_numbers_and_its_prose():

@@ -106,8 +106,8 @@ def unbundle(data: bytes, path: str, mcpu: str | None) -> list[bytes]:
     return [_unpacked(entry, path) for entry in _chosen(list(_entries(data, path)), mcpu)]
 
 
-def text_for(data: bytes, mcpu: str | None) -> bytes:
-    """One processor's part of what `hipcc -S` writes, with blank lines in place of the parts before it."""
+def text_for(data: bytes, mcpu: str | None) -> tuple[bytes, str]:
+    """One part of what `hipcc -S` writes, with blank lines in place of the parts before it; and its target ID."""
     entries, line = [], 0
     for index, part in enumerate(data.split(TEXT_BUNDLE_MAGIC)):
         name, _, rest = part.partition(b"\n")
@@ -120,7 +120,7 @@ def text_for(data: bytes, mcpu: str | None) -> bytes:
     chosen, *others = _chosen([entry for entry, _ in entries], mcpu)
     if others:
         raise WaitkitError(f"holds code for {chosen.target_id} and {others[0].target_id}; choose one with --mcpu")
-    return b"\n" * dict(entries)[chosen] + chosen.data
+    return b"\n" * dict(entries)[chosen] + chosen.data, chosen.target_id
 
 
 def _chosen(entries: list[_Entry], mcpu: str | None) -> list[_Entry]:

@@ -19,6 +19,7 @@ _UNREADABLE = {
     (b"\x1f\x8b", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"PK\x03\x04"): "this is a compressed file; unpack it first",
     (b"!<arch>\n",): "this is a static library; take out its objects with `ar x`",
 }
+LONE_RETURN = rb"\r(?![ \t\r]{0,80}+\n)"
 _START = 1 << 16
 _BY_SUFFIX: dict[str, Kind] = {".mir": "mir", ".ll": "ir", ".llir": "ir", ".cl": "opencl"}
 
@@ -106,7 +107,7 @@ def may_be_pasted(data: bytes) -> bool:
     return (
         b"\x1b" in data
         or not data.isascii()
-        or (b"\r" in start and b"\n" not in start.rstrip())
+        or (b"\r" in data and re.search(LONE_RETURN, data) is not None)
         or re.match(rb"[\r\n]*+[ \t]++(?:---|#|name:)", start) is not None
         or any(sign in start for sign in (b"```", b"~~~", b"\n>"))
         or start.startswith(b">")

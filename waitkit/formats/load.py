@@ -148,8 +148,8 @@ def _read(data: bytes, path: str, mcpu: str | None, mattr: str | None, options: 
 def _read_text_bundle(data: bytes, path: str, mcpu: str | None, mattr: str | None, options: Options) -> Program:
     from waitkit.formats.bundles import text_for
 
-    part = text_for(data, mcpu)
-    program = _read(part, path, mcpu, mattr, options)
+    part, target_id = text_for(data, mcpu)
+    program = _read(part, path, mcpu or target_id, mattr, options)
     # The host's code and the other processors' pass through unchanged.
     return program.replace(text=files.decode(data)) if program.text == files.decode(part) else program
 

@@ -3,7 +3,7 @@
 import re
 
 from waitkit.errors import WaitkitError
-from waitkit.formats.detection import Kind, holds_instructions, kind_of_text
+from waitkit.formats.detection import LONE_RETURN, Kind, holds_instructions, kind_of_text
 
 _COLOUR = re.compile(rb"\x1b\[[0-9;]*+[mK]")
 _SPACES = {character.encode(): b" " for character in "\xa0\u2007\u2009\u202f"} | {"\u200b".encode(): b""}
@@ -17,11 +17,7 @@ _COMMENT_SIGNS: dict[Kind, bytes] = {"mir": b"# ", "assembly": b"; ", "ir": b"; 
 
 def unpasted(data: bytes, path: str) -> bytes:
     """The listing in `data`. The prose around it becomes comments, so that writing over the file loses none."""
-    data = _COLOUR.sub(b"", data)
-    if b"\n" not in data.rstrip():
-        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    if any(space in data for space in _SPACES):
-        data = _SPACE.sub(lambda match: _SPACES.get(match[0], match[0]), data)
+    data = _plain(data)
     lines = data.removeprefix(b"\xef\xbb\xbf").split(b"\n")
     if quoted := [index for index, line in enumerate(lines) if line.startswith(b">")]:
         lines = [line[quote.end() :] if (quote := _QUOTE.match(line)) else line for line in lines]
@@ -29,6 +25,19 @@ def unpasted(data: bytes, path: str) -> bytes:
         if listing := _only_listing(lines, stretches, path):
             return listing
     return _dedented(data)
+
+
+def unpasted_settings(data: bytes) -> bytes:
+    """A policy or a machine model as YAML takes it, which is without fences, and without tabs for indentation."""
+    lines = _plain(data).removeprefix(b"\xef\xbb\xbf").split(b"\n")
+    return b"\n".join(b"" if _FENCE.fullmatch(line) else line.expandtabs() for line in lines)
+
+
+def _plain(data: bytes) -> bytes:
+    data = re.sub(LONE_RETURN, b"\n", _COLOUR.sub(b"", data))
+    if any(space in data for space in _SPACES):
+        return _SPACE.sub(lambda match: _SPACES.get(match[0], match[0]), data)
+    return data
 
 
 def _dedented(data: bytes) -> bytes:

@@ -10,7 +10,7 @@ from waitkit.formats.assembly.decoder import Decoder
 from waitkit.formats.assembly.errors import NeedsAssembler
 from waitkit.formats.assembly.layout import Extent, Layout
 from waitkit.formats.assembly.listing import Distance, listing
-from waitkit.formats.assembly.scanner import Code, Source, scan
+from waitkit.formats.assembly.scanner import Code, Source, refuse_preprocessor_lines, scan
 from waitkit.formats.assembly.syntax import AssemblySyntax
 from waitkit.isa.processors import Target, target
 from waitkit.program.instruction import Instruction
@@ -25,6 +25,7 @@ def read_assembly(
     text: str, path: str, mcpu: str | None = None, mattr: str | None = "", *, allow_unknown: bool = False
 ) -> Program:
     """Read a listing. Raises NeedsAssembler for macros, symbols, expressions and raw words."""
+    refuse_preprocessor_lines(text, path)
     source = scan(text, path)
     _require_code(source)
     program = _Reader(source, kernels.file_target(source, mcpu), mattr or "", allow_unknown).program(text)

@@ -8,7 +8,9 @@ from waitkit.formats.assembly.errors import NeedsAssembler
 from waitkit.formats.assembly.operands import integer
 
 _COMMENTS = re.compile(r'"(?:\\.|[^"\\\n])*+"?|(?:[;#]|//)[^\n]*| ?/\*(?s:.*?)(?:\*/|\Z)')
-_BARE_RETURN = re.compile(r"\r[^\S\r\n]*+\S")
+_PREPROCESSOR = re.compile(
+    r"^[ \t]*+#(?:if[ \t(]|[ \t]*+(?:include[ \t]*+[<\"]|define[ \t]++[A-Z_]|ifn?def[ \t]|endif\b))", re.MULTILINE
+)
 _COMMENT_START = re.compile(r"[;#]|//")
 # Most of a compiler's lines: an instruction with no comment, or a directive for the debugger.
 _PLAIN_LINE = re.compile(r"\t(?:([a-z]++_\w++ [^;/#=:\r]*+(?::[^;/#=\r]++)?+)(?<!\s)\r?|\.(?:loc\t|cfi_).*)")
@@ -124,6 +126,13 @@ class Source:
         code.lines.append(line)
 
 
+def refuse_preprocessor_lines(text: str, path: str) -> None:
+    """Read as comments, `#if` and `#endif` would let a wait count that the build leaves out."""
+    if directive := "#" in text and _PREPROCESSOR.search(text):
+        cause = "an assembler would take this line for a comment; run the C preprocessor first (clang -E -P)"
+        raise WaitkitError(cause, path, text.count("\n", 0, directive.start()) + 1)
+
+
 def scan(text: str, path: str) -> Source:
     return _Scanner(text, path).scan()
 
@@ -134,9 +143,6 @@ class _Scanner:
         if text.startswith("\ufeff"):
             text = text[1:]
             source.crowded[1] = ""
-        if stray := "\r" in text and _BARE_RETURN.search(text):
-            line = text.count("\n", 0, stray.start()) + 1
-            raise WaitkitError("a line ends in a carriage return alone; save the file with LF or CRLF", path, line)
         if "/*" in text:
             text = self._without_block_comments(text)
         source.lines = text.split("\n")

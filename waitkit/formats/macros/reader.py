@@ -21,9 +21,6 @@ LIMITS = toolchain.Limits(seconds=120, memory_mib=1024, output_mib=128)
 _LEAST_CPU_SECONDS = 2  # and one more for each MiB of the source
 
 _METADATA_TARGET = re.compile(r"^[ \t]*amdhsa\.target:(.*)", re.MULTILINE)
-_PREPROCESSOR = re.compile(
-    r"^[ \t]*#[ \t]*(?:include[ \t]*[<\"]|define[ \t]+[A-Z_]|ifn?def[ \t]|endif\b)", re.MULTILINE
-)
 
 
 class Job(NamedTuple):
@@ -105,9 +102,6 @@ def _on_lines(function: Function, lines: Sequence[int]) -> Function:
 
 def read_macros(job: Job, reason: WaitkitError, *, allow_unknown: bool) -> Program:
     """`reason` is why the text cannot be read without an assembler."""
-    if directive := _PREPROCESSOR.search(job.text):
-        cause = "an assembler would take this line for a comment; run the C preprocessor first (clang -E -P)"
-        raise WaitkitError(cause, job.path, _line_at(job.text, directive))
     given = _target_of(job)
     try:
         toolchain.find_encoder("llvm-mc", given.mcpu)

@@ -6,7 +6,7 @@ their hundred keys, and must copy the rest byte for byte, so they are searched a
 
 import re
 from collections.abc import Iterator, Mapping
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from waitkit.errors import WaitkitError, legible
@@ -27,6 +27,7 @@ _DOCUMENT = re.compile(r"body:|\n---")
 _BODY = re.compile(r"body:[ \t]*\|[-+]?[ \t]*(?:#.*)?\r?\n")
 _BODY_END = re.compile(r"\n(?=[^\s#;])")
 _FLAGS = {key: re.compile(rf"{key}: *(\w+)") for key in ("isEntryFunction", "hasCalls", "ldsSize")}
+_TRUE = ("true", "yes", "y", "on")
 _MASKED = VECTOR_MEMORY | {"valu", "ds", "export"}
 
 
@@ -40,9 +41,12 @@ def read_mir(text: str, path: str, mcpu: str | None = None, mattr: str | None = 
     """`mcpu` applies to functions that name no processor, and `mattr` is added to their features, as in llc."""
     lines = text.split("\n")
     try:
-        module = next((each.text for each in islice(_documents(text), 2) if _MODULE.match(each.text)), "")
+        documents = _documents(text)
+        first = list(islice(documents, 2))
+        module = next((each.text for each in first if _MODULE.match(each.text)), "")
         reader = _FunctionReader(text, module, lines, Targets(text, module, mcpu, mattr))
-        functions = reader.read_documents() if module or _DOCUMENT.search(text) else [reader.read_fragment()]
+        is_fragment = not (module or _DOCUMENT.search(text))
+        functions = [reader.read_fragment()] if is_fragment else reader.read_documents(chain(first, documents))
         if not any(function.blocks for function in functions):
             raise WaitkitError("there is no MIR function here", line=1)
         _check_last_line(functions[-1], len(lines))
@@ -102,7 +106,6 @@ def _check_last_line(function: Function, line_count: int) -> None:
 class _FunctionReader:
     def __init__(self, file_text: str, module: str, lines: list[str], targets: Targets) -> None:
         self.targets = targets
-        self._text = file_text
         self._module = module
         self._lines = lines
         self._accesses = Accesses(file_text)
@@ -124,9 +127,9 @@ class _FunctionReader:
         blocks = self._body_reader(target).read([self._lines[0].removeprefix("\ufeff"), *self._lines[1:]], 1)
         return Function("snippet", 1, target, blocks, is_kernel=True, attributes=attributes)
 
-    def read_documents(self) -> list[Function]:
+    def read_documents(self, documents: Iterator[_Document]) -> list[Function]:
         functions = []
-        for document in _documents(self._text):
+        for document in documents:
             if document.text != self._module and (function := self._read_document(document)):
                 functions.append(function)
         _check_whole(document, functions, self.targets)
@@ -161,8 +164,8 @@ class _FunctionReader:
             line,
             target,
             blocks,
-            is_kernel=_flag(keys, "isEntryFunction") == "true",
-            has_calls=_flag(keys, "hasCalls") == "true",
+            is_kernel=_flag(keys, "isEntryFunction").lower() in _TRUE,
+            has_calls=_flag(keys, "hasCalls").lower() in _TRUE,
             attributes=attributes,
             resources=Resources(_workgroup_size(attributes), _number(_flag(keys, "ldsSize"))),
         )
