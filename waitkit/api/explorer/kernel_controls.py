@@ -26,9 +26,10 @@ def _size(function: Function) -> tuple[bool, int]:
 
 
 class KernelControls:
-    """`program` is the whole file and `part` what the chosen function needs of it. Both are None if it is unreadable."""
+    """`program` is the whole file and `part` what the chosen function needs of it. Both are None after an error."""
 
-    def __init__(self, reaction: Reaction) -> None:
+    def __init__(self, reaction: Reaction, on_open: Callable[[], None]) -> None:
+        self._on_open = on_open
         self.program: Program | None = None
         self.part: Program | None = None
         self.failure = WaitkitError("no kernel is open")  # why they are None
@@ -61,6 +62,7 @@ class KernelControls:
 
     def _open(self, function: str | None = None) -> None:
         kernel = self._kernels[self.kernel.value]
+        self._on_open()
         mcpu = kernel.mcpu
         if not mcpu and not kernel.program and self.processor.value in kernel.builds:
             mcpu = self.processor.value

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -41,15 +42,22 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
         self._model = model
         self._is_busy = False
         self._outcome = lru_cache(_KEPT_OUTCOMES)(Outcome)
-        self._kernels = KernelControls(self._reaction)
+        self._kernels = KernelControls(self._reaction, self._start_as_written)
         self._policies = PolicyControls(policy or to_policy(), self._policy_changed)
         writers = {"figure": self._save_figure, "report": self._save_report, "code": self._save_code}
         self._exports = ExportControls(writers | {"policy": lambda path: self.policy.save(path)}, self._reaction)
-        self._make_controls("add missing waits" if policy else "as written")
+        self._make_controls()
         self._baseline = self._treatment
         self._lay_out()
         self._connect()
-        self._react(lambda: self._kernels.add(kernel, function))
+
+        def start() -> None:
+            self._kernels.add(kernel, function)
+            if policy:
+                self._mode.value = "add missing waits"
+                self._pin_baseline()
+
+        self._react(start)
 
     @property
     def policy(self) -> Policy:
@@ -73,8 +81,8 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
     def __repr__(self) -> str:
         return f"<Explorer of {self._kernels.kernel.value} under {self.policy.name}: it needs a running Jupyter kernel>"
 
-    def _make_controls(self, mode: Mode) -> None:
-        self._mode = menu("Assembly", get_args(Mode), value=mode)
+    def _make_controls(self) -> None:
+        self._mode = menu("Assembly", get_args(Mode))
         self._occupancy = menu("Waves per SIMD", [_DERIVED])
         scales = [(f"{scale:g} \N{MULTIPLICATION SIGN}", scale) for scale in SWEEP_SCALES]
         self._latency = menu("Memory latency", scales, value=1.0, tooltip="As a multiple of the machine model's")
@@ -136,7 +144,7 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
         try:
             with _noting(errors):
                 action()
-            with _noting(errors):
+            with _noting(errors), _collector_paused():
                 self._redraw()
             notes = [*self.policy.notes, *self._kernels.notes()]
             if self._is_assembly and self._mode.value == "as written":
@@ -151,6 +159,11 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
                 self._mode.value = "add missing waits"
 
         self._react(apply_to_assembly)
+
+    def _start_as_written(self) -> None:
+        """The pass would mend newly opened assembly, and the verdict would then not be that of the user's file."""
+        self._mode.value = "as written"
+        self._baseline = self._baseline._replace(mode="as written")
 
     def _pin_baseline(self) -> None:
         self._baseline = self._treatment
@@ -252,6 +265,18 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
         else:
             result = compare(program, [side.policy for side in sides], **self._settings)
         result.report(path)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A redraw makes enough objects to set off a sweep of the notebook's whole heap, which can take longer than it."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @contextmanager
