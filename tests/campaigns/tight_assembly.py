@@ -56,9 +56,10 @@ def main():
             print(f"{path.name}: llc refuses the output of tight alone: {error}")
             totals["faults"] += 1
             continue
-        if errors := _errors(tight):
-            print(f"{path.name}: errors under tight: {dict(errors)}; under safe: {dict(_errors(safe))}")
-        totals.update(compiled=1, faults=bool(errors), safe_nops=_nops(safe), tight_nops=_nops(tight))
+        errors, inherited = _errors(tight), _errors(safe)
+        if errors:
+            print(f"{path.name}: errors under tight: {dict(errors)}; under safe: {dict(inherited)}")
+        totals.update(compiled=1, faults=bool(errors - inherited), safe_nops=_nops(safe), tight_nops=_nops(tight))
         old, new, old_mir, new_mir = map(_cycles, (safe, tight, runs[0].program, runs[1].program))
         for name in old_mir:
             ratios[half_of(path), mcpu].append((new[name] / old[name], new_mir[name] / old_mir[name], path.name))

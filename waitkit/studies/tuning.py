@@ -91,7 +91,9 @@ class _Tuner:
         indices = list(self.trials) if self.rounds else range(len(self._sources))
         job = self._job._replace(policies=new)
         items = [_Numbered(index, self._sources[index]) for index in indices]
-        results, failures, interrupted = map_inputs(lambda item: (item.number, job.run(item.source)), items, self._executor)
+        results, failures, interrupted = map_inputs(
+            lambda item: (item.number, job.run(item.source)), items, self._executor
+        )
         if interrupted and self.rounds:
             self.failures.append(WaitkitError("interrupted: the best policy so far is given"))
             return False
