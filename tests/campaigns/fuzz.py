@@ -18,15 +18,17 @@ def campaign(name, first_seed, seconds):
     """Print the first input of each kind of failure, reduced. Returns how many inputs failed."""
     READERS[name].originals()
     outcomes, start = Counter(), _cpu_seconds()
-    for seed in itertools.count(first_seed):
-        if (spent := _cpu_seconds() - start) >= seconds:
-            break
-        result = outcome(name, case := mutant(name, seed))
-        outcomes[result] += 1
-        if result not in ("read", "refused") and outcomes[result] == 1:
-            small = reduced(name, case, result)
-            print(f"{name} seed {seed}, {case.mcpu}: {result}\n  {small.data[:600]!r}", flush=True)
-    print(f"{name}: {outcomes.total():,} inputs in {spent:.0f} s of CPU: {dict(outcomes)}", flush=True)
+    try:
+        for seed in itertools.count(first_seed):
+            if _cpu_seconds() - start >= seconds:
+                break
+            result = outcome(name, case := mutant(name, seed))
+            outcomes[result] += 1
+            if result not in ("read", "refused") and outcomes[result] == 1:
+                small = reduced(name, case, result)
+                print(f"{name} seed {seed}, {case.mcpu}: {result}\n  {small.data[:600]!r}", flush=True)
+    finally:  # also after Ctrl-C
+        print(f"{name}: {outcomes.total():,} inputs in {_cpu_seconds() - start:.0f} s of CPU: {dict(outcomes)}")
     return outcomes.total() - outcomes["read"] - outcomes["refused"]
 
 

@@ -56,6 +56,7 @@ BAD = {
     "assembly with a branch to nowhere": (ASSEMBLY.replace("scc1 .Lloop", "scc1 .Lgone"), 9, "branch to .Lgone"),
     "CSV cut short": (until(CSV_TRACE, '"s_waitcnt vmcnt(0)",1'), 4, "cut short", GFX942),
     "CSV without its last row": (CSV_TRACE.rstrip().rpartition("\n")[0], 6, "cut short", GFX942),
+    "CSV with a misspelt column": ("\n" + CSV_TRACE.replace("Stall", "Stal"), 2, "no column Stall", GFX942),
     "JSON cut short": (until(JSON_TRACE, "4108"), 4, "cut short", GFX942),
     "trace with a misspelt opcode": (CSV_TRACE.replace("v_mov", "v_moov"), 5, "did you mean", GFX942),
     "trace without a target": (CSV_TRACE, None, "--mcpu"),

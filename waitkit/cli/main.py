@@ -6,8 +6,9 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from waitkit.cli.output import note
+from waitkit.cli.output import note, refuse_to_lose_an_input
 from waitkit.errors import WaitkitError
+from waitkit.progress import OBJECTS_BETWEEN_COLLECTIONS, long_call
 
 # Each is a module of this package with `configure(parser)` and `run(args) -> int`. Only the chosen one is imported.
 COMMANDS = {
@@ -45,11 +46,13 @@ def _leave_to_the_system(args: argparse.Namespace) -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit status: 0 fine, 1 `check` found an error, 2 unusable input or arguments."""
     if argv is None:
-        # A program is millions of small objects with hardly a cycle; sweeping them often costs a third of a run.
-        gc.set_threshold(1_000_000)
+        gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     try:
         args = _parse(sys.argv[1:] if argv is None else argv)
-        status: int = args.run(args)
+        # Only `insert` may write over its input, and it knows that only once it has read it.
+        if args.command not in ("insert", "lab") and args.output:
+            refuse_to_lose_an_input(args)
+        status: int = long_call(args.run)(args)
         if argv is None:
             _leave_to_the_system(args)
         return status

@@ -32,7 +32,7 @@ def emit(content: str | bytes, args: argparse.Namespace) -> None:
     if args.output in (None, "-"):
         _print(content)
     else:
-        _refuse_to_lose_an_input(args)
+        refuse_to_lose_an_input(args)
         files.write(args.output, content)
 
 
@@ -59,7 +59,7 @@ def _discard(stream: TextIO) -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
-def _refuse_to_lose_an_input(args: argparse.Namespace) -> None:
+def refuse_to_lose_an_input(args: argparse.Namespace) -> None:
     """Only the same text with other waits may replace an input: no table, and nothing compiled or expanded."""
     output = os.path.expanduser(args.output)
     given = [vars(args).get(name) or [] for name in _INPUT_ARGUMENTS]

@@ -13,6 +13,7 @@ from waitkit.formats.bundles import unbundle
 from waitkit.formats.detection import ELF_MAGIC
 from waitkit.isa.processors import Target
 from waitkit.program.model import Function, Program
+from waitkit.progress import tracked
 
 # On gfx1250 AMD's own assembler leaves unused fields zero, where LLVM decodes only the bits that it would set.
 # By the upper half of an instruction's first word: those bits of its first two words.
@@ -79,11 +80,7 @@ def _listing(image: bytes, described: elf.CodeObject, path: str) -> str:
 
 
 def _listings(images: list[bytes], objects: list[elf.CodeObject], path: str) -> list[str]:
-    if len(images) == 1:
-        return [_listing(images[0], objects[0], path)]
-    from tqdm import tqdm
-
-    pairs = tqdm(list(zip(images, objects, strict=True)), desc=path, unit="object", delay=2, leave=False)
+    pairs = tracked(list(zip(images, objects, strict=True)), "disassembling", "object")
     return [_listing(image, described, path) for image, described in pairs]
 
 

@@ -11,6 +11,7 @@ from waitkit import files
 from waitkit.errors import WaitkitError, unknown
 from waitkit.formats.detection import TEXT_BUNDLE_MAGIC, binary_kind, kind_of_text, may_be_pasted
 from waitkit.program.model import Program, Resources
+from waitkit.progress import long_call
 
 if TYPE_CHECKING:
     from waitkit.formats.triton import CompiledKernel
@@ -28,6 +29,7 @@ class Options(TypedDict, total=False):
     llc: files.FilePath | None  # compile them with this llc
 
 
+@long_call
 def load(
     source: files.FilePath | CompiledKernel,
     mcpu: str | None = None,
@@ -76,6 +78,7 @@ def read_source(path: str) -> tuple[bytes, Resources | None]:
     return data, cached_launch(path)
 
 
+@long_call
 def load_bytes(
     data: bytes,
     path: str,

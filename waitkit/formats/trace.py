@@ -10,22 +10,13 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from waitkit.errors import WaitkitError
+from waitkit.errors import WaitkitError, legible
 from waitkit.formats.assembly.reader import read_rows
 from waitkit.isa.processors import target
 from waitkit.program.model import Function, Measurement, Program
 
 # Each field of a Row after its line, under the names that the two formats give it.
-_COLUMNS = (
-    ("isa", "instruction"),
-    ("codeobj",),
-    ("vaddr",),
-    ("hit", "hitcount"),
-    ("latency",),
-    ("stall",),
-    ("idle",),
-)
-_REQUIRED = ("Instruction", "Vaddr", "Hitcount")
+_COLUMNS = (("Instruction", "ISA"), ("CodeObj",), ("Vaddr",), ("Hitcount", "Hit"), ("Latency",), ("Stall",), ("Idle",))
 _JSON_HEADER = "ISA, _, LineNumber, Source, Codeobj, Vaddr, Hit, Latency, Stall, Idle"
 _CSV_HEADER = re.compile(r"(?im)^[^\n]*\bvaddr\b[^\n]*\bhitcount\b[^\n]*$|^[^\n]*\bhitcount\b[^\n]*\bvaddr\b[^\n]*$")
 _MAX_COUNT = 1 << 64
@@ -109,9 +100,9 @@ def _json_rows(text: str) -> Iterator[Row]:
     if not isinstance(code, list):
         raise WaitkitError('not a thread trace: "code" is not a list of rows')
     names = str(document.get("header", _JSON_HEADER)).split(",")
-    columns = _columns(names)
+    columns = _columns(names, 1)
     for number, cells in enumerate(code, 1):
-        if not isinstance(cells, list) or len(cells) <= max(column or 0 for column in columns):
+        if not isinstance(cells, list) or len(cells) <= max(columns):
             raise WaitkitError(f"this row of the trace does not have its {len(names)} fields", line=number)
         if row := _row(number, cells, columns, names):
             yield row
@@ -120,7 +111,7 @@ def _json_rows(text: str) -> Iterator[Row]:
 def _csv_rows(text: str) -> Iterator[Row]:
     header = _CSV_HEADER.search(text, 0, 8192)
     if not header:
-        raise WaitkitError(f"not a thread trace: no header names the columns {', '.join(_REQUIRED)}", line=1)
+        raise WaitkitError(f"not a thread trace: no header names the columns Vaddr and Hitcount", line=1)
     above = text.count("\n", 0, header.start())
     delimiter = max(",;\t", key=header[0].count)
     table = csv.reader(io.StringIO(text[header.start() :], newline=None), delimiter=delimiter, skipinitialspace=True)
@@ -128,11 +119,11 @@ def _csv_rows(text: str) -> Iterator[Row]:
         names = next(table)
         while not names[-1].strip():
             names.pop()
-        columns = _columns(names)
+        columns = _columns(names, above + 1)
         for cells in table:
             if not "".join(cells).strip():
                 continue
-            if len(cells) <= max(column or 0 for column in columns):
+            if len(cells) <= max(columns):
                 cause = f"this row has {len(cells)} of {len(names)} fields; is the trace cut short?"
                 raise WaitkitError(cause, line=above + table.line_num)
             if row := _row(above + table.line_num, cells, columns, names):
@@ -141,23 +132,23 @@ def _csv_rows(text: str) -> Iterator[Row]:
         raise WaitkitError(f"not valid CSV: {error}", line=above + table.line_num) from None
 
 
-def _columns(names: Sequence[str]) -> list[int | None]:
+def _columns(names: Sequence[str], line: int) -> list[int]:
     """Where each field of a Row stands."""
     places = {name.strip().lower(): place for place, name in enumerate(names)}
-    columns = [next((places[name] for name in spellings if name in places), None) for spellings in _COLUMNS]
-    for name, column in zip(_REQUIRED, (columns[0], columns[2], columns[3]), strict=True):
-        if column is None:
-            raise WaitkitError(f"the trace has no column {name}", line=1)
+    columns = []
+    for spellings in _COLUMNS:
+        found = [places[name.lower()] for name in spellings if name.lower() in places]
+        if not found:
+            raise WaitkitError(f"the trace has no column {spellings[0]}", line=line)
+        columns.append(found[0])
     return columns
 
 
-def _row(line: int, cells: Sequence[object], columns: Sequence[int | None], names: Sequence[str]) -> Row | None:
-    text = " ".join(str(cells[columns[0] or 0]).split())
+def _row(line: int, cells: Sequence[object], columns: Sequence[int], names: Sequence[str]) -> Row | None:
+    text = legible(" ".join(str(cells[columns[0]]).split()))
     if not text.lstrip(";"):
         return None
-    code_object, address, *counts = (
-        0 if column is None else _count(cells[column], names[column].strip(), line) for column in columns[1:]
-    )
+    code_object, address, *counts = (_count(cells[column], names[column].strip(), line) for column in columns[1:])
     return Row(line, text, code_object, address, Measurement(*counts))
 
 

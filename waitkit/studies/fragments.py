@@ -15,14 +15,14 @@ from waitkit.studies.alignment import align, without_names
 from waitkit.studies.changes import NEW_TEST, Code, Wait, change_row, changed_waits, excerpt, telling
 from waitkit.studies.difference import Found, FunctionRow
 
-_HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@(.*)")
+_HUNK = re.compile(r"@@ -(\d{1,9})(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))? @@(.*)")
 # An archive drops blank lines, so a hunk can end before its counts say.
 _ENDS_HUNK = re.compile(r"diff -|>?From [0-9a-f]{40} |--- (?:a/|/dev/null)")
 _CHECK = re.compile(r"\s*(?:;|#|//)+\s*([A-Za-z][\w-]*?)(?:-(NEXT|LABEL|DAG|NOT|SAME|EMPTY|COUNT-\d+))?:\s*(.*)")
 _NOT_PREFIXES = frozenset({"RUN", "NOTE", "TODO", "FIXME", "XFAIL", "REQUIRES", "UNSUPPORTED", "COM", "XUN"})
 _FUNCTION = re.compile(r'\s*(?:define [^@]*@"?|name:\s+)([\w.$-]+)')
 _MNEMONIC = re.compile(r"(?:[^=;]*= )?(?:[a-z-]+ )*?([A-Za-z][A-Za-z0-9]*_\w+|exp\b|\.LBB|bb\.\d)")
-_COUNT = re.compile(rf"({'|'.join(counters.BY_NAME)})[(_](\d+)".replace("a_v", "a_?v").replace("m_v", "m_?v"))
+_COUNT = re.compile(rf"({'|'.join(counters.BY_NAME)})[(_](\d{{1,9}})".replace("a_v", "a_?v").replace("m_v", "m_?v"))
 _COUNTER_NAMES = {name.replace("_", ""): name for name in counters.BY_NAME}
 _NEWEST = "gfx1250"  # it has every split counter, and they are encoded alike wherever they exist
 
@@ -136,7 +136,7 @@ def _counts(mnemonic: str, text: str, mcpu: str | None) -> dict[str, int | None]
         return {_COUNTER_NAMES[counter.replace("_", "")]: int(count) for counter, count in named}
     if operands.startswith((".", "depctr_")):
         return {}
-    number = re.search(r"(?:^|, )(-?(?:0x[0-9a-f]+|0|[1-9]\d*))$", operands)
+    number = re.search(r"(?:^|, )(-?(?:0x[0-9a-f]+|0|[1-9]\d{0,9}))$", operands)
     processor = mcpu if name == "S_WAITCNT" else "gfx1100" if name in waits.REGISTER_OPCODES.values() else _NEWEST
     if not number or not processor:
         return {f"{mnemonic} {operands}".strip(): None}
@@ -169,7 +169,7 @@ def _code(checks: list[_Check], side: int, mcpu: str | None, is_new_file: bool) 
 
 def _placed(wait: Wait, names: list[str], is_new_file: bool) -> Wait:
     """A fragment cannot give the rule, so a wait is known by its neighbours."""
-    neighbours = [f"after {names[wait.place - 1]}"] * (wait.place > 0)
+    neighbours = [f"after {names[wait.place - 1]}"] if wait.place else []
     neighbours += [f"before {name}" for name in names[wait.place : wait.place + 1]]
     rule = NEW_TEST if is_new_file else neighbours[-1] if neighbours else "alone in its fragment"
     consumer = wait.place if wait.place < len(names) else None

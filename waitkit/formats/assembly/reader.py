@@ -15,6 +15,7 @@ from waitkit.formats.assembly.syntax import AssemblySyntax
 from waitkit.isa.processors import Target, target
 from waitkit.program.instruction import Instruction
 from waitkit.program.model import Function, Program
+from waitkit.progress import tracked
 
 __all__ = ["NeedsAssembler", "read_assembly", "read_expansion", "read_rows"]
 
@@ -91,7 +92,7 @@ class _Reader:
 
     def program(self, text: str) -> Program:
         source = self._source
-        functions = [function for code in source.code for function in self._functions(code)]
+        functions = [function for code in tracked(source.code, "reading") for function in self._functions(code)]
         program = Program(source.path, "asm", text, functions, AssemblySyntax())
         if source.is_disassembly or source.crowded or self._numeric or self._distances:
             program.listing = listing(program, source, self._numeric, self._distances)

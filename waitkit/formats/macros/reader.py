@@ -60,7 +60,12 @@ def _command(job: Job, chosen: Target) -> list[str]:
 def _expand(job: Job, chosen: Target, source: str) -> str:
     command = [*_command(job, chosen), "--show-encoding"]
     limits = LIMITS._replace(cpu_seconds=_LEAST_CPU_SECONDS + (len(source) >> 20))
-    return files.decode(toolchain.run(command, files.encode(source), job.path, limits))
+    try:
+        return files.decode(toolchain.run(command, files.encode(source), job.path, limits))
+    except toolchain.ToolError:
+        raise
+    except WaitkitError as error:
+        raise WaitkitError(f"{error.cause}; does a .rept, a macro or an include run away?", job.path) from None
 
 
 def _wave_sizes(given: Target) -> list[Target]:

@@ -20,6 +20,7 @@ from waitkit.isa.opcodes import VECTOR_MEMORY
 from waitkit.isa.processors import Target
 from waitkit.isa.registers import EXEC
 from waitkit.program.model import Function, Program, Resources
+from waitkit.progress import Meter
 
 _NAME = re.compile(r"""\n[ \t]*name:[ \t]*('(?:[^'\n]|'')*'|"(?:[^"\\\n]|\\.)*"|[^\s#]+)""")
 _MODULE = re.compile(r"\n--- *\|")
@@ -129,9 +130,14 @@ class _FunctionReader:
 
     def read_documents(self, documents: Iterator[_Document]) -> list[Function]:
         functions = []
-        for document in documents:
-            if document.text != self._module and (function := self._read_document(document)):
-                functions.append(function)
+        meter = Meter("reading", len(self._lines), "line")
+        try:
+            for document in documents:
+                meter.reach(document.line)
+                if document.text != self._module and (function := self._read_document(document)):
+                    functions.append(function)
+        finally:
+            meter.close()
         _check_whole(document, functions, self.targets)
         return functions
 
