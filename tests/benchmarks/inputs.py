@@ -1,0 +1,76 @@
+"""The files that the benchmark works on, each made on first use."""
+
+import shutil
+import tarfile
+from functools import cached_property
+
+import waitkit as wk
+from tests.conftest import SHARED
+from tests.oracle import libclc
+from tests.oracle.llc import PASS, TRIPLE, readable
+
+MCPU = "gfx942"
+
+
+class MissingError(Exception):
+    """Something from outside the checkout is needed. The rows that use it are skipped."""
+
+
+def tool(name):
+    if not shutil.which(name):
+        raise MissingError(f"needs {name}")
+    return name
+
+
+def shared(path):
+    if not SHARED.is_dir():
+        raise MissingError("needs the reference material in ../shared")
+    return SHARED / path
+
+
+def llc(mcpu, *options):
+    return [tool("llc-22"), f"-mtriple={TRIPLE}", f"-mcpu={mcpu}", *options, "-o", "-"]
+
+
+def run_pass(path):
+    return llc(MCPU, f"-run-pass={PASS}", path)
+
+
+def mca(mcpu, *options):
+    """One iteration is the least that it can do; its default is 100."""
+    return [tool("llvm-mca-22"), f"-mtriple={TRIPLE}", f"-mcpu={mcpu}", "-iterations=1", *options]
+
+
+def mcpu_of(path):
+    return path.name.split(".")[1]
+
+
+class Inputs:
+    def __init__(self, folder):
+        self.folder = folder
+
+    def write(self, name, text):
+        path = self.folder / name
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(text)
+        return path
+
+    @cached_property
+    def kernel(self):
+        """A Triton matmul, as MIR."""
+        return self.write("matmul.mir", readable(wk.sample("matmul", MCPU).text))
+
+    @cached_property
+    def library(self):
+        """80,000 instructions of libclc, as MIR and as assembly."""
+        if not libclc.BITCODE.exists() or not tool("llc-22"):
+            raise MissingError("needs libclc-22")
+        return libclc.write_slice(self.folder, MCPU)
+
+    def corpus(self, name, pattern):
+        """A folder with the corpus files that match, as LLVM can read them back."""
+        with tarfile.open(shared(f"corpus/{name}.tar.xz")) as archive:
+            for member in archive:
+                if member.isfile() and pattern.fullmatch(base := member.name.rpartition("/")[2]):
+                    self.write(f"{name}/{base}", readable(archive.extractfile(member).read().decode()))
+        return self.folder / name

@@ -1,0 +1,63 @@
+"""What ten times the input costs, in each direction."""
+
+from functools import partial
+
+import waitkit as wk
+from tests.benchmarks import shapes
+from tests.benchmarks.inputs import MCPU
+from tests.benchmarks.measure import allocated, call, side_by_side
+
+_LIMIT = 12
+# Each shape, and the number of loads in its small input.
+_DIRECTIONS = {
+    "Functions": (shapes.functions, 400),
+    "One block": (shapes.one_block, 400),
+    "Blocks": (shapes.blocks, 400),
+    "Loop depth": (shapes.loop_depth, 100),
+    "Pending": (shapes.pending, 800),
+    "Pending, conditional": (shapes.conditional_loads, 400),
+}
+
+COLUMNS = ("Job", *_DIRECTIONS)
+
+
+def _program(text):
+    return [wk.loads(text, MCPU)]
+
+
+def _run(text):
+    result = wk.insert(*_program(text))
+    assert result.program.functions
+    return [result]
+
+
+def _insert(policy, program):
+    return wk.insert(program, policy).text
+
+
+# Each has what makes its argument from the text, and what is measured.
+_WORK = {
+    "Load": (lambda text: [text], _program),
+    **{f"Insert, `{policy}`": (_program, partial(_insert, policy)) for policy in ("safe", "llvm-22", "tight")},
+    "Table `waits`": (_run, lambda result: result.waits),
+    "Check": (_run, lambda result: wk.check(result).safe),
+    "Cycles": (_run, lambda result: wk.cycles(result).rows("functions")),
+    "Listing": (_run, lambda result: wk.plot.listing(result).html),
+}
+
+
+def _growth(prepare, job, shape, size):
+    texts = [shape(size), shape(10 * size)]
+    job(*prepare(texts[0]))  # imports and tables would flatter the ratio
+    small, large = side_by_side(*(call(job, partial(prepare, text)) for text in texts), runs=5, seconds=0.6)
+    little, much = (allocated(job, *prepare(text)) for text in texts)
+    ratios = large.cpu / small.cpu, much / little
+    return " / ".join(f"{ratio:.1f}" if ratio <= _LIMIT else f"**{ratio:.1f}**" for ratio in ratios)
+
+
+def directions(inputs):
+    for name, (prepare, job) in _WORK.items():
+        yield name, *(_growth(prepare, job, *direction) for direction in _DIRECTIONS.values())
+
+
+JOBS = (directions,)
