@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, get_type_hints
 
+from waitkit.progress import long_call
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -17,6 +19,7 @@ _DTYPES: dict[object, str] = {
 }
 
 
+@long_call
 def frame(row_type: type[tuple[Any, ...]], rows: Iterable[tuple[Any, ...]]) -> pd.DataFrame:
     """An integer column with gaps stays integer, and a frame with no rows keeps its columns."""
     import pandas as pd

@@ -10,6 +10,7 @@ from waitkit.errors import WaitkitError, unknown
 from waitkit.files import FilePath
 from waitkit.formats.load import find_inputs, load
 from waitkit.program.model import Program
+from waitkit.progress import Meter, long_call
 from waitkit.studies import calibration
 from waitkit.studies.calibration import Outcome, Sample
 from waitkit.timing.assumptions import assume
@@ -63,6 +64,7 @@ class Calibration:
         return f"<Calibration {self.model.name}: {len(self.traces)} traces in {families} families; {errors}{caveat}>"
 
 
+@long_call
 def calibrate(
     traces: Program | FilePath | Iterable[Program | FilePath],
     mcpu: str | None = None,
@@ -79,8 +81,6 @@ def calibrate(
     path. Traces of one family are held out together; by default those are traces of functions with the same name.
     The fit starts from `model`, or from the processor's built-in one.
     """
-    from tqdm.auto import tqdm
-
     programs = _traces(traces, mcpu)
     settings = zip(
         programs,
@@ -95,9 +95,10 @@ def calibrate(
         for each in estimate(program, assume(model=model, waves_per_simd=waves, workgroup_size=size))
     ]
     before = [calibration.outcome(sample, {}) for sample in samples]
-    with tqdm(total=len(calibration.folds(samples)) + 1, unit="fit", delay=1, leave=False) as progress:
-        held_out = calibration.held_out(samples, progress.update)
-        factors = calibration.fit(samples)
+    meter = Meter("fitting", len(calibration.folds(samples)) + 1, "fit")
+    held_out = calibration.held_out(samples, lambda: meter.reach(meter.done + 1))
+    factors = calibration.fit(samples)
+    meter.close()
     start, processor = samples[0].estimate.machine, programs[0].mcpu
     fitted = calibration.scaled(start, factors, f"{len(samples)} thread traces")
     fitted = fitted._replace(name=name or f"{processor}-fitted", calibrated_for=(processor,))

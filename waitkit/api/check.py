@@ -15,6 +15,7 @@ from waitkit.files import FilePath
 from waitkit.formats.load import Options
 from waitkit.frames import frame
 from waitkit.program.model import Program
+from waitkit.progress import long_call
 from waitkit.studies.executors import FailureRow, failure_rows, map_inputs
 from waitkit.studies.inputs import Source, is_folder, is_list, sources
 
@@ -150,6 +151,7 @@ def _function_rows(one: Report) -> Iterator[FunctionRow]:
         yield FunctionRow(name, verdict.is_safe(name), counts[name, "error"], counts[name, "warning"], assumptions)
 
 
+@long_call
 def check(
     source: Subject | Iterable[Subject],
     mcpu: str | None = None,

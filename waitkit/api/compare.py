@@ -15,6 +15,7 @@ from waitkit.insertion.patches import patch as to_patch
 from waitkit.insertion.policy import Policy
 from waitkit.insertion.policy import policy as to_policy
 from waitkit.insertion.presets import DEFAULT, PRESETS
+from waitkit.progress import long_call
 from waitkit.studies import comparison, totals
 from waitkit.studies.executors import map_inputs
 from waitkit.studies.inputs import Source, is_folder, is_list, sources
@@ -183,6 +184,7 @@ def _distinct(results: list[tuple[Source, comparison.Compared]]) -> list[tuple[S
     return list(found.values())
 
 
+@long_call
 def compare(
     inputs: Any = None,
     policies: Any = None,

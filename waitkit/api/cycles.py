@@ -16,6 +16,7 @@ from waitkit.frames import frame
 from waitkit.insertion.policy import Policy
 from waitkit.insertion.policy import policy as to_policy
 from waitkit.program.model import Program
+from waitkit.progress import long_call, tracked
 from waitkit.studies.executors import FailureRow, failure_rows, map_inputs
 from waitkit.studies.inputs import Source, is_folder, is_list, sources
 from waitkit.timing.assumptions import Assumptions, PerBlock, assume
@@ -48,6 +49,7 @@ class _Frames(ABC):
     @abstractmethod
     def rows(self, table: str) -> list[Row]: ...
 
+    @long_call
     def table(self, name: str) -> pd.DataFrame:
         if name not in COLUMNS:
             raise unknown("table", name, COLUMNS)
@@ -114,7 +116,7 @@ class Cycles(_Frames):
         if not self.estimates:
             cause = "no traced wave ran it" if self.program.measurements else "it has no instructions"
             raise WaitkitError(f"there is nothing to model: {cause}", self.program.path)
-        self.summaries = [summary(each) for each in self.estimates]
+        self.summaries = [summary(each) for each in tracked(self.estimates, "routing")]
         self._tables = [Tables(each) for each in self.estimates]
 
     @property
@@ -142,23 +144,27 @@ class Cycles(_Frames):
             raise WaitkitError(f"{cause}; the `waits` table lists them", self.program.path)
         return owners[0].saving(lines)
 
+    @long_call
     def savings_at(self, lines: Sequence[int]) -> pd.DataFrame:
         """The `savings` table for these waits, each taken alone."""
         for line in lines:
             self.saving(line)
         return _frame("savings", self._joined("savings", [row for each in self._tables for row in each.savings(lines)]))
 
+    @long_call
     def sweep(self, scales: Iterable[float] = SWEEP_SCALES) -> pd.DataFrame:
         """The cycles of each function with memory latency at these multiples of the model's."""
         import pandas as pd
 
         checked = [assume(latency_scale=scale).latency_scale for scale in scales]
-        rows = [(each.function.name, scale, each.cycles_at(scale)) for each in self.estimates for scale in checked]
+        estimates = tracked(self.estimates, "modelling")
+        rows = [(each.function.name, scale, each.cycles_at(scale)) for each in estimates for scale in checked]
         return pd.DataFrame(rows, columns=["function", "latency_scale", "cycles"])
 
+    @long_call
     def rows(self, table: str) -> list[Row]:
         """A table as plain dictionaries, which needs no pandas."""
-        rows = [row for each in self._tables for row in getattr(each, table)()]
+        rows = [row for each in tracked(self._tables, "modelling") for row in getattr(each, table)()]
         if table == "waits":
             rows.sort(key=lambda row: -row["stall_cycles"])
         return self._joined(table, rows)
@@ -335,6 +341,7 @@ def cycles(
     return cycles_under(assumptions, source, mcpu, mattr, policy, options, executor)
 
 
+@long_call
 def cycles_under(
     assumptions: Assumptions,
     subject: Any,

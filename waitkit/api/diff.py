@@ -14,6 +14,7 @@ from waitkit.errors import WaitkitError
 from waitkit.formats.load import Options
 from waitkit.frames import frame
 from waitkit.insertion.policy import policy as to_policy
+from waitkit.progress import long_call
 from waitkit.studies import totals
 from waitkit.studies.changes import ChangeRow
 from waitkit.studies.difference import Difference, Found, FunctionRow, HazardRow, Pair, Side, UnmatchedRow
@@ -115,6 +116,7 @@ class Diff(Study):
         return svg(lambda ax: before_after(table, ax=ax), max(2.6, 1.5 + 0.34 * min(len(rows), _MAX_BARS)))
 
 
+@long_call
 def diff(
     before: Any,
     after: Any = None,

@@ -16,6 +16,7 @@ from waitkit.api.run import Run
 from waitkit.api.subject import Subject, name_of, shown_run
 from waitkit.errors import WaitkitError
 from waitkit.insertion.policy import policy as to_policy
+from waitkit.progress import long_call
 from waitkit.studies.inputs import Source, is_folder, is_list, sources
 from waitkit.views.scene import Heading
 from waitkit.views.words import counted
@@ -47,6 +48,7 @@ def _height(rows: int | None, default: int) -> int:
     return rows or default
 
 
+@long_call
 def cfg(
     subject: Any,
     function: str | None = None,
@@ -68,6 +70,7 @@ def cfg(
     return view.draw(*scenes.focused(subject, function, baseline, line, loop, finding), _height(rows, view.MAX_ROWS))
 
 
+@long_call
 def listing(
     subject: Any,
     function: str | None = None,
@@ -84,6 +87,7 @@ def listing(
     return view.draw(*scenes.focused(subject, function, baseline, line, loop, finding), _height(rows, view.MAX_ROWS))
 
 
+@long_call
 def density(subject: Any, function: str | None = None, *, weighted: bool | None = None, ax: Axes | None = None) -> Axes:
     """Waits along a function, by counter. `weighted` counts executions: the default for a result of `cycles`."""
     from waitkit.api.profiles import Profile
@@ -97,6 +101,7 @@ def density(subject: Any, function: str | None = None, *, weighted: bool | None 
     return code_plots.density(profile.density(weighted), profile.step, profile.landmarks(), one.heading(), weighted, ax)
 
 
+@long_call
 def in_flight(subject: Any, function: str | None = None, *, loop: str | None = None, ax: Axes | None = None) -> Axes:
     """What may be in flight on each counter along a function or a `loop`, and the waits that drain them."""
     from waitkit.api.profiles import Profile
@@ -108,6 +113,7 @@ def in_flight(subject: Any, function: str | None = None, *, loop: str | None = N
     return code_plots.in_flight(profile.levels(marks), profile.waits(marks), marks, one.heading(), ax)
 
 
+@long_call
 def corpus_density(inputs: Any, policy: Any = None, *, mcpu: Any = None, ax: Axes | None = None) -> Axes:
     """Waits per 100 instructions over a folder, a list or rows of `samples()`, by processor and counter."""
     from waitkit.api import plot_tables
@@ -134,6 +140,7 @@ def corpus_density(inputs: Any, policy: Any = None, *, mcpu: Any = None, ax: Axe
     return code_plots.corpus_density(table, Heading("Wait density by processor", " · ".join(facts)), ax)
 
 
+@long_call
 def timeline(
     subject: Any,
     function: str | None = None,
@@ -151,6 +158,7 @@ def timeline(
     return cycle_plots.timeline(*plot_tables.events(one, start, end), one.heading(one.model, cut), ax)
 
 
+@long_call
 def stalls(subject: Any, function: str | None = None, *, by: str = "rule", ax: Axes | None = None) -> Axes:
     """The modelled cycles that a wave stalls in waits, by `rule`, by `producer` or by `wait`."""
     from waitkit.api import plot_tables
@@ -160,6 +168,7 @@ def stalls(subject: Any, function: str | None = None, *, by: str = "rule", ax: A
     return cycle_plots.stalls(plot_tables.stalls(one, by), by, one.estimate.cycles, one.heading(one.model), ax)
 
 
+@long_call
 def sweep(
     subjects: Any, function: str | None = None, *, scales: Sequence[float] = SWEEP_SCALES, ax: Axes | None = None
 ) -> Axes:

@@ -15,7 +15,7 @@ from waitkit.checking.findings import Finding
 from waitkit.errors import WaitkitError, unknown
 from waitkit.isa import waits
 from waitkit.program.model import Block
-from waitkit.timing.breakdown import breakdown
+from waitkit.progress import tracked
 from waitkit.views.scene import Change, Count, Focus, Hazard, Row, Scene, Site, Wait
 from waitkit.views.words import IN_OVERLAY, amount, counted
 
@@ -34,7 +34,7 @@ def _change(old: dict[Any, Any], new: dict[Any, Any]) -> Change:
 
 def _stalls(subject: Subject) -> dict[Site, float]:
     """Stalls on a full queue or a busy matrix unit would drown those that a policy can change."""
-    parts = breakdown(subject.estimate)
+    parts = subject.estimate.breakdown
     return {site: cycles for site, cycles in parts.stalled.items() if parts.causes.get(site) in ("wait", "barrier")}
 
 
@@ -178,7 +178,7 @@ def _differences(rows: Sequence[Sequence[Row]]) -> str:
 
 def scene_of(subject: Subject, baseline: Any = None) -> Scene:
     function, code = subject.function, _Code(subject)
-    rows = [code.rows(index) for index in range(len(function.blocks))]
+    rows = [code.rows(index) for index in tracked(range(len(function.blocks)), "drawing", "block")]
     other = None if baseline is None else _baseline_of(subject, baseline)
     if other:
         other_code = _Code(other)

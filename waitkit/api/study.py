@@ -13,6 +13,7 @@ from waitkit.formats.load import Options
 from waitkit.frames import frame
 from waitkit.insertion.policy import Policy
 from waitkit.program.model import Program
+from waitkit.progress import long_call
 from waitkit.studies.executors import FailureRow, failure_rows
 from waitkit.studies.inputs import is_list
 from waitkit.timing.assumptions import PerBlock, assume
@@ -50,6 +51,7 @@ class Study:
         """The inputs that are not in the results, and why."""
         return frame(FailureRow, failure_rows(self.unreadable))
 
+    @long_call
     def report(self, path: files.FilePath) -> None:
         """Write one self-contained page (`.html`), or a comment for a pull request (`.md`)."""
         from waitkit.views.report import document, render
@@ -60,6 +62,7 @@ class Study:
             page = self._document(document.PAGE)._replace(picture=self._picture())
             files.write(path, render.html(page, is_page=True))
 
+    @long_call
     def _repr_html_(self) -> str:
         from waitkit.views.report import document, render
 

@@ -17,6 +17,7 @@ from waitkit.insertion.rows import FunctionRows, WaitRow
 from waitkit.isa.counters import BY_NAME
 from waitkit.program.model import Function, Program
 from waitkit.program.tally import tally
+from waitkit.progress import tracked
 from waitkit.studies.inputs import is_folder
 from waitkit.timing.assumptions import assume
 from waitkit.timing.estimate import Estimate
@@ -70,7 +71,7 @@ class Subject:
             first = min(findings, key=lambda finding: finding.severity != "error")
             return self.program.function(first.function), f"the first {among} with a finding"
         if self.cycles:
-            longest = max(self.cycles.estimates, key=lambda each: each.cycles)
+            longest = max(tracked(self.cycles.estimates, "modelling"), key=lambda each: each.cycles)
             return self.program.function(longest.function.name), f"most cycles {among}"
         kernels = [function for function in functions if function.is_kernel]
         chosen = max(kernels or functions, key=lambda function: (tally(function).waits, tally(function).instructions))

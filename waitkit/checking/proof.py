@@ -22,6 +22,7 @@ from waitkit.isa.counters import Counter
 from waitkit.isa.registers import widened
 from waitkit.program.instruction import Instruction
 from waitkit.program.model import Function
+from waitkit.progress import Meter
 
 Node = tuple[int, bool]  # a block, and whether it is entered in expert mode
 
@@ -82,7 +83,9 @@ class Proof:
         counted = FENCED if any(any(fence.counts.values()) for fence in self.function.fences) else 0
         dirty = set(self._entries)
         work = sorted((turn[node[0]], node) for node in dirty)
+        meter = Meter("checking", len(self.function.blocks), "block")
         while work:
+            meter.reach(len(self.steps))
             _, node = heappop(work)
             dirty.remove(node)
             state = self.exits[node] = self._walk(node)
@@ -94,6 +97,7 @@ class Proof:
                 dirty.add(successor)
                 block = successor[0]
                 heappush(work, (turn[block] if turn[block] > turn[node[0]] else next_round[block], successor))
+        meter.close()
 
     def _build(self, node: Node) -> list[Step]:
         self.steps[node], expert = self._builder.of(*node)

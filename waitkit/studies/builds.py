@@ -16,7 +16,6 @@ from waitkit.program.instruction import Instruction
 from waitkit.program.model import Function, Program
 from waitkit.studies.alignment import without_names
 from waitkit.studies.changes import Code, Wait
-from waitkit.timing.breakdown import breakdown
 from waitkit.timing.estimate import Estimate
 
 # Later passes put these wherever they are needed, so they say nothing of where a wait stands.
@@ -131,7 +130,7 @@ class Costs:
     """The modelled cycles of each counter of each wait: its stall, and its share of the issue slot."""
 
     def __init__(self, estimate: Estimate) -> None:
-        found, blocks = breakdown(estimate), estimate.function.blocks
+        found, blocks = estimate.breakdown, estimate.function.blocks
         self._stalls: dict[tuple[int, int], float] = defaultdict(float)
         self._issue: dict[int, float] = defaultdict(float)
         for ((block, position), counter, _), cycles in found.stalls.items():

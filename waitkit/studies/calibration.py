@@ -80,7 +80,7 @@ def outcome(sample: Sample, factors: Factors) -> Outcome:
     start = sample.estimate
     model = start.machine.with_figures({name: getattr(start.machine.figures, name) * f for name, f in factors.items()})
     tables = Tables(start.under(start.assumptions._replace(model=model)))
-    blocks, found = start.function.blocks, tables.breakdown
+    blocks, found = start.function.blocks, tables.estimate.breakdown
     measured = loop_measured = loop_modelled = at_barriers = 0.0
     waits = []
     for site, cycles in found.cycles.items():

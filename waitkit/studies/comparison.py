@@ -15,6 +15,7 @@ from waitkit.insertion.policy import Policy
 from waitkit.insertion.rewrite import rewrite
 from waitkit.program.instruction import MARKS
 from waitkit.program.model import Program
+from waitkit.progress import tracked
 from waitkit.studies.inputs import Source, is_list
 from waitkit.studies.measures import Measure, Outcome, measure, outcome, percent
 from waitkit.timing.assumptions import Assumptions
@@ -108,7 +109,7 @@ class Comparison(NamedTuple):
         if self.is_only_input:
             check_names([program], self.assumptions)
         memo = _Memo(self.assumptions)
-        for name, policy in self.policies.items():
+        for name, policy in tracked(self.policies.items(), "comparing", "policy"):
             for number, result in enumerate(memo.results(program, policy)):
                 function = result.estimate.function
                 if chosen in (None, function.name):
@@ -145,7 +146,7 @@ class _Memo:
     def _measured(self, program: Program, codes: Sequence[object], terms: object) -> list[_Result]:
         code_of = dict(zip((function for function in program.functions if function.blocks), codes, strict=True))
         results = []
-        for number, model in enumerate(estimate(program, self._assumptions)):
+        for number, model in enumerate(tracked(estimate(program, self._assumptions), "modelling")):
             code = code_of[model.function]
             key = (number, code, terms, *model.callees.values())
             if key not in self._functions:

@@ -11,6 +11,7 @@ from waitkit.errors import WaitkitError
 from waitkit.formats.load import Options
 from waitkit.insertion.policy import Policy, policy
 from waitkit.program.model import Program
+from waitkit.progress import tracked
 from waitkit.studies.alignment import Alignment, align
 from waitkit.studies.builds import Build, Costs, code_of
 from waitkit.studies.changes import Change, ChangeRow, Code, Excerpt, change_row, changed_waits, excerpt, telling
@@ -132,7 +133,7 @@ class Difference(NamedTuple):
                 programs[0].function(name)
             if len(old) == len(new) == 1:
                 new = dict(zip(old, new.values(), strict=True))  # two lone functions match whatever their names
-        for key in old:
+        for key in tracked(old, "comparing"):
             if key in new and builds[0] and builds[1]:
                 _Functions(pair.name, (builds[0], builds[1]), old[key], new[key]).add_to(found)
         for side, ours, theirs in (("before", old, new), ("after", new, old)):

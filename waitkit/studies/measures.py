@@ -8,7 +8,6 @@ from typing import Literal, NamedTuple
 from waitkit.checking.verify import Verdict
 from waitkit.program.tally import tally
 from waitkit.timing.assumptions import OTHERS
-from waitkit.timing.breakdown import breakdown
 from waitkit.timing.estimate import Estimate
 
 Outcome = Literal["baseline", "same", "faster", "slower", "inconclusive", "unsafe"]
@@ -33,7 +32,7 @@ class Measure(NamedTuple):
 
 
 def measure(estimate: Estimate, verdict: Verdict) -> Measure:
-    function, stalls = estimate.function, breakdown(estimate)
+    function, stalls = estimate.function, estimate.breakdown
     return Measure(
         *tally(function, estimate.program.marks_are_meta),
         estimate.cycles,

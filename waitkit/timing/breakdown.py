@@ -1,13 +1,17 @@
 """Where the cycles of an estimate go: to each instruction, and from each stall to the producer that held it up."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from waitkit.timing.estimate import Estimate
 from waitkit.timing.operations import MATRIX, VECTOR
 from waitkit.timing.simulator import Log, simulate
 from waitkit.timing.steps import BARRIER, DRAIN, MULTIPLY, NOTHING, TRANSFER, WAIT, Step
+
+if TYPE_CHECKING:
+    from waitkit.timing.estimate import Estimate
 
 Site = tuple[int, int]  # a block and a position in it
 Cause = Literal["wait", "barrier", "queue", "matrix", "drain"]

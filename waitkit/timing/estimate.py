@@ -10,9 +10,11 @@ from typing import NamedTuple
 
 from waitkit.errors import WaitkitError, unknown
 from waitkit.program.model import Function, Program
+from waitkit.progress import tracked
 from waitkit.timing import calls
 from waitkit.timing.assumptions import OTHERS, Assumptions, for_function
 from waitkit.timing.branches import conditional_branch, staggering_barriers, taken_successor
+from waitkit.timing.breakdown import Breakdown, breakdown
 from waitkit.timing.caches import multiplying_loops, warmed
 from waitkit.timing.contention import Balance, balance
 from waitkit.timing.hits import block_hits, traced_routing, traced_waves
@@ -70,6 +72,10 @@ class Estimate:
         low, high = (self.cycles_at(scale * end) for end in (figures.low_latency_scale, figures.high_latency_scale))
         return Range(min(low, self.cycles), self.cycles, max(high, self.cycles))
 
+    @cached_property
+    def breakdown(self) -> Breakdown:
+        return breakdown(self)
+
     def cycles_at(self, latency_scale: float) -> float:
         """The cycles with memory that many times as slow as in the model. This is the cheap way to sweep."""
         return self._balanced(self.visits, latency_scale).cycles
@@ -119,7 +125,7 @@ class Estimate:
         digester = Digester(self.program, function.target, self.figures, self.callees)
         multiplying = multiplying_loops(function, flow)
         digests = {}
-        for index in flow.order:
+        for index in tracked(flow.order, "modelling", "block"):
             loop = flow.loop_of.get(index)
             if edges := traffic[loop][index]:
                 place = Place(loop is not None, loop in multiplying)
@@ -207,7 +213,7 @@ def estimate(program: Program, assumptions: Assumptions = _DERIVED) -> list[Esti
     called = {number for found in targets for number in found.values()}
     costs: dict[int, Callee] = {}
     estimates = {}
-    for number in calls.callees_first([list(found.values()) for found in targets]):
+    for number in tracked(calls.callees_first([list(found.values()) for found in targets]), "following calls"):
         followed = {line: costs[callee] for line, callee in targets[number].items() if callee in costs}
         estimates[number] = each = Estimate(program, functions[number], assumptions, followed)
         if number in called and each.traced_waves != 0:

@@ -2,11 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 from typing import Any
 
 from waitkit.program.flow import Loop
-from waitkit.timing.breakdown import Breakdown, Site, Stall, breakdown
+from waitkit.timing.breakdown import Site, Stall
 from waitkit.timing.estimate import Estimate
 from waitkit.timing.notes import uncosted
 from waitkit.timing.timeline import Event, timeline
@@ -47,10 +46,6 @@ class Tables:
         self.estimate = estimate
         self._function = estimate.function
 
-    @cached_property
-    def breakdown(self) -> Breakdown:
-        return breakdown(self.estimate)
-
     def functions(self) -> Iterator[Row]:
         estimate = self.estimate
         row = {
@@ -58,8 +53,8 @@ class Tables:
             "cycles": estimate.cycles,
             "cycles_low": estimate.range.low,
             "cycles_high": estimate.range.high,
-            "wait_cycles": self.breakdown.total("wait"),
-            "barrier_cycles": self.breakdown.total("barrier"),
+            "wait_cycles": self.estimate.breakdown.total("wait"),
+            "barrier_cycles": self.estimate.breakdown.total("barrier"),
             "waves_per_simd": float(estimate.occupancy.waves_per_simd),
             "workgroup_size": estimate.occupancy.workgroup_size,
             "model": estimate.machine.label(self._function.target.mcpu),
@@ -75,12 +70,13 @@ class Tables:
 
     def waits(self) -> Iterator[Row]:
         """With the counter and the producer that held each up for longest."""
-        worst = {stall.wait: stall for stall in sorted(self.breakdown.stalls, key=self.breakdown.stalls.__getitem__)}
+        stalls = self.estimate.breakdown.stalls
+        worst = {stall.wait: stall for stall in sorted(stalls, key=stalls.__getitem__)}
         for site in self._waits():
             yield self._instruction(site) | (self._cause(worst[site]) if site in worst else {})
 
     def stalls(self) -> Iterator[Row]:
-        for stall, cycles in sorted(self.breakdown.stalls.items(), key=lambda item: item[0].wait):
+        for stall, cycles in sorted(self.estimate.breakdown.stalls.items(), key=lambda item: item[0].wait):
             yield self._place(stall.wait) | self._cause(stall) | {"stall_cycles": cycles}
 
     def savings(self, lines: Iterable[int] | None = None) -> Iterator[Row]:
@@ -97,11 +93,12 @@ class Tables:
         """Each includes the loops inside it."""
         estimate, flow = self.estimate, self.estimate.routing.flow
         sums: dict[Loop | None, list[float]] = defaultdict(lambda: [0.0] * 4)
+        spent = self.estimate.breakdown
         for loop in reversed(flow.loops):
             for site in self._sites(loop.own_blocks):
-                stalled, cause = self.breakdown.stalled.get(site, 0.0), self.breakdown.causes.get(site)
+                stalled, cause = spent.stalled.get(site, 0.0), spent.causes.get(site)
                 parts = (
-                    self.breakdown.cycles.get(site, 0.0),
+                    spent.cycles.get(site, 0.0),
                     stalled * (cause == "wait"),
                     stalled * (cause == "barrier"),
                 )
@@ -146,14 +143,14 @@ class Tables:
 
     def _instruction(self, site: Site) -> Row:
         index, position = site
-        block, stalled = self._function.blocks[index], self.breakdown.stalled.get(site, 0.0)
+        block, stalled = self._function.blocks[index], self.estimate.breakdown.stalled.get(site, 0.0)
         row = self._place(site) | {
             "address": block.addresses[position] if block.addresses else None,
             "text": block.instructions[position].text,
             "executions": self.estimate.executions.get(index, 0.0) / (2 if index in self.estimate.staggering else 1),
-            "cycles": self.breakdown.cycles.get(site, 0.0),
+            "cycles": self.estimate.breakdown.cycles.get(site, 0.0),
             "stall_cycles": stalled,
-            "stall_cause": self.breakdown.causes[site] if stalled else None,
+            "stall_cause": self.estimate.breakdown.causes[site] if stalled else None,
         }
         if self.estimate.traced_waves:
             row["measured_cycles"], row["measured_stall_cycles"] = self.measured(site)
