@@ -5,6 +5,7 @@ import json
 import os
 import re
 import sys
+from xml.etree import ElementTree
 
 import pytest
 import yaml
@@ -155,6 +156,12 @@ def test_stray_bytes_in_names_and_comments_break_no_output(kind, words, tmp_path
     assert "\x07" not in err.decode()
     if "json" in words:
         assert json.loads(shown)
+
+
+@pytest.mark.parametrize("name", ["\\N\\G\\l", "a<b>&amp;]]>", "{x|y}:n", "node", "é--><script>"])
+def test_a_name_stays_text_in_a_graph(name):
+    text = originals.ASSEMBLY.replace("k,", f'"{name}",').replace("k:", f'"{name}":')
+    assert name in "".join(ElementTree.fromstring(wk.plot.cfg(wk.loads(text)).svg).itertext())
 
 
 @pytest.mark.parametrize("kind", ODD_FILES)

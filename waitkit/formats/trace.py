@@ -111,7 +111,7 @@ def _json_rows(text: str) -> Iterator[Row]:
 def _csv_rows(text: str) -> Iterator[Row]:
     header = _CSV_HEADER.search(text, 0, 8192)
     if not header:
-        raise WaitkitError(f"not a thread trace: no header names the columns Vaddr and Hitcount", line=1)
+        raise WaitkitError("not a thread trace: no header names the columns Vaddr and Hitcount", line=1)
     above = text.count("\n", 0, header.start())
     delimiter = max(",;\t", key=header[0].count)
     table = csv.reader(io.StringIO(text[header.start() :], newline=None), delimiter=delimiter, skipinitialspace=True)

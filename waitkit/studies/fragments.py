@@ -24,6 +24,7 @@ _FUNCTION = re.compile(r'\s*(?:define [^@]*@"?|name:\s+)([\w.$-]+)')
 _MNEMONIC = re.compile(r"(?:[^=;]*= )?(?:[a-z-]+ )*?([A-Za-z][A-Za-z0-9]*_\w+|exp\b|\.LBB|bb\.\d)")
 _COUNT = re.compile(rf"({'|'.join(counters.BY_NAME)})[(_](\d{{1,9}})".replace("a_v", "a_?v").replace("m_v", "m_?v"))
 _COUNTER_NAMES = {name.replace("_", ""): name for name in counters.BY_NAME}
+_LONGEST_CHECK = 1000  # characters that are compared; brackets left open would cost the square of any more
 _NEWEST = "gfx1250"  # it has every split counter, and they are encoded alike wherever they exist
 
 
@@ -118,7 +119,7 @@ def _checks(hunk: Hunk, owners: dict[tuple[str, int], str]) -> dict[tuple[str, s
         if declared := _FUNCTION.match(text):
             name = declared[1]
         elif (check := _CHECK.match(text)) and check[1] not in _NOT_PREFIXES:
-            body = " ".join(check[3].split())
+            body = " ".join(check[3][:_LONGEST_CHECK].split())
             if check[2] == "LABEL":
                 name = re.sub(r"\{\{.*?\}\}|^name: |[:@]", "", body).strip() or name
             elif check[2] not in ("NOT", "SAME", "EMPTY"):

@@ -203,7 +203,8 @@ class _Scanner:
 
     def _row(self, row: str, line: int) -> None:
         text, address = row.strip(), None
-        if cut := _COMMENT_START.search(text):
+        after_quoted_label = text.find('"', 1) + 1 if text.startswith('"') else 0
+        if cut := _COMMENT_START.search(text, after_quoted_label):
             comment = text[cut.start() :]
             if cut.start() == 0:
                 return self._comment(comment, row, line)
