@@ -275,11 +275,15 @@ def test_the_report_on_assembly_starts_from_the_code_as_written(tmp_path):
     assert "1 of 1 function affected" in words((tmp_path / "r.html").read_text())
 
 
-def test_a_file_is_replaced_only_on_a_second_click_for_that_file(small, tmp_path):
+def test_a_file_is_replaced_only_after_a_question_about_that_file(small, tmp_path):
     first, second = tmp_path / "first.yaml", tmp_path / "second.yaml"
     for path in (first, second):
         path.write_text("mine")
-        export(small, "policy", path)
-        assert (path.read_text(), small.controls["save"].description) == ("mine", "Overwrite")
+    export(small, "policy", first)
     small.controls["save"].click()
-    assert (first.read_text(), wk.policy(second), small.controls["save"].description) == ("mine", small.policy, "Save")
+    choose(small, path=str(second))
+    small.controls["overwrite"].click()
+    assert (first.read_text(), second.read_text()) == ("mine", "mine")
+    small.controls["overwrite"].click()
+    assert (first.read_text(), wk.policy(second)) == ("mine", small.policy)
+    assert small.controls["overwrite"].disabled

@@ -12,6 +12,7 @@ from waitkit.insertion.policy import Policy
 from waitkit.program.model import Program
 from waitkit.studies.measures import measure
 from waitkit.timing.assumptions import Assumptions
+from waitkit.timing.calls import callee_names
 
 # What becomes of the waits that assembly already has. The pass always runs on MIR.
 Mode = Literal["as written", "add missing waits", "derive waits again"]
@@ -37,8 +38,22 @@ class Treatment(NamedTuple):
 
 
 def narrowed(program: Program, function: str) -> Program:
-    """Only what the function's cycles depend on, so that a change costs the same in a file of thousands."""
-    return program if "call" in program.function(function).traits else program.select(function)
+    """A function and those that it calls, so that a change costs the same in a file of thousands."""
+    by_name = {each.name: each for each in program.functions}
+    names, unvisited = {function}, [function]
+    while unvisited:
+        callees = {name for name in callee_names(by_name[unvisited.pop()]).values() if name and name in by_name}
+        unvisited += callees - names
+        names |= callees
+    return _only(program, names)
+
+
+def _only(program: Program, names: set[str]) -> Program:
+    return program.replace(
+        functions=[each for each in program.functions if each.name in names],
+        listing=program.listing and _only(program.listing, names),
+        unordered=program.unordered and _only(program.unordered, names),
+    )
 
 
 class Outcome:

@@ -102,7 +102,7 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
             **{"waves_per_simd": self._occupancy, "latency_scale": self._latency, "trips": self._trips},
             **{"pin": self._pin, "revert": self._revert, "overlay": self._overlay},
             **{"tabs": self._tabs, "wait": self._waits},
-            **{"export": exports.what, "path": exports.path, "save": exports.button},
+            **{"export": exports.what, "path": exports.path, "save": exports.button, "overwrite": exports.overwrite},
         }
         self.controls.update(policies.patches.items())
 
