@@ -63,3 +63,9 @@ def test_rederived_compiler_output_is_safe(corpus, part):
     for path in sorted(corpus("asm").iterdir())[part::16]:
         text = wk.insert(wk.load(path), rederive=True).text
         assert wk.check(wk.loads(text)).safe, path.name
+
+
+def test_a_callee_gets_its_entry_wait_once():
+    callee = ".type f,@function\nf:\n{}v_mov_b32 v0, v1\ns_setpc_b64 s[30:31]\n"
+    whole = callee.format("s_waitcnt vmcnt(0) expcnt(0) lgkmcnt(0)\n")
+    assert waited(callee.format("")) == waited(whole) == whole

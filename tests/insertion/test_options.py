@@ -35,6 +35,9 @@ _CASES = {
     "immediates": ["gfx900\nload v0\nread v0"],
     "restart_visits": ["gfx900\nbb.1:\nS_WAITCNT_soft lgkmcnt(0)\nds_write v0\nbranch %bb.1\nbb.2:"],
     "store_waits_for_writeback": ["gfx1201\nGLOBAL_WB 16, implicit $exec\nglobal_store v0"],
+    "flush_names_idle_counters": [
+        "gfx900\nload v0\nS_WAITCNT lgkmcnt(0)\nS_BRANCH %bb.1\nbb.1:\nstore v0\nbranch %bb.1\nbb.2:"
+    ],
     "close_rare_gaps": ["gfx900\nflat_load v0\nload v1\nS_WAITCNT vmcnt(1) lgkmcnt(0)\nS_NOP 0\nread v0"],
     **{option: [text] for option, text in SPARING_CASES.items()},
     "f64_add_is_dp": [

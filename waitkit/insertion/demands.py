@@ -98,11 +98,13 @@ def written_in_order(step: Step, state: State) -> Units:
     for kind, units in state.types.items():
         if kind != step.load_type or may_turn_plain:
             rivals |= units
-    in_order = 0
-    for operand in step.instruction.operands:
-        if operand.writes and not operand.implicit and not (units := events.stamped(operand.writes, setup)) & rivals:
-            in_order |= units
-    return in_order & ~step.reads
+    checked = step.reads
+    if rivals & step.writes:
+        for operand in step.instruction.operands:
+            if (units := events.stamped(operand.writes, setup)) & rivals and not units & ~step.writes:
+                checked |= units
+                rivals &= ~units
+    return step.writes & registers.VECTOR & ~checked
 
 
 def _may_write_exec(step: Step) -> bool:

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 from waitkit.insertion import events
 from waitkit.insertion.draft import Draft, Edit, Tag, edited
-from waitkit.insertion.merging import plain_waits
+from waitkit.insertion.merging import not_covered, plain_waits
 from waitkit.insertion.setup import EXPERT, SCHEDULING_MODE, Setup
 from waitkit.insertion.steps import RETURNS
 from waitkit.isa import registers
-from waitkit.isa.counters import BVH, EXP, SAMPLE
+from waitkit.isa.counters import BVH, EXP, SAMPLE, VA_VDST, VM_VSRC, Counts
 from waitkit.program.instruction import Instruction
 from waitkit.program.model import Function
 
@@ -42,7 +42,10 @@ class Framing:
         if has_caller(self._function, setup) and setup.options.entry_wait:
             absent = (EXP, SAMPLE, BVH) if setup.split and not setup.target.has("images") else ()
             counts = {counter: 0 for counter in setup.all_zero if counter not in absent}
-            self._insert("function-entry", 0, self._after_leading_meta(), plain_waits(counts, setup))
+            position = self._after_leading_meta()
+            if setup.is_final:
+                counts = self._missing_at_entry(counts, position)
+            self._insert("function-entry", 0, position, plain_waits(counts, setup))
         if setup.has_xcnt and setup.options.one_xcnt_per_series:
             for block in self._function.flow.order:
                 self._delete("atomic-series", block, list(self._repeated_xcnts(block)))
@@ -77,6 +80,14 @@ class Framing:
     def _after_leading_meta(self) -> int:
         instructions = self._draft.blocks[0].instructions
         return next((p for p, each in enumerate(instructions) if "meta" not in each.opcode.traits), len(instructions))
+
+    def _missing_at_entry(self, counts: Counts, position: int) -> Counts:
+        """In finished code the entry wait may follow the switch to expert mode, whose two counters start empty."""
+        instructions = self._draft.blocks[0].instructions
+        while position < len(instructions) and instructions[position].opcode.name.startswith("S_SETREG"):
+            position += 1
+        counts = {counter: 0 for counter in counts if counter not in (VA_VDST, VM_VSRC)}
+        return not_covered(counts, instructions, position)
 
     def _repeated_xcnts(self, block: int) -> Iterator[int]:
         """The soft xcnt waits of all but the first in a series of atomics, which any other load or store ends."""

@@ -8,12 +8,12 @@ from waitkit.insertion.demands import Demand, counts_of, mark_demands, on_places
 from waitkit.insertion.setup import Setup
 from waitkit.insertion.state import State
 from waitkit.isa import waits
-from waitkit.isa.counters import DS, EXP, LOAD, STORE, VA_VDST, VM_VSRC, Counter, Counts
+from waitkit.isa.counters import BVH, DS, EXP, LOAD, SAMPLE, STORE, VA_VDST, VM_VSRC, Counter, Counts
 from waitkit.program.instruction import Instruction
 
 _PAIRS = {LOAD: "S_WAIT_LOADCNT_DSCNT", STORE: "S_WAIT_STORECNT_DSCNT"}
 _DEPCTR = "S_WAITCNT_DEPCTR"
-_LEGACY_COUNTERS = {"S_WAITCNT": (LOAD, DS, EXP), "S_WAITCNT_VSCNT": (STORE,)}
+_LEGACY_COUNTERS = {"S_WAITCNT": (LOAD, DS, EXP, SAMPLE, BVH), "S_WAITCNT_VSCNT": (STORE,)}
 
 # For each wait of a run, what stands in its place: itself, another encoding, or nothing.
 Fates = list[Instruction | None]
@@ -171,7 +171,7 @@ def _countdowns(counts: Counts, state: State) -> list[Instruction]:
     """One wait for each step down, so that a sampling profiler shows which operation a wave stalls on."""
     setup = state.setup
     emitted = []
-    counters = [counter for counter in sorted(counts) if counter in waits.SPLIT_OPCODES]
+    counters = [counter for counter in sorted(counts) if counter in waits.SPLIT_OPCODES and setup.limits[counter]]
     if not setup.split and any(state.is_unordered(counter) for counter in counters if counter != STORE):
         emitted += plain_waits({counter: counts[counter] for counter in counters if counter != STORE}, setup)
         counters = [counter for counter in counters if counter == STORE]
@@ -182,3 +182,11 @@ def _countdowns(counts: Counts, state: State) -> list[Instruction]:
     if setup.closes_gaps:  # LLVM loses these.
         emitted += plain_waits({c: counts[c] for c in (VA_VDST, VM_VSRC) if c in counts}, setup)
     return emitted
+
+
+def not_covered(counts: Counts, instructions: list[Instruction], position: int) -> Counts:
+    """`counts` less what the waits from `position` on already ask."""
+    while position < len(instructions) and (wait := instructions[position].wait) is not None:
+        counts = {counter: count for counter, count in counts.items() if wait.get(counter, count + 1) > count}
+        position += 1
+    return counts

@@ -42,6 +42,7 @@ class Options(NamedTuple):
     close_rare_gaps: A[bool, "Add the waits that LLVM loses in rare mixes of instructions; the manual lists them."] = (
         False
     )
+    flush_names_idle_counters: A[bool, "Before gfx12, a flush that meets a wait leaves an empty one behind it."] = False
     f64_add_is_dp: A[bool, "Double-precision adds and multiplies return out of order on va_vdst."] = False
 
     # Ways to wait less, all for MIR only. The checker proves their results.

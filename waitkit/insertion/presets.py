@@ -25,7 +25,7 @@ _FIXED = _patched(_LLVM_22, *_FIXES, *_ASYNC_SUPPORT, f64_add_is_dp=True)
 
 # `safe` leaves these out. With 198823, for one, a wait is lost when a later pass removes the branch that it relied on.
 _OPTIMISATIONS = (175658, 177620, 194477, 196353, 198823)
-_LLVM_24GIT = _patched(_FIXED, *_OPTIMISATIONS, immediates="symbolic")
+_LLVM_24GIT = _patched(_FIXED, *_OPTIMISATIONS, immediates="symbolic", flush_names_idle_counters=True)
 
 _SAFE = _patched(
     _FIXED,

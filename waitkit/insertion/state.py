@@ -162,6 +162,11 @@ class State:
         if not (self.setup.closes_gaps and self.is_unordered(EXP)):
             self._lift(EXP, self.top[EXP] - self.setup.limits[EXP])
 
+    def mark_youngest(self, counter: Counter, places: Places) -> None:
+        if queue := self.queues.get(counter):
+            queue[-1] = queue[-1]._replace(places=queue[-1].places | places)
+            self.live[counter] |= places
+
     def assume_stores(self, line: int) -> None:
         """No call boundary waits for stores, so on the far side of one any number may be in flight."""
         if limit := self.setup.limits[STORE]:

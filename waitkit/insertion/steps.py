@@ -106,7 +106,8 @@ class Step:
                 self.reads, self.writes = _memory_registers(instruction)
             return
         self.always = _unconditional_demand(instruction, setup)
-        if setup.has_xcnt and setup.options.branches_drain_xcnt:
+        # In finished code no later pass can remove the branch.
+        if setup.has_xcnt and (setup.options.branches_drain_xcnt or setup.is_final):
             self.drains_xcnt = bool(traits & {"branch", "call", "return"}) or opcode.name.startswith(_DRAIN_XCNT)
         leaves = opcode.name in RETURNS or opcode.name in ENDS or (self.always and self.always[0] == "gs-done")
         if leaves or "call" in traits or opcode.name == "S_BARRIER_WAIT":
@@ -147,7 +148,7 @@ def _memory_registers(instruction: Instruction) -> tuple[Units, Units]:
             writes |= operand.writes
     if "tied-unread" in opcode.traits and opcode.family in VECTOR_MEMORY:
         sources = [operand.reads for operand in instruction.operands if operand.reads & VECTOR and not operand.implicit]
-        if sources and sources[-1] == instruction.results:
+        if sources and registers.widened(sources[-1]) == registers.widened(instruction.results):
             reads &= ~sources.pop()
             for units in sources:
                 reads |= units

@@ -26,8 +26,7 @@ def insert_waits(function: Function, steps: Steps, rules: tuple[UserRule, ...], 
         visitor_type = SparingVisitor
     visitor = visitor_type(draft, steps, rules, recorder)
     framing = Framing(draft, steps.setup, recorder)
-    if not steps.setup.is_final:
-        framing.before_sweeps()
+    framing.before_sweeps()
     _sweep(draft, visitor, steps, recorder)
     if not steps.setup.is_final:
         framing.after_sweeps(visitor.stores_at_end)

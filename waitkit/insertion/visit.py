@@ -23,7 +23,7 @@ from waitkit.insertion.preheaders import flushed_counters
 from waitkit.insertion.state import State
 from waitkit.insertion.steps import ENDS, Role, Step, Steps
 from waitkit.isa import registers
-from waitkit.isa.counters import EXP, LOAD, STORE, Counter, Counts, X
+from waitkit.isa.counters import BVH, EXP, LOAD, SAMPLE, STORE, Counter, Counts, X
 from waitkit.isa.opcodes import VECTOR_MEMORY
 from waitkit.program.instruction import Instruction
 
@@ -163,6 +163,8 @@ class Visitor:
                 self._flush_is_due = False
                 demands += (flushes := self._flush_demands())
                 counts |= counts_of(flushes)
+                if options.flush_names_idle_counters and LOAD in self._flushes[self._block]:
+                    counts |= dict.fromkeys((LOAD, SAMPLE, BVH), 0)
         elif options.force_zero:
             demands += plainly("force-zero", self._setup.all_zero)
             # LLVM drops whatever else was asked, xcnt included.
@@ -255,6 +257,9 @@ class Visitor:
         for counter, kind, places, slots in step.events:
             if places & kinds.ALL_LDS:
                 places |= self._memory.lds_written(instruction, state)
+            if counter == STORE and places & kinds.LAST_FLAT:
+                places ^= kinds.LAST_FLAT
+                state.mark_youngest(LOAD, kinds.LAST_FLAT)  # LLVM marks this counter, whichever the access is on.
             state.record(counter, kind, places, tag, slots)
             if (kind == kinds.STORE_LOCK or state.strays) and (scalars := places & registers.SCALAR):
                 state.restamp_scalars(scalars, state.top[EXP] if counter == EXP else 0)
@@ -303,7 +308,7 @@ class Visitor:
         counts = pruned(counts_of(demands), state)
         after = position + 1
         if self._setup.is_final:
-            counts = _not_covered(counts, instructions, after)
+            counts = merging.not_covered(counts, instructions, after)
         if not counts:
             return
         asked, before = counts.copy(), state.copy() if self._recorder else state
@@ -330,11 +335,3 @@ class Visitor:
                     return instruction.opcode.name == "S_ENDPGM"
             code = later.instructions if later else []
         return False
-
-
-def _not_covered(counts: Counts, instructions: list[Instruction], position: int) -> Counts:
-    """`counts` less what the waits from `position` on already ask."""
-    while position < len(instructions) and (wait := instructions[position].wait) is not None:
-        counts = {counter: count for counter, count in counts.items() if wait.get(counter, count + 1) > count}
-        position += 1
-    return counts
