@@ -105,7 +105,8 @@ def events_of(instruction: Instruction, setup: Setup) -> tuple[Event, ...]:
     elif kind := _SCALAR_KINDS.get(opcode.name, 0):
         found.append(_event(kind, registers.SCC if kind == kinds.SCC else instruction.results, setup))
     if setup.split:
-        if "async" in opcode.traits and setup.options.async_counter:
+        # LLVM looks for async operations only among flat instructions, and so misses the one on LDS.
+        if "async" in opcode.traits and setup.options.async_counter and (opcode.family != "ds" or setup.closes_gaps):
             found.append(_event(kinds.ASYNC, 0, setup))
         elif "tensor" in opcode.traits and setup.options.tensor_counter:
             found.append(_event(kinds.TENSOR, 0, setup))
@@ -121,9 +122,10 @@ def _expert_events(instruction: Instruction, setup: Setup) -> list[Event]:
     sources = instruction.reads & registers.VECTOR
     if is_valu(opcode, setup):
         traits = opcode.traits
+        is_xdl = "xdl" in traits and not ("xdl-unlisted" in traits and setup.has_xcnt and not setup.closes_gaps)
         is_dp = "dp" in traits or ("dp-unflagged" in traits and options.f64_add_is_dp)
         kind = (
-            kinds.XDL if "xdl" in traits else kinds.TRANS if "trans" in traits else kinds.DP if is_dp else kinds.PLAIN
+            kinds.XDL if is_xdl else kinds.TRANS if "trans" in traits else kinds.DP if is_dp else kinds.PLAIN
         )
         held = stamped(sources, setup) << kinds.SOURCE_SHIFT if options.guard_valu_sources else 0
         event = _event(kind, instruction.writes & registers.VECTOR, setup, held)

@@ -91,7 +91,7 @@ class Setup:
     def everyday(self) -> tuple[object, ...]:
         """All that bears on the steps of ALU instructions and of plain loads and stores, on one target."""
         options = self.options
-        in_expert_mode = (options.guard_valu_sources, options.f64_add_is_dp, options.scaled_wmma_twice)
+        in_expert_mode = (self.closes_gaps, options.guard_valu_sources, options.f64_add_is_dp, options.scaled_wmma_twice)
         narrows = self.halves_interfere and options.narrow_d16
         return self.no_flat_scratch, options.force_zero, narrows, self.expert and in_expert_mode
 

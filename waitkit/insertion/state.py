@@ -220,9 +220,9 @@ class State:
 
     def restamp_scalars(self, units: Units, stray: int) -> None:
         """A scalar register has one stamp. `stray` is 0 for a true one."""
-        self.strays = {rest: stamp for old, stamp in self.strays.items() if (rest := old & ~units)}
+        self.strays = {unit: stamp for unit, stamp in self.strays.items() if not unit & units}
         if stray:
-            self.strays[units] = stray
+            self.strays |= {1 << bit: stray for bit in range(units.bit_length()) if units >> bit & 1}
 
     def forget_types(self, units: Units) -> None:
         for kind, typed in list(self.types.items()):

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple, Protocol, Self
 
 from waitkit.errors import unknown
 from waitkit.isa.counters import Counts
-from waitkit.isa.opcodes import Trait
+from waitkit.isa.opcodes import Opcode, Trait
 from waitkit.isa.processors import Target
 from waitkit.program.flow import Flow
 from waitkit.program.instruction import Instruction
@@ -99,9 +99,14 @@ class Function(_Value):
         return Flow([block.successors for block in self.blocks])
 
     @cached_property
+    def opcodes(self) -> list[Opcode]:
+        """Each of its opcodes once."""
+        return list({id(each.opcode): each.opcode for block in self.blocks for each in block.instructions}.values())
+
+    @cached_property
     def traits(self) -> frozenset[Trait]:
         """Every trait that one of its instructions has."""
-        return frozenset().union(*{each.opcode.traits for block in self.blocks for each in block.instructions})
+        return frozenset().union(*(opcode.traits for opcode in self.opcodes))
 
     def walk(self) -> Iterator[tuple[Block, int, Instruction]]:
         """Every instruction in layout order, with its block and line."""
