@@ -1,10 +1,13 @@
 """The tables and explanations of a Run."""
 
+from random import Random
+
 import pytest
 
 import waitkit as wk
 from tests.oracle.generate import random_module
 from waitkit.insertion import visit
+from waitkit.insertion.options import all_options
 from waitkit.insertion.rows import wait_rows
 from waitkit.insertion.state import State
 from waitkit.insertion.wording import RULES
@@ -157,3 +160,17 @@ def test_shortcuts_change_no_result(seed):
     for name in ("llvm-22", "safe", "llvm-24git", "safe,force_zero=true", "llvm-22+194477+201619,expert_mode=true"):
         assert wk.insert(used, name).text == wk.insert(wk.loads(text), wk.policy(name, rules=[lambda site: None])).text
     assert used.text == text
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_an_earlier_policy_changes_no_result(seed):
+    """Functions that a changed option cannot affect are taken from the run before."""
+    text = random_module(seed, functions=8, version=24).text
+    used, random = wk.loads(text), Random(seed)
+    policy = wk.policy(random.choice(["llvm-22", "llvm-24git", "safe"]))
+    for option in random.sample(all_options(), 20):
+        others = [value for value in option.values if value != getattr(policy, option.name)]
+        policy = policy.with_options(**{option.name: random.choice(others)})
+        again, fresh = wk.insert(used, policy), wk.insert(used.replace(), policy)
+        assert again.text == fresh.text, option.name
+    assert wait_rows(again.rewrite) == wait_rows(fresh.rewrite)

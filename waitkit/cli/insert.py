@@ -3,10 +3,11 @@
 import argparse
 
 from waitkit.api.run import TABLES, insert
-from waitkit.cli.inputs import add_input_options, load_input
+from waitkit.cli.halves import insert_in_halves
+from waitkit.cli.inputs import add_input_options, load_input, note_other_processors
 from waitkit.cli.output import add_output_options, emit, emit_table, note
 from waitkit.cli.policy_options import add_policy_options, chosen_policy
-from waitkit.insertion.presets import DEFAULT
+from waitkit.insertion.policy import policy as default_policy
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -18,12 +19,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    policy = chosen_policy(args) or DEFAULT
-    args.result = result = insert(load_input(args.file, args), policy, rederive=args.rederive)
+    policy = chosen_policy(args) or default_policy()
+    text: str | bytes | None = None
+    if halves := insert_in_halves(args, policy):
+        result, text = halves
+        note_other_processors(args.file, result.source.mcpu.split(","), args)
+    else:
+        result = insert(load_input(args.file, args), policy, rederive=args.rederive)
+    args.result = result
     if assumptions := result.rewrite.assumptions:
         note(f"note: assuming {' and '.join(assumptions)}")
     if args.table or args.format:
         emit_table(getattr(result, args.table or "waits"), args)
     else:
-        emit(result.text, args)
+        emit(text or result.text, args)
     return 0

@@ -1,10 +1,13 @@
-"""Which functions a change of policy can affect, so that trying one policy after another reruns only those."""
+"""Trying one policy after another on a program reruns only the functions that the change can affect."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
+from waitkit.insertion.draft import Draft
 from waitkit.insertion.options import Options
-from waitkit.program.model import Function
+from waitkit.insertion.steps import Everyday
+from waitkit.program.model import Function, Program
 
 
 class Contents:
@@ -21,9 +24,17 @@ class Contents:
     def names(self, *parts: str) -> bool:
         return any(part in self._names for part in parts)
 
+    @cached_property
+    def _kinds(self) -> frozenset[str]:
+        return frozenset({*self.function.traits, *(opcode.family for opcode in self.function.opcodes)})
+
     def holds(self, *kinds: str) -> bool:
         """Whether an instruction has one of these families or traits."""
-        return any(each.family in kinds or not each.traits.isdisjoint(kinds) for each in self.function.opcodes)
+        return not self._kinds.isdisjoint(kinds)
+
+
+def _always(code: Contents) -> bool:
+    return True
 
 
 def _may_have_rare_gap(code: Contents) -> bool:
@@ -46,7 +57,7 @@ _CONDITIONS: dict[tuple[str, ...], Callable[[Contents], bool]] = {
     (
         *("preheader_flush", "ds_write_stops_flush", "flush_ds_prefetch", "flush_names_idle_counters"),
         *("restart_visits", "defer_soft_deletion", "release_by_last_visit"),
-    ): lambda code: code.function.flow.has_cycle,
+    ): lambda code: code.function.flow.has_cycle or code.holds("always-gds"),
     (
         *("expert_mode", "strict_vm_vsrc", "async_blocks_vm_vsrc", "scaled_wmma_twice", "guard_valu_sources"),
         *("f64_add_is_dp", "branches_drain_xcnt", "entry_prologue"),
@@ -58,9 +69,35 @@ _CONDITIONS: dict[tuple[str, ...], Callable[[Contents], bool]] = {
 }
 _CONDITION_OF = {name: condition for names, condition in _CONDITIONS.items() for name in names}
 
+_REMEMBERED_RUNS = 3
 
-def unaffected(functions: Iterable[Function], before: Options, after: Options) -> list[bool]:
-    """For each function, whether the pass is sure to do the same under both sets of options."""
-    changed = [name for name, old, new in zip(Options._fields, before, after, strict=True) if old != new]
-    conditions = {_CONDITION_OF.get(name, lambda code: True) for name in changed}
-    return [not any(condition(code) for condition in conditions) for code in map(Contents, functions)]
+
+class Lessons:
+    """What the runs on one Program have shown."""
+
+    def __init__(self) -> None:
+        self.everyday: dict[tuple[object, ...], Everyday] = {}
+        self._runs: dict[Options, list[Draft]] = {}
+        self._contents: list[Contents] = []
+
+    def remember(self, options: Options, drafts: list[Draft]) -> None:
+        self._runs = dict(list((self._runs | {options: drafts}).items())[-_REMEMBERED_RUNS:])
+
+    def drafts_for(self, options: Options) -> dict[int, Draft]:
+        """By index, the functions on which the pass is sure to do what it did in an earlier run."""
+        known: dict[int, Draft] = {}
+        for earlier, drafts in self._runs.items():
+            self._contents = self._contents or [Contents(draft.function) for draft in drafts]
+            changed = (name for name, old, new in zip(Options._fields, earlier, options, strict=True) if old != new)
+            conditions = {_CONDITION_OF.get(name, _always) for name in changed}
+            for index, code in enumerate(self._contents if _always not in conditions else ()):
+                if index not in known and not any(condition(code) for condition in conditions):
+                    known[index] = drafts[index]
+        return known
+
+
+_LESSONS: WeakKeyDictionary[Program, Lessons] = WeakKeyDictionary()
+
+
+def lessons_of(program: Program) -> Lessons:
+    return _LESSONS.setdefault(program, Lessons())

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from functools import cached_property
 from typing import TYPE_CHECKING
-from weakref import WeakKeyDictionary
 
 from waitkit.errors import WaitkitError
 from waitkit.formats.mir.syntax import MirSyntax
@@ -12,18 +11,16 @@ from waitkit.insertion.draft import Draft, Tag
 from waitkit.insertion.options import ASSUMED
 from waitkit.insertion.output import Layout, output_function
 from waitkit.insertion.policy import Policy
+from waitkit.insertion.reuse import lessons_of
 from waitkit.insertion.setup import Setup, attributes_of
 from waitkit.insertion.steps import Everyday, Steps
 from waitkit.insertion.sweep import insert_waits
 from waitkit.program.model import Function, Program
+from waitkit.progress import long_call, tracked
 
 if TYPE_CHECKING:
     from waitkit.insertion.recorder import Recorder
     from waitkit.insertion.scheduling.schedule import Schedule
-
-
-# Trying one policy after another on a program classifies its everyday instructions only once.
-_EVERYDAY: WeakKeyDictionary[Program, dict[tuple[object, ...], Everyday]] = WeakKeyDictionary()
 
 
 class Rewrite:
@@ -44,7 +41,14 @@ class Rewrite:
         self._functions = self.schedule.functions if self.schedule else source.functions
         # A user's rule need not answer the same way twice, so it is recorded the first time.
         self._recorders = self._new_recorders() if policy.rules else None
-        self.drafts = self._run(self._recorders) if adds else [Draft(function) for function in source.functions]
+        self.adds = adds
+        if not adds:
+            self.drafts = [Draft(function) for function in source.functions]
+        elif policy.rules or self.schedule:
+            self.drafts = self._run(self._recorders, {})
+        else:
+            self.drafts = self._run(None, lessons_of(source).drafts_for(policy.options))
+            lessons_of(source).remember(policy.options, self.drafts)
 
     @property
     def source(self) -> Program:
@@ -56,7 +60,7 @@ class Rewrite:
         key = (function.target, *attributes)
         if key not in self._steps:
             setup = Setup(self.policy.options, function.target, self._syntax, is_final, attributes)
-            everyday = _EVERYDAY.setdefault(self._input, {}).setdefault((function.target, *setup.everyday), Everyday())
+            everyday = lessons_of(self._input).everyday.setdefault((function.target, *setup.everyday), Everyday())
             self._steps[key] = Steps(setup, everyday)
         return self._steps[key]
 
@@ -65,11 +69,12 @@ class Rewrite:
 
         return [Recorder(self.steps(function)) for function in self._functions]
 
-    def _run(self, recorders: list[Recorder] | None) -> list[Draft]:
+    @long_call
+    def _run(self, recorders: list[Recorder] | None, known: dict[int, Draft]) -> list[Draft]:
         try:
             return [
-                insert_waits(function, self.steps(function), self.policy.rules, recorders[index] if recorders else None)
-                for index, function in enumerate(self._functions)
+                known.get(index) or insert_waits(function, self.steps(function), self.policy.rules, recorders[index] if recorders else None)
+                for index, function in enumerate(tracked(self._functions, "inserting"))
             ]
         except WaitkitError as error:
             raise WaitkitError(error.cause, self.source.path, self.input_line(error.line or 0)) from error.__cause__
@@ -79,7 +84,7 @@ class Rewrite:
         """What the pass weighed in each function. Recording is slow, so it takes a second run."""
         if self._recorders is None:
             recorders = self._new_recorders()
-            self._run(recorders)
+            self._run(recorders, {})
             self._recorders = recorders
         return self._recorders
 
@@ -88,6 +93,7 @@ class Rewrite:
         return Layout(self.source, self.drafts, self._syntax)
 
     @cached_property
+    @long_call
     def text(self) -> str:
         return self._layout.text()
 
@@ -112,6 +118,7 @@ class Rewrite:
         return tuple(dict.fromkeys((*self._input.assumptions, *declared)))
 
     @cached_property
+    @long_call
     def program(self) -> Program:
         source = self.source
         forward, backward, new = self._numbering

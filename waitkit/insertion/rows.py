@@ -11,6 +11,7 @@ from waitkit.insertion.rewrite import Rewrite
 from waitkit.isa import registers
 from waitkit.isa.counters import Counter
 from waitkit.program.model import Function
+from waitkit.progress import long_call, tracked
 
 
 class WaitRow(NamedTuple):
@@ -219,5 +220,6 @@ def all_functions(rewrite: Rewrite) -> list[FunctionRows]:
     return [FunctionRows(rewrite, index) for index in range(len(rewrite.drafts))]
 
 
+@long_call
 def wait_rows(rewrite: Rewrite) -> list[WaitRow]:
-    return [row for function in all_functions(rewrite) for row in function.waits()]
+    return [row for function in tracked(all_functions(rewrite), "tabulating") for row in function.waits()]
