@@ -69,3 +69,32 @@ def test_a_callee_gets_its_entry_wait_once():
     callee = ".type f,@function\nf:\n{}v_mov_b32 v0, v1\ns_setpc_b64 s[30:31]\n"
     whole = callee.format("s_waitcnt vmcnt(0) expcnt(0) lgkmcnt(0)\n")
     assert waited(callee.format("")) == waited(whole) == whole
+
+
+DMA = "global_load_lds_dword v[0:1], off\n"
+MARKED = f"{DMA}; asyncmark\n{DMA}; asyncmark\n; wait_asyncmark(1)\n{{}}ds_read_b32 v2, v3\n"
+
+
+def test_a_mark_gets_its_wait_and_explains_it():
+    assert waited(MARKED.format("")) == MARKED.format("s_waitcnt vmcnt(1)\n")
+    waits = as_written(wk.loads(MARKED.format("s_waitcnt vmcnt(0)\n"), "gfx942")).waits
+    assert waits[["rule", "producer_line", "consumer_line", "weakest"]].values.tolist() == [["async-mark", 1, 5, 1]]
+
+
+def test_a_write_back_claims_the_wait_before_its_store():
+    text = f"{LOADS}buffer_wbl2 sc1\ns_waitcnt vmcnt(0)\nglobal_store_dword v[8:9], v0, off sc1\n"
+    assert as_written(wk.loads(text, "gfx942")).waits[["rule", "weakest"]].values.tolist() == [["writeback", 0]]
+
+
+def test_a_dma_gets_its_wait_state():
+    assert waited(f"s_mov_b32 m0, s0\n; asyncmark\n{DMA}") == f"s_mov_b32 m0, s0\n; asyncmark\ns_nop 0\n{DMA}"
+
+
+@pytest.mark.parametrize("switch", ["s_setreg_imm32_b32 hwreg(26), 2", "s_setreg_b32 hwreg(26, 0, 2), s0"])
+def test_any_switch_to_expert_mode_counts(switch):
+    program = wk.loads(f"{switch}\nv_mov_b32 v0, 0\nds_load_b32 v1, v0\n", "gfx1201")
+    assert wk.insert(program).waits.counter.tolist() == ["va_vdst"]
+
+
+def test_explain_does_not_claim_a_missing_wait():
+    assert "`insert` would add" in as_written(wk.loads(LOADS + "v_mov_b32 v2, v0\n", "gfx942")).explain(line=3)

@@ -107,9 +107,6 @@ WRITE_BACKS = ("BUFFER_WBL2", "GLOBAL_WB", "GLOBAL_WBINV")
 # By generation, the counters known to stall an instruction that would overflow them. expcnt does so everywhere.
 STALLING_COUNTERS = {9: (LOAD, DS)}
 
-# Generations with no `global` instructions, whose compilers use `flat` ones for global memory.
-FLAT_MEANS_GLOBAL = (7, 8)
-
 # These wait until nothing can replay, as do branches, calls and returns.
 REPLAY_DRAINS = ("S_BARRIER_SIGNAL", "S_BARRIER_WAIT", "S_GETREG", "S_SENDMSG", "S_SETREG", "S_SET_VGPR_MSB", "S_TRAP")
 

@@ -2,7 +2,6 @@
 
 from functools import cache
 
-from waitkit.checking import hardware as facts
 from waitkit.checking.reading import is_async
 from waitkit.isa.counters import DS
 from waitkit.program.flow import reverse_postorder
@@ -74,7 +73,7 @@ class Survey:
         families = {opcode.family for opcode in opcodes.values()}
         self.has_flat = "flat" in families
         self.flat_reaches_lds = True
-        if is_assembly and function.target.generation in facts.FLAT_MEANS_GLOBAL:
+        if is_assembly and function.target.has("flat-for-global"):
             # With no LDS instruction to count, a partial lgkmcnt shows that the author counts flat accesses on it.
             self.flat_reaches_lds = "ds" not in families and any(i.wait and i.wait.get(DS) for i in distinct)
 

@@ -44,8 +44,8 @@ def insert_in_halves(args: argparse.Namespace, policy: Policy) -> tuple[Run, byt
         try:
             os.close(read_end)
             second = run_on(data[:functions] + data[middle:])
-            with open(write_end, "wb") as pipe:
-                pipe.write(memoryview(files.encode(second.text))[functions:])
+            with open(write_end, "wb") as outlet:
+                outlet.write(memoryview(files.encode(second.text))[functions:])
             status = 0
         finally:
             os._exit(status)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from waitkit.insertion import kinds
-from waitkit.insertion.demands import register_rule
+from waitkit.insertion.demands import may_release, register_rule
 from waitkit.insertion.kinds import Places
 from waitkit.insertion.recorder import Covered
 from waitkit.insertion.steps import Step, Steps
@@ -27,6 +27,8 @@ def touched(step: Step, counter: Counter, covered: Covered, steps: Steps) -> Pla
         places |= step.reads
     elif counter == LOAD and step.load_type == kinds.VMEM and steps.setup.target.has("vmem-write-vgpr-in-order"):
         places &= step.reads
+    if "store" in step.instruction.opcode.traits and may_release(step.instruction):
+        places |= kinds.LAST_WRITEBACK
     return places & covered.event.places
 
 
@@ -77,5 +79,6 @@ def _need_of(step: Step, line: int, counter: Counter, events: Sequence[Covered],
         return Need(events[-1].needed, step.always[0], line, events[-1], 0)
     for each in reversed(events):
         if places := touched(step, counter, each, steps):
-            return Need(each.needed, register_rule(step, counter, places), line, each, places)
+            rule = "writeback" if places & kinds.LAST_WRITEBACK else register_rule(step, counter, places)
+            return Need(each.needed, rule, line, each, places)
     return None

@@ -138,7 +138,7 @@ def _memory_demands(instruction: Instruction, line: int, state: State, memory: M
     if state.live.get(LOAD, 0) >= kinds.ALL_LDS and _may_touch_lds(instruction):
         places = memory.lds_touched(instruction, state)
         yield from on_places("lds-dma" if places & kinds.ALL_LDS else "lds-dma-alias", LOAD, places, state)
-    if setup.options.store_waits_for_writeback and "store" in opcode.traits and _may_release(instruction):
+    if setup.options.store_waits_for_writeback and "store" in opcode.traits and may_release(instruction):
         for counter in (LOAD, STORE):
             yield from on_places("writeback", counter, kinds.LAST_WRITEBACK, state)
 
@@ -151,7 +151,7 @@ def _may_touch_lds(instruction: Instruction) -> bool:
     return bool(instruction.accesses) or (is_access and (opcode.family in ("ds", "flat") or "lds-dma" in opcode.traits))
 
 
-def _may_release(instruction: Instruction) -> bool:
+def may_release(instruction: Instruction) -> bool:
     opcode = instruction.opcode
     return opcode.family in VECTOR_MEMORY and opcode.family != "scratch" and "writes-lds" not in opcode.traits
 

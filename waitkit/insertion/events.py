@@ -46,6 +46,11 @@ def is_async(instruction: Instruction, setup: Setup) -> bool:
     return options.async_marks and ("tensor" in traits or bool(instruction.fields.get("async")))
 
 
+def is_marked(instruction: Instruction, setup: Setup) -> bool:
+    """Whether marks cover it. Assembly does not say which DMA is async, so there they cover all."""
+    return is_async(instruction, setup) or (setup.is_final and "lds-dma" in instruction.opcode.traits)
+
+
 def reaches_memory(instruction: Instruction) -> bool:
     """Whether a vector memory instruction may go to memory, and not only to LDS."""
     opcode = instruction.opcode
@@ -64,6 +69,8 @@ def reaches_lds(instruction: Instruction, setup: Setup) -> bool:
     if setup.options.dma_skips_lgkm and (
         "async" in opcode.fields or (setup.closes_gaps and "lds-dma" in opcode.traits)
     ):
+        return False
+    if setup.is_final and setup.target.has("flat-for-global"):
         return False
     return not accesses or any(access.space in (FLAT, LOCAL) for access in accesses)
 
@@ -124,9 +131,7 @@ def _expert_events(instruction: Instruction, setup: Setup) -> list[Event]:
         traits = opcode.traits
         is_xdl = "xdl" in traits and not ("xdl-unlisted" in traits and setup.has_xcnt and not setup.closes_gaps)
         is_dp = "dp" in traits or ("dp-unflagged" in traits and options.f64_add_is_dp)
-        kind = (
-            kinds.XDL if is_xdl else kinds.TRANS if "trans" in traits else kinds.DP if is_dp else kinds.PLAIN
-        )
+        kind = kinds.XDL if is_xdl else kinds.TRANS if "trans" in traits else kinds.DP if is_dp else kinds.PLAIN
         held = stamped(sources, setup) << kinds.SOURCE_SHIFT if options.guard_valu_sources else 0
         event = _event(kind, instruction.writes & registers.VECTOR, setup, held)
         return [event._replace(slots=2) if "scaled-matrix" in traits and options.scaled_wmma_twice else event]

@@ -65,6 +65,34 @@ class Framing:
             prologue = [setup.build("GLOBAL_PREFETCH_B8_SADDR", 0, _SCOPE_SE), setup.build("V_NOP_e32")]
             self._insert("entry-prologue", 0, 0, prologue)
 
+    def add_wait_states(self) -> None:
+        """For finished code. In MIR a later pass adds these."""
+        if not (self._setup.target.has("lds-dma-m0-wait-state") and "lds-dma" in self._function.traits):
+            return
+        nop = self._setup.build("S_NOP", 0)
+        for block, (instructions, _) in enumerate(self._draft.blocks):
+            edits = [
+                Edit(position, False, nop, self._draft.new_tag())
+                for position, instruction in enumerate(instructions)
+                if "lds-dma" in instruction.opcode.traits and self._follows_m0_write(block, position)
+            ]
+            self._draft.blocks[block] = edited(self._draft.blocks[block], edits)
+            if self._recorder:
+                self._recorder.added("m0-wait-state", block, [nop] * len(edits), [edit.tag for edit in edits], 0)
+
+    def _follows_m0_write(self, block: int, position: int) -> bool:
+        blocks, seen, work = self._draft.blocks, set(), [(block, position)]
+        while work:
+            block, position = work.pop()
+            earlier = (blocks[block].instructions[at] for at in reversed(range(position)))
+            if previous := next((each for each in earlier if "meta" not in each.opcode.traits), None):
+                if previous.writes & registers.M0 and previous.opcode.family == "salu":
+                    return True
+            elif block not in seen:
+                seen.add(block)
+                work += [(each, len(blocks[each].instructions)) for each in self._function.flow.predecessors[block]]
+        return False
+
     def _insert(self, rule: str, block: int, position: int, instructions: Sequence[Instruction], at: Tag = 0) -> None:
         tags = self._draft.insert(block, position, instructions, at)
         if self._recorder:

@@ -122,7 +122,7 @@ def _merge_split(run: list[Instruction], counts: Counts, state: State, demands: 
             wait = run[firsts[name]]
             if counter in counts:
                 fates[firsts[name]] = _carry(wait, name, counts, state)
-            elif setup.options.defer_soft_deletion and not setup.restarts:
+            elif setup.options.defer_soft_deletion and not setup.restarts and wait.is_soft_wait:
                 fates[firsts[name]] = wait
     if _DEPCTR in firsts:
         fates[firsts[_DEPCTR]] = _carry_depctr(run[firsts[_DEPCTR]], counts, state)

@@ -1,6 +1,8 @@
 """Whether to wait before a loop for values that it reads, so that no trip has to."""
 
 from collections.abc import Iterator
+from functools import reduce
+from operator import or_
 
 from waitkit.insertion import events
 from waitkit.insertion.state import State
@@ -12,8 +14,8 @@ from waitkit.program.model import Block, Function
 _VECTOR_LOADS = (LOAD, SAMPLE, BVH)
 
 
-def flushed_counters(function: Function, index: int, state: State) -> dict[Counter, str]:
-    """The counters to drain at the end of a loop's preheader, each with its rule."""
+def flushed_counters(function: Function, index: int, state: State) -> dict[Counter, tuple[str, Units]]:
+    """The counters to drain at the end of a loop's preheader, each with its rule and what the loop reads."""
     setup = state.setup
     if not setup.options.preheader_flush or setup.is_final:
         return {}
@@ -26,12 +28,16 @@ def flushed_counters(function: Function, index: int, state: State) -> dict[Count
     flow = function.flow
     loop = flow.loop_of[function.blocks[index].successors[0]]
     blocks = [function.blocks[block] for block in sorted(loop.blocks(), key=flow.rank.__getitem__)]
-    flushed: dict[Counter, str] = {}
+    flushed: dict[Counter, tuple[str, Units]] = {}
     if loaded and _vector_flush_pays(blocks, loaded, state):
-        flushed |= dict.fromkeys(_VECTOR_LOADS, "preheader-flush")
+        flushed |= dict.fromkeys(_VECTOR_LOADS, ("preheader-flush", loaded & _reads(blocks)))
     if from_lds and _lds_flush_pays(blocks, from_lds, state):
-        flushed[DS] = "preheader-flush-ds"
+        flushed[DS] = "preheader-flush-ds", from_lds & _reads(blocks)
     return flushed
+
+
+def _reads(blocks: list[Block]) -> Units:
+    return reduce(or_, (instruction.reads for block in blocks for instruction in _scanned(block)), 0)
 
 
 def _scanned(block: Block) -> Iterator[Instruction]:

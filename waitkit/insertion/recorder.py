@@ -53,6 +53,8 @@ class Recorder:
         self.decisions: list[Decision] = []
         self.causes: dict[Tag, dict[Counter, Decision]] = {}  # what set each count of each wait
         self.covered: dict[Tag, dict[Counter, list[Covered]]] = {}
+        self.marked: dict[tuple[Tag, Counter], Decision] = {}  # the waits of finished code that a mark asks for
+        self._asked_by_mark: dict[Counter, Decision] = {}
         self.visits: dict[int, int] = {}
         self.levels: dict[int, list[Level]] = {}  # of each block's last visit
         self.exits: dict[int, dict[Counter, tuple[int, Places]]] = {}
@@ -63,6 +65,7 @@ class Recorder:
 
     def begin(self, block: int, state: State) -> None:
         self._block = block
+        self._asked_by_mark = {}
         self.visits[block] = self.visits.get(block, 0) + 1
         self.levels[block] = []
         self._set_landed(self._landed_at_entry.get(block, []))
@@ -102,8 +105,19 @@ class Recorder:
         for counter, count in (wait.wait or {}).items():
             decision = self._decision("hard-wait", "kept", wording.of_rule("hard-wait"), counter, count)
             self.causes[tag][counter] = decision._replace(subject=tag)
+            if counter in self._asked_by_mark and count <= ((asked := self._asked_by_mark.pop(counter)).count or 0):
+                self.marked[tag, counter] = asked
             self._land(counter, [each.event for each in self.covered[tag][counter] if count <= each.needed], tag)
         self.decisions += self.causes[tag].values()
+
+    def mark_wait(self, tag: Tag, demands: list[Demand], state: State) -> None:
+        """A WAIT_ASYNCMARK of finished code, which is the reason for the next waits on the counters that it needs."""
+        self._asked_by_mark = {
+            each.counter: self._decision(
+                each.rule, "kept", wording.of_demand(each, state), each.counter, each.count
+            )._replace(consumer=tag, producer=each.producer)
+            for each in demands
+        }
 
     def _note_covered(self, wait: Instruction, tag: Tag, state: State) -> None:
         self.covered[tag] = {

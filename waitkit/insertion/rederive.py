@@ -12,8 +12,9 @@ from waitkit.insertion.draft import Edit, edited
 from waitkit.insertion.recorder import Covered, Recorder
 from waitkit.insertion.rewrite import Rewrite
 from waitkit.insertion.steps import ENDS, RETURNS, Steps
+from waitkit.isa import waits
 from waitkit.isa.counters import BVH, COUNTERS, DS, KM, LOAD, SAMPLE, Counter
-from waitkit.program.instruction import Instruction
+from waitkit.program.instruction import MARKS, Instruction
 from waitkit.program.model import Function, Program
 
 _RESULT_COUNTERS = (LOAD, SAMPLE, BVH, DS, KM)
@@ -54,7 +55,7 @@ def _edits(function: Function, index: int, dirty: frozenset[Counter], recorder: 
             or counter in dirty
             or not _is_used_in_time(function, index, position, counter, covered.get(counter, []), steps)
         }
-        if instruction.wait and left != instruction.wait:
+        if instruction.wait and left != instruction.wait and instruction.opcode.name in waits.OPCODES:
             edits.append(Edit(position, True, steps.setup.wait(instruction.opcode.name, left) if left else None, line))
         dirty = _dirty_after(instruction, dirty, steps)
     return edits
@@ -63,6 +64,8 @@ def _edits(function: Function, index: int, dirty: frozenset[Counter], recorder: 
 def _orders(instruction: Instruction) -> bool:
     """Whether another wave, or a clock, could tell that a load had not finished before it."""
     opcode = instruction.opcode
+    if opcode.name in MARKS:
+        return True
     if "meta" in opcode.traits or opcode.name in ENDS or opcode.name in RETURNS:
         return False
     if opcode.name.startswith(_ORDERING) or not opcode.traits.isdisjoint(("store", "cache", "call")):
@@ -74,6 +77,8 @@ def _orders(instruction: Instruction) -> bool:
 def _dirty_after(instruction: Instruction, dirty: frozenset[Counter], steps: Steps) -> frozenset[Counter]:
     if instruction.wait is not None:
         return dirty - {counter for counter, count in instruction.wait.items() if not count}
+    if instruction.opcode.family == "flat" and steps.setup.target.has("flat-for-global"):
+        dirty |= {DS}  # The pass takes it to stay out of LDS, and the author may know better.
     if not _orders(instruction):
         return dirty
     return dirty.union(event.counter for event in steps[instruction].events)

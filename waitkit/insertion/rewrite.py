@@ -73,7 +73,10 @@ class Rewrite:
     def _run(self, recorders: list[Recorder] | None, known: dict[int, Draft]) -> list[Draft]:
         try:
             return [
-                known.get(index) or insert_waits(function, self.steps(function), self.policy.rules, recorders[index] if recorders else None)
+                known.get(index)
+                or insert_waits(
+                    function, self.steps(function), self.policy.rules, recorders[index] if recorders else None
+                )
                 for index, function in enumerate(tracked(self._functions, "inserting"))
             ]
         except WaitkitError as error:

@@ -143,6 +143,9 @@ class FunctionRows:
             return cause._replace(rule="function-entry", reason=wording.RULES["function-entry"], consumer=0), count
         covered = self._recorder.covered.get(tag, {}).get(counter, [])
         need = strictest_need(self._function, block, position, counter, covered, self._recorder.steps)
+        marked = self._recorder.marked.get((tag, counter))
+        if marked and (need is None or need.weakest > (marked.count or 0)):
+            return marked, marked.count
         if need is None:
             producer = covered[-1].event.line if covered else 0
             return cause._replace(producer=producer, consumer=0, reason=wording.of_unclaimed(bool(covered))), None
@@ -161,6 +164,8 @@ class FunctionRows:
         function = self._function
         yield from self._moves()
         for each in self._recorder.decisions:
+            if each.action == "inserted" and not self._rewrite.adds:
+                each = each._replace(action="elided", reason=f"{wording.NOT_ADDED}: {each.reason}")
             is_met_earlier = each.action == "elided" and each.subject
             subject = 0 if is_met_earlier else each.subject
             concerns_wait = each.rule in ("soft-wait-relax", "hard-wait", "in-place", "lds-direct", "atomic-series")

@@ -24,25 +24,28 @@ from waitkit.program.model import Function, Syntax
 
 SCHEDULING_MODE = 2074  # hwreg(HW_REG_WAVE_SCHED_MODE, 0, 2)
 EXPERT = 2
+_HWREG_ID = 63
 
 
 def _switched(option: Switch, automatic: bool) -> bool:
     return automatic if option == "auto" else bool(option)
 
 
-def _selects_expert_mode(function: Function) -> bool:
-    return any(
-        instruction.opcode.name.startswith("S_SETREG_IMM32_B32")
-        and [operand.value for operand in instruction.operands[:2]] == [EXPERT, SCHEDULING_MODE]
-        for _, _, instruction in function.walk()
-    )
+def _may_select_expert_mode(instruction: Instruction) -> bool:
+    """Whether it writes the scheduling mode, through a field of any width, with a value that may be expert."""
+    if not instruction.opcode.name.startswith("S_SETREG") or len(instruction.operands) < 2:
+        return False
+    value, field = (operand.value for operand in instruction.operands[:2])
+    return field is not None and field & _HWREG_ID == SCHEDULING_MODE & _HWREG_ID and value != 0
 
 
 def attributes_of(function: Function, is_final: bool) -> tuple[bool, ...]:
     """All that a Setup takes from a function besides its target."""
     attributes = function.attributes
     if is_final:
-        expert = function.target.has("expert-mode") and _selects_expert_mode(function)
+        expert = function.target.has("expert-mode") and any(
+            _may_select_expert_mode(each) for _, _, each in function.walk()
+        )
     else:
         expert = attributes.get("amdgpu-expert-scheduling-mode") == "true"
     return (
@@ -91,9 +94,14 @@ class Setup:
     def everyday(self) -> tuple[object, ...]:
         """All that bears on the steps of ALU instructions and of plain loads and stores, on one target."""
         options = self.options
-        in_expert_mode = (self.closes_gaps, options.guard_valu_sources, options.f64_add_is_dp, options.scaled_wmma_twice)
+        in_expert_mode = (
+            self.closes_gaps,
+            options.guard_valu_sources,
+            options.f64_add_is_dp,
+            options.scaled_wmma_twice,
+        )
         narrows = self.halves_interfere and options.narrow_d16
-        return self.no_flat_scratch, options.force_zero, narrows, self.expert and in_expert_mode
+        return self.is_final, self.no_flat_scratch, options.force_zero, narrows, self.expert and in_expert_mode
 
     def counter_of(self, kind: kinds.Kinds) -> int:
         return self._counter_of[kind]

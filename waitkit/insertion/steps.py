@@ -17,7 +17,15 @@ VCCZ_BRANCHES = frozenset({"S_CBRANCH_VCCZ", "S_CBRANCH_VCCNZ"})
 _INVALIDATES = frozenset(
     {"BUFFER_WBINVL1", "BUFFER_WBINVL1_SC", "BUFFER_WBINVL1_VOL", "BUFFER_GL0_INV", "BUFFER_GL1_INV"}
 )
-_DRAIN_XCNT = ("S_SETREG", "S_GETREG_B32", "S_SET_VGPR_MSB", "S_TRAP", "S_SENDMSG", "S_BARRIER_SIGNAL", "S_BARRIER_WAIT")
+_DRAIN_XCNT = (
+    "S_SETREG",
+    "S_GETREG_B32",
+    "S_SET_VGPR_MSB",
+    "S_TRAP",
+    "S_SENDMSG",
+    "S_BARRIER_SIGNAL",
+    "S_BARRIER_WAIT",
+)
 _GS_DONE = 3
 
 # With one of these names, a scalar or generic instruction has more to it than its registers.
@@ -127,7 +135,9 @@ def _role(instruction: Instruction, setup: Setup) -> Role:
         return Role.WORK if is_opaque else Role.MEMBER
     if setup.is_final and instruction.wait is not None and not instruction.sources & ~registers.NULL:
         return Role.FIXED_WAIT
-    if opcode.name == "ASYNCMARK" and setup.options.async_marks and not setup.is_final:
+    if setup.is_final and opcode.name == "WAIT_ASYNCMARK" and setup.options.async_marks:
+        return Role.FIXED_WAIT
+    if opcode.name == "ASYNCMARK" and setup.options.async_marks:
         return Role.WORK
     return Role.META if "meta" in opcode.traits else Role.WORK
 

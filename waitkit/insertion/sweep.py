@@ -28,7 +28,9 @@ def insert_waits(function: Function, steps: Steps, rules: tuple[UserRule, ...], 
     framing = Framing(draft, steps.setup, recorder)
     framing.before_sweeps()
     _sweep(draft, visitor, steps, recorder)
-    if not steps.setup.is_final:
+    if steps.setup.is_final:
+        framing.add_wait_states()
+    else:
         framing.after_sweeps(visitor.stores_at_end)
     return draft
 

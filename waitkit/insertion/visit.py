@@ -11,6 +11,8 @@ from waitkit.insertion.demands import (
     counts_of,
     demands_after,
     demands_of,
+    mark_demands,
+    on_places,
     plainly,
     pruned,
     reads_vccz,
@@ -49,7 +51,7 @@ class Visitor:
         self._memory = Memory(draft.function, steps.setup)
         flow = draft.function.flow
         self._preheaders = {flow.preheader(loop) for loop in flow.loops}
-        self._flushes: dict[int, dict[Counter, str]] = {}
+        self._flushes: dict[int, dict[Counter, tuple[str, registers.Units]]] = {}
         self._asks_everywhere = bool(rules) or steps.setup.options.force_zero
         self._demands_of: Callable[[Step, Tag, State, Memory], list[Demand]] = demands_of
         self._waitexp = steps.setup.limits[EXP]
@@ -85,7 +87,7 @@ class Visitor:
             elif step.role is _META:
                 continue
             else:
-                self._pass_fixed_wait(instruction, tags[position])
+                self._pass_fixed_wait(instruction, position, tags[position])
             if recorder:
                 recorder.level(tags[position], state)
             reads, writes = self._watched()
@@ -110,11 +112,26 @@ class Visitor:
             or (live.get(LOAD, 0) | live.get(STORE, 0)) >= kinds.LAST_WRITEBACK
         )
 
-    def _pass_fixed_wait(self, wait: Instruction, tag: Tag) -> None:
+    def _pass_fixed_wait(self, wait: Instruction, position: int, tag: Tag) -> None:
+        state = self._state
+        if wait.wait is None:
+            self._pass_mark_wait(wait, position, tag)
+            return
         if self._recorder:
-            self._recorder.fixed_wait(wait, tag, self._state)
-        for counter, count in sorted((wait.wait or {}).items()):
-            self._state.retire(counter, count)
+            self._recorder.fixed_wait(wait, tag, state)
+        for counter, count in sorted(wait.wait.items()):
+            state.retire(counter, count)
+
+    def _pass_mark_wait(self, mark: Instruction, position: int, tag: Tag) -> None:
+        """In finished code, the waits that a WAIT_ASYNCMARK asked for follow it."""
+        state = self._state
+        demands, open_marks = mark_demands(mark.immediate or 0, state)
+        state.marks = state.marks[len(state.marks) - open_marks :]
+        counts = merging.not_covered(counts_of(demands), self._code.instructions, position + 1)
+        if self._recorder:
+            self._recorder.mark_wait(tag, demands, state)
+        if counts:
+            self._place(demands, counts, position + 1, None, tag)
 
     def _pass(self, step: Step, position: int, tag: Tag) -> None:
         state, instruction = self._state, step.instruction
@@ -183,9 +200,12 @@ class Visitor:
         state = self._state
         if self._block not in self._flushes:
             self._flushes[self._block] = flushed_counters(self._draft.function, self._block, state)
-        return [
-            Demand(rule, counter, 0) for counter, rule in self._flushes[self._block].items() if state.kinds_on(counter)
-        ]
+        demands = []
+        for counter, (rule, used) in self._flushes[self._block].items():
+            if state.kinds_on(counter):
+                causes = [demand._replace(count=0) for demand in on_places(rule, counter, used, state)]
+                demands += causes[:1] or [Demand(rule, counter, 0)]
+        return demands
 
     def _note_end(self, tag: Tag) -> None:
         state = self._state
@@ -273,7 +293,7 @@ class Visitor:
                     state.types[kinds.VMEM] = state.types.get(kinds.VMEM, 0) | results
             elif setup.closes_gaps and instruction.opcode.family == "flat" and (results := places & registers.VECTOR):
                 state.types[kinds.LDS] = state.types.get(kinds.LDS, 0) | results  # in order with no other load
-            if kind & _MARKABLE and events.is_async(instruction, setup):
+            if kind & _MARKABLE and events.is_marked(instruction, setup):
                 state.unmarked = state.unmarked | {counter: state.queues[counter][-1]}
 
     def _add(self, rule: str, instruction: Instruction, position: int, located_at: Tag) -> Tag:

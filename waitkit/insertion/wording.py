@@ -22,6 +22,7 @@ RULES = {
     "lds-direct": "a fence asks for every LDS DMA to have landed",
     "async-mark": "WAIT_ASYNCMARK asks for the async operations before an earlier ASYNCMARK",
     "writeback": "a cache write-back must finish before the store that publishes it",
+    "m0-wait-state": "an LDS DMA reads m0 too early for a write just before it",
     "exec-export": "it writes exec, which an export or GDS operation reads only when it is granted",
     "always-gds-before": "an always-GDS instruction must not overlap an earlier GDS operation",
     "always-gds-after": "an always-GDS instruction must finish before the next one, which may not be S_ENDPGM",
@@ -65,6 +66,9 @@ RULES = {
 }
 
 
+NOT_ADDED = "the code is shown as it is, but `insert` would add this wait"
+
+
 def of_rule(rule: str) -> str:
     return RULES.get(rule, "your rule asks for it")
 
@@ -80,7 +84,7 @@ def operations(count: int) -> str:
 
 def of_demand(demand: Demand, state: State) -> str:
     """The rule's reason and, where one event is the cause, how the count follows from it."""
-    if not (demand.places or demand.rule == "async-mark") or demand.rule == "exec-export":
+    if not (demand.places or demand.rule == "async-mark") or demand.rule.startswith(("exec-export", "preheader-flush")):
         return of_rule(demand.rule)
     return f"{of_rule(demand.rule)}; {of_count(demand.counter, demand.count, demand.distance, state)}"
 

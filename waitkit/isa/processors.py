@@ -18,6 +18,7 @@ Capability = Literal[
     "dealloc-vgprs",  # a message can release VGPRs while stores are still in flight
     "entry-prologue",  # a kernel must open with a vector memory instruction outside any clause
     "expert-mode",  # software can take over the checks behind va_vdst and vm_vsrc
+    "flat-for-global",  # there are no global instructions, so compilers use flat ones for global memory
     "flat-counts-in-order",  # a flat access leaves both of its counters in order
     "gs-done-message",
     "images",  # image instructions and exports exist
@@ -68,8 +69,8 @@ _FROM_GFX12: tuple[Capability, ...] = (*_FROM_GFX11, "split-counters", "expert-m
 _GFX11_AND_GFX120: tuple[Capability, ...] = ("images", "dealloc-needs-nop", "late-back-off-barrier")
 
 _GFX6 = _family(6, _NARROW, *_UP_TO_GFX10, "images", "stale-vccz", "smem-corrupts-vccz", "store-data-lock")
-_GFX7 = _family(7, _NARROW, *_UP_TO_GFX10, "images", "stale-vccz", "smem-corrupts-vccz")
-_GFX8 = _family(8, _NARROW, *_UP_TO_GFX10, "images", "stale-vccz", "scalar-stores")
+_GFX7 = _family(7, _NARROW, *_UP_TO_GFX10, "images", "stale-vccz", "smem-corrupts-vccz", "flat-for-global")
+_GFX8 = _family(8, _NARROW, *_UP_TO_GFX10, "images", "stale-vccz", "scalar-stores", "flat-for-global")
 _VEGA = _family(9, _NARROW | {LOAD: 63}, *_UP_TO_GFX10, "stale-vccz", "scalar-stores", "lds-dma-m0-wait-state")
 _GFX10 = _family(10, _WIDE, *_UP_TO_GFX10, *_FROM_GFX10, "images", "back-off-barrier")
 _GFX11 = _family(11, _WIDE, *_FROM_GFX11, *_GFX11_AND_GFX120, "vmem-write-vgpr-in-order")
