@@ -28,6 +28,9 @@ def executions(result, *names):
         ("s_mov_b32 s4, 0\ns_mov_b32 s6, 1000000000", "s_add_i32 s4, s4, 1\ns_cmp_lt_u32 s4, s6", "scc1", 10**9),
         ("s_mov_b32 s4, 0", "s_add_i32 s4, s4, 1\ns_cmp_lt_u32 s4, s6", "scc1", None),
         ("s_mov_b32 s4, 0", "s_add_i32 s4, s4, 2\ns_cmp_lg_u32 s4, 7", "scc1", None),
+        ("s_mov_b32 s5, 1\ns_mov_b32 s4, s5\ns_mov_b32 s5, 7", "s_add_i32 s4, s4, 1\ns_cmp_lt_u32 s4, 50", "scc1", 49),
+        ("s_mov_b32 s9, 20\ns_mov_b64 s[4:5], s[8:9]", "s_add_i32 s5, s5, 1\ns_cmp_lt_u32 s5, 50", "scc1", 30),
+        ("s_mov_b32 s4, s5\ns_mov_b32 s5, 0", "s_add_i32 s4, s4, 1\ns_cmp_lt_u32 s4, 50", "scc1", None),
         ("s_mov_b32 s4, 1", "s_lshl_b32 s4, s4, 1\ns_cmp_lt_u32 s4, 64", "scc1", None),
     ],
 )

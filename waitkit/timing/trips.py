@@ -80,7 +80,7 @@ def _progression(
     """The operand's low word at `use` in the first iteration, and what each iteration adds to it."""
     if not operand.units:
         return None if operand.value is None else (_constant(operand.value, opcode), 0)
-    register = (operand.units & -operand.units) * 3
+    register = _lowest(operand.units) * 3
     start = _value_before(function, loop, register)
     writes = [
         (index, position)
@@ -113,19 +113,29 @@ def _step(instruction: Instruction, register: Units) -> int | None:
 
 
 def _value_before(function: Function, loop: Loop, register: Units) -> int | None:
-    """The constant in a register as the loop is entered, if one straight path leads from its move to the loop."""
+    """The constant in a register as the loop is entered, if one straight path leads there from its move and copies."""
     predecessors = function.flow.predecessors
     before = [index for index in predecessors[loop.header] if index not in loop.latches]
     for _ in range(_MAX_BLOCKS_SEARCHED):
         if len(before) != 1:
             break
         for instruction in reversed(function.blocks[before[0]].instructions):
-            if instruction.writes & register:
-                name, value = instruction.opcode.name, instruction.immediate
-                is_low_word = not instruction.results & (register & -register) - 1
-                return _constant(value, name) if name.startswith(_MOVES) and value is not None and is_low_word else None
+            if not instruction.writes & register:
+                continue
+            name, value, results = instruction.opcode.name, instruction.immediate, instruction.results
+            if not name.startswith(_MOVES):
+                return None
+            if value is not None:
+                return None if results & _lowest(register) - 1 else _constant(value, name)
+            if not results & register or instruction.sources.bit_count() != results.bit_count():
+                return None
+            register = register // _lowest(results) * _lowest(instruction.sources)
         before = predecessors[before[0]]
     return None
+
+
+def _lowest(units: Units) -> Units:
+    return units & -units
 
 
 def _constant(value: int, opcode: str) -> int:
