@@ -9,7 +9,7 @@ from _thread import get_ident
 from collections.abc import Callable, Collection, Iterator
 from functools import wraps
 from time import monotonic
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, TypeVar, cast
 
 SECONDS_BEFORE_PROGRESS = 2.0
 
@@ -17,7 +17,7 @@ SECONDS_BEFORE_PROGRESS = 2.0
 # more on larger inputs.
 OBJECTS_BETWEEN_COLLECTIONS = 1_000_000
 
-P = ParamSpec("P")
+F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
 
@@ -52,11 +52,11 @@ class _Call:
 _call: _Call | None = None
 
 
-def long_call(function: Callable[P, T]) -> Callable[P, T]:
+def long_call(function: F) -> F:
     """Marks a function whose time grows with its input. Meters show only inside one, and never in its workers."""
 
     @wraps(function)
-    def call(*args: P.args, **keywords: P.kwargs) -> T:
+    def call(*args: Any, **keywords: Any) -> Any:
         global _call
         if _call is not None:
             return function(*args, **keywords)
@@ -71,7 +71,7 @@ def long_call(function: Callable[P, T]) -> Callable[P, T]:
                 gc.set_threshold(*threshold)
             own.clear()
 
-    return call
+    return cast(F, call)
 
 
 class Meter:
