@@ -129,7 +129,9 @@ def test_a_d16_load_may_rewrite_the_other_half():
     expect("gfx1100", load + "v_mov_b16 v1.l, v0.h ; ! register-raw vmcnt 0")
     expect("gfx1100", load + "ds_load_u16_d16_hi v0, v8 ; ! register-waw vmcnt 0")
     expect("gfx1100 gfx1200", load + "global_load_d16_hi_b16 v0, v[8:9], off")
-    expect("gfx942", "global_load_short_d16 v0, v[8:9], off\nds_read_u16_d16_hi v0, v8")
+    halves = "global_load_short_d16 v0, v[8:9], off\nds_read_u16_d16_hi v0, v8"
+    expect("gfx900 gfx906:sramecc- gfx1030", halves)
+    expect("gfx906 gfx908 gfx90a gfx942 gfx950", halves + " ; ! register-waw vmcnt 0")
 
 
 def test_exports_hold_their_sources_and_exec():

@@ -143,7 +143,7 @@ class Semantics:
     def _waits(self, instruction: Instruction) -> Counts | None:
         name = instruction.opcode.name
         # gfx12 keeps the old opcode, ignores its operand and waits for everything.
-        if name == "S_WAIT_IDLE" or (name == "S_WAITCNT" and self.target.has("split-counters")):
+        if name == "S_WAITCNT" and self.target.has("split-counters"):
             return dict.fromkeys(self.target.limits, 0)
         return instruction.wait
 

@@ -30,6 +30,8 @@ _MACHINE_RUNS = {
 _MACHINES = {first + i: f"gfx{name}" for first, run in _MACHINE_RUNS.items() for i, name in enumerate(run.split())}
 _XNACK_MASK = 0x300
 _XNACK = {0x200: "-xnack", 0x300: "+xnack"}
+_SRAMECC_MASK = 0xC00
+_SRAMECC_OFF = 0x800
 _FIRST_ABI_WITH_XNACK_FIELD = 2  # code object version 4
 
 _BRANCH_RELOCATION = 14  # R_AMDGPU_REL16
@@ -94,7 +96,8 @@ def _header_target(elf: ELFFile, mcpu: str | None, mattr: str | None) -> Target:
         raise WaitkitError(f"the code is for {name}, which conflicts with --mcpu {mcpu}")
     has_field = elf["e_ident"]["EI_ABIVERSION"] >= _FIRST_ABI_WITH_XNACK_FIELD
     xnack = _XNACK.get(elf["e_flags"] & _XNACK_MASK) if has_field else None
-    return target(name, ",".join(filter(None, [xnack, mattr])))
+    sramecc = "-sramecc" if has_field and elf["e_flags"] & _SRAMECC_MASK == _SRAMECC_OFF else None
+    return target(name, ",".join(filter(None, [sramecc, xnack, mattr])))
 
 
 def _workgroup_sizes(elf: ELFFile) -> dict[str, int | None]:

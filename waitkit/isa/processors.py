@@ -32,6 +32,7 @@ Capability = Literal[
     "smem-corrupts-vccz",
     "split-back-off-barrier",  # it backs off a barrier too, which LLVM 22 does not know
     "split-counters",  # one counter, and one wait instruction, for each kind of operation
+    "sramecc",  # registers may be checked by ECC, and then a load to half a VGPR zeroes the other half
     "stale-vccz",  # a write to half of vcc leaves vccz as it was
     "store-data-lock",  # a store reads its data after issue, which expcnt tracks
     "tgsplit",  # a workgroup may span compute units, and then has no LDS
@@ -81,9 +82,11 @@ _FAMILIES = {
     "gfx600 gfx601 gfx602": _GFX6,
     "gfx700 gfx701 gfx702 gfx703 gfx704 gfx705": _GFX7,
     "gfx801 gfx802 gfx803 gfx805 gfx810": _GFX8,
-    "gfx900 gfx902 gfx904 gfx906 gfx908 gfx909 gfx90c gfx9-generic": _VEGA.plus("images"),
-    "gfx90a": _VEGA.plus("images", "back-off-barrier"),
-    "gfx940 gfx941 gfx942 gfx950 gfx9-4-generic": _VEGA.plus("back-off-barrier"),
+    "gfx900 gfx902 gfx904": _VEGA.plus("images"),
+    "gfx906 gfx908": _VEGA.plus("images", "sramecc"),
+    "gfx909 gfx90c gfx9-generic": _VEGA.plus("images"),
+    "gfx90a": _VEGA.plus("images", "back-off-barrier", "sramecc"),
+    "gfx940 gfx941 gfx942 gfx950 gfx9-4-generic": _VEGA.plus("back-off-barrier", "sramecc"),
     "gfx1010 gfx1011 gfx1012 gfx1013 gfx10-1-generic": _GFX10.plus("scalar-stores"),
     "gfx1030 gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036 gfx10-3-generic": _GFX10,
     "gfx1100 gfx1101": _GFX11.plus("large-vgpr-file"),
@@ -121,6 +124,7 @@ _SWITCHES: tuple[Capability, ...] = (
     "point-sample-accel",
     "precise-memory",
     "scalar-stores",
+    "sramecc",
     "tgsplit",
     "vmem-write-vgpr-in-order",
     "xnack",

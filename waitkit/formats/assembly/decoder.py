@@ -114,7 +114,9 @@ class Decoder(dict[str, Instruction]):
             return self._unknown(text, mnemonic)
         shape = shapes["plain"]
         name, _, traits, _ = shape.opcode
-        if name.startswith(_PACKED_LAST) and name not in ("S_WAIT_IDLE", "S_WAIT_EVENT"):
+        if name == "S_WAIT_IDLE":
+            return Instruction(text, shape.opcode, wait=dict.fromkeys(self.target.limits, 0))
+        if name.startswith(_PACKED_LAST) and name != "S_WAIT_EVENT":
             return self._packed_last(text, shape, rest.lower())
         if name == "S_VERSION":
             return self._build(text, shape, [Operand(rest)])  # a note for tools, in symbols of the assembler's own
@@ -172,7 +174,7 @@ class Decoder(dict[str, Instruction]):
         if shape.is_plain:
             return Instruction(text, shape.opcode, (*operands, *shape.implicit))
         if shape.half:
-            _halve(shape, operands)
+            _halve(shape, operands, self.target)
         elif shape.opcode.family == "valu":
             operands += [named[index] for index in shape.tied]
         else:
@@ -279,7 +281,7 @@ def _keeps_old_value(text: str) -> bool:
     return bool(_LANE_SHUFFLE.search(text) or _PARTIAL_RESULT.search(text))
 
 
-def _halve(shape: _Shape, operands: list[Operand]) -> None:
+def _halve(shape: _Shape, operands: list[Operand], target: Target) -> None:
     """Narrow the data of a 16-bit load or store. As in MIR, a load's last source is the half that it leaves alone."""
     index = 0 if shape.results or shape.opcode.family == "buffer" else 1
     if index >= len(operands):
@@ -287,10 +289,11 @@ def _halve(shape: _Shape, operands: list[Operand]) -> None:
     data = operands[index]
     if data.units.bit_count() != 2:
         return  # with `tfe`, a status word follows
-    units = registers.half(data.units, "D16_HI" in shape.opcode.name)
+    is_whole = bool(shape.results) and target.has("sramecc")
+    units = data.units if is_whole else registers.half(data.units, "D16_HI" in shape.opcode.name)
     operands[index] = Operand(data.text, units, written=bool(shape.results))
     if "tied-unread" in shape.opcode.traits:
-        operands.append(Operand(data.text, data.units ^ units))
+        operands.append(Operand(data.text, units if is_whole else data.units ^ units))
 
 
 def _fields(opcode: Opcode, text: str) -> dict[Field, int]:

@@ -117,6 +117,8 @@ class Decoder:
         name = opcode.name.removesuffix("_soft")
         if name in waits.OPCODES:
             return self._wait(text, opcode, name, operands)
+        if name == "S_WAIT_IDLE":
+            return Instruction(text, opcode, operands, wait=dict.fromkeys(self._target.limits, 0))
         if name.startswith("INLINEASM"):
             opcode = _with_inline_asm_effects(opcode, operands)
         elif name in MARKS and len(operands) != name.startswith("WAIT"):
