@@ -2,6 +2,7 @@
 
 import pytest
 
+import waitkit as wk
 from waitkit.errors import WaitkitError
 from waitkit.formats.assembly.reader import NeedsAssembler, read_assembly
 from waitkit.formats.assembly.syntax import AssemblySyntax
@@ -155,3 +156,13 @@ def test_lines_keep_their_indentation_comment_and_ending():
     assert syntax.rewritten(wait, "s_waitcnt /* a */ 0 /* b */") == "s_waitcnt vmcnt(0) /* b */"
     interpolation = syntax.with_waitexp(decode("gfx1100", "v_interp_p2_f32 v0, v1, v2, v3 wait_exp:7"), 2, gfx1100)
     assert (interpolation.text, interpolation.fields) == ("v_interp_p2_f32 v0, v1, v2, v3 wait_exp:2", {"waitexp": 2})
+
+
+@pytest.mark.parametrize("mcpu", ["gfx1100", "gfx1201", "gfx1250"])
+def test_s_wait_idle_is_a_wait_for_everything(mcpu):
+    text = "global_load_b32 v1, v[8:9], off\ns_wait_idle\nv_mov_b32 v2, v1\ns_endpgm\n"
+    program = wk.loads(text, mcpu)
+    assert set(program.functions[0].blocks[0].instructions[1].wait.values()) == {0}
+    assert wk.insert(program).text.count("s_wait") == wk.insert(program, rederive=True).text.count("s_wait") == 1
+    assert wk.cycles(program).functions["wait_cycles"][0] > 100
+    assert "line 1" in wk.insert(program).explain(2)
