@@ -62,3 +62,24 @@ def test_bad_arguments(options):
 def test_a_patch_runs_on_its_own_kernel():
     rows = wk.compare(patch=220357).functions[["policy", "safe"]].values.tolist()
     assert rows == [["safe without 220357", False], ["safe with 220357", True]]
+
+
+def test_a_block_that_no_input_has_is_refused():
+    with pytest.raises(wk.WaitkitError, match="'nope'"):
+        wk.compare(["patch-189981", "patch-220357"], "safe", trips={"nope": 3})
+
+
+def test_a_sweep_names_assumptions():
+    from matplotlib.text import Text
+
+    declared = wk.sample("patch-189981").replace(assumptions=("a promise",))
+    result = wk.compare(declared, "safe")
+    assert set(result.sweep([1]).assumptions) == {"a promise"}
+    for subject in (result, wk.insert(declared)):
+        texts = wk.plot.sweep(subject, scales=[1, 2]).figure.findobj(Text)
+        assert "assuming a promise" in " ".join(" ".join(text.get_text() for text in texts).split())
+
+
+def test_processors_are_plotted_by_age():
+    ax = wk.plot.policies(wk.compare("softmax", "safe", mcpu=["gfx1100", "gfx942"]))
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["gfx942", "gfx1100"]

@@ -153,3 +153,67 @@ def test_a_loop_of_unknown_trips_on_one_side_is_inconclusive():
     looping = f"again:\n{FILLER}s_cbranch_vccnz again\ns_endpgm\n"
     result = wk.diff(code(f"k:\n{FILLER}s_endpgm\n"), code(f"k:\n{FILLER}{looping}".replace("again", ".Lagain")))
     assert result.functions.outcome.tolist() == ["inconclusive"]
+
+
+PUBLISH = "global_store_dword v0, v1, s[0:1]\n{}global_store_dword v0, v2, s[2:3]\ns_endpgm\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "old", "new", "rules"),
+    [
+        ("ds_write_b32 v0, v1\n{}s_barrier\ns_endpgm\n", "s_waitcnt lgkmcnt(0)\n", "", ["barrier"]),
+        (PUBLISH, "s_waitcnt vmcnt(0)\n", "", ["possible-fence"]),
+        (PUBLISH, "s_waitcnt vmcnt(0)\n", "s_waitcnt vmcnt(1)\n", ["possible-fence"]),
+        (PUBLISH, "s_waitcnt vmcnt(0) lgkmcnt(0)\n", "s_waitcnt vmcnt(0)\n", []),
+        (PUBLISH, f"s_waitcnt vmcnt(0)\n{FILLER}", f"{FILLER}s_waitcnt vmcnt(0)\n", []),
+        (LOADS + "{}" + USES, "s_waitcnt vmcnt(0)\n", "s_waitcnt vmcnt(1)\n", []),
+    ],
+)
+def test_a_wait_that_may_be_a_fence_is_never_a_plain_win(text, old, new, rules):
+    result = wk.diff(code(text.format(old)), code(text.format(new)))
+    assert result.hazards.rule.tolist() == rules
+    assert (result.functions.outcome[0] == "unproved") == bool(rules) == ("after: safe" not in result.headline)
+    assert any(note.startswith("not checked") for note in result.notes)
+
+
+def test_fences_are_known_in_a_run_and_guessed_in_its_text():
+    runs = [wk.insert(wk.sample("lock", "gfx1201"), policy) for policy in ("safe", wk.policy(fence="lds-only"))]
+    assert wk.diff(*runs).functions.outcome.tolist() == ["unsafe"]
+    assert wk.diff(*(wk.loads(run.text, "gfx1201") for run in runs)).functions.outcome.tolist() == ["unproved"]
+    assert wk.diff(runs[0]).hazards.empty
+
+
+@pytest.mark.parametrize("passed", ["s_barrier\n", "v_mul_f32 v8, v7, v7\n"])
+@pytest.mark.parametrize("edit", [FILLER, FILLER.replace("1", "2"), ""])
+def test_another_edit_does_not_hide_a_moved_wait(passed, edit):
+    text, wait = "ds_read_b32 v1, v0\n{}v_add_f32 v4, v1, v1\n{}s_endpgm\n", "s_waitcnt lgkmcnt(0)\n"
+    assert changes(text.format(wait + passed, FILLER), text.format(passed + wait, edit)) == [["moved", "lgkmcnt", 0, 0]]
+
+
+@pytest.mark.parametrize("llc", ["llc-19", ("llc-19", "llc-22")])
+def test_llc_is_refused_for_compiled_code(tmp_path, llc):
+    (tmp_path / "k.s").write_text(LOADS)
+    with pytest.raises(wk.WaitkitError, match="compiled already"):
+        wk.diff(tmp_path / "k.s", tmp_path / "k.s", "gfx942", llc=llc)
+    with pytest.raises(wk.WaitkitError, match="compiled already"):
+        wk.compare("softmax", llc="llc-19")
+
+
+def test_folders_match_by_stem_or_are_refused(tmp_path):
+    for name in ("a/k.s", "b/k.asm", "c/other.s"):
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).write_text(f"k:\n{FILLER}s_endpgm\n")
+    assert wk.diff(tmp_path / "a", tmp_path / "b", "gfx942").functions.file.tolist() == ["k.asm"]
+    with pytest.raises(wk.WaitkitError, match=r"no file in .* matches"):
+        wk.diff(tmp_path / "a", tmp_path / "c", "gfx942")
+    with pytest.raises(wk.WaitkitError, match="'nope'"):
+        wk.diff(tmp_path / "a", tmp_path / "b", "gfx942", trips={"nope": 3})
+
+
+def test_a_new_test_is_not_in_the_totals(tmp_path):
+    new_test = "--- /dev/null\n+++ b/n.ll\n@@ -0,0 +1,2 @@\n+; GFX9: s_waitcnt vmcnt(0)\n+; GFX9: s_endpgm\n"
+    (tmp_path / "old.patch").write_text(PATCH)
+    (tmp_path / "new.patch").write_text(PATCH + new_test)
+    old, new = (wk.diff(tmp_path / name) for name in ("old.patch", "new.patch"))
+    assert len(new.changes) == len(old.changes) + 1
+    assert new.metrics.equals(old.metrics)

@@ -6,11 +6,13 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
+from waitkit.api.calls import Call
 from waitkit.api.cycles import SWEEP_SCALES
 from waitkit.api.run import Run
-from waitkit.api.study import Study, bounded, listed, python_call, split_options
+from waitkit.api.study import Study, bounded, listed, not_checked, split_options
 from waitkit.errors import WaitkitError, unknown
 from waitkit.frames import frame
+from waitkit.insertion.patches import Patch
 from waitkit.insertion.patches import patch as to_patch
 from waitkit.insertion.policy import Policy
 from waitkit.insertion.policy import policy as to_policy
@@ -18,7 +20,7 @@ from waitkit.insertion.presets import DEFAULT, PRESETS
 from waitkit.progress import long_call
 from waitkit.studies import comparison, totals
 from waitkit.studies.executors import map_inputs
-from waitkit.studies.inputs import Source, is_folder, is_list, sources
+from waitkit.studies.inputs import Source, is_folder, is_list, refuse_idle_llc, refuse_unused_names, sources
 from waitkit.studies.measures import Measure
 from waitkit.timing.assumptions import assume
 from waitkit.timing.notes import describe_summaries
@@ -39,15 +41,20 @@ class Comparison(Study):
 
     TABLES = ("functions", "summary", "changes", "sweep", "failures")
 
-    def __init__(self, job: comparison.Comparison, inputs: list[Source], executor: Workers, command: str) -> None:
+    def __init__(
+        self, job: comparison.Comparison, inputs: list[Source], executor: Workers, call: Call, patch: Patch | None
+    ) -> None:
         self.policies = job.policies
         self.assumptions = job.assumptions
-        self.command = command
+        self.patch = patch
+        self._call = call
         self._job = job
         self._executor = executor
         results, self.unreadable, _ = (
             ([job.run(inputs[0])], [], False) if job.is_only_input else map_inputs(job.run, inputs, executor)
         )
+        if not self.unreadable:
+            refuse_unused_names([result.unused_names for result in results])
         by_key = {source.key: source for source in inputs}
         self._results = _distinct([(by_key[result.source], result) for result in results])
         self.entries = [entry for _, result in self._results for entry in result.entries]
@@ -101,9 +108,10 @@ class Comparison(Study):
                 else:
                     same.functions += [unchanged(entry.key[:3], entry.measure) for entry in own]
                     same.summaries += result.summaries
+                    same.unchecked += result.unchecked
             found = Found([*self._again(Difference(old, new, self.assumptions, False).run, pairs), same])
             facts = [("before", names[0]), ("after", name)]
-            self._diffs[name] = Diff(found, facts, self.assumptions, self.command, self.unreadable)
+            self._diffs[name] = Diff(found, facts, self.assumptions, self._call, self.unreadable)
         return self._diffs[name]
 
     def _again(self, job: Any, inputs: list[Any]) -> list[Any]:
@@ -117,17 +125,18 @@ class Comparison(Study):
 
     @property
     def notes(self) -> list[str]:
-        """The assumptions in words, and what was not costed."""
+        """The assumptions in words, and what was not costed or checked."""
         summaries = [each for _, result in self._results for each in result.summaries]
         remarks = bounded([note for policy in self.policies.values() for note in policy.notes])
-        return (describe_summaries(summaries, self.assumptions) if summaries else []) + remarks
+        unchecked = not_checked(message for _, result in self._results for message in result.unchecked)
+        return (describe_summaries(summaries, self.assumptions) if summaries else []) + unchecked + remarks
 
     @property
     def verdicts(self) -> list[str]:
         """A line for each policy."""
         return [
             f"{row.policy}: {counted(row.waits, 'wait')}, {row.cycles:,.0f} modelled cycles "
-            f"(mean {row.change_percent:+.2f}%"
+            f"(mean {row.change_percent:+z.2f}%"
             f"{', uncalibrated' * (row.model != 'calibrated')}), {row.verdict}"
             for row in totals.policy_rows(self.entries)
         ]
@@ -157,7 +166,11 @@ class Comparison(Study):
             ("processors", listed([entry.key.mcpu for entry in self.entries]) or "none"),
             ("baseline", names[0]),
         ]
-        return document.Document(f"Policies: {listed(names)}", sections, facts, self.notes, self.command)
+        title = f"Policies: {listed(names)}"
+        if self.patch:
+            title = f"LLVM pull request {self.patch.number}: {self.patch.title}"
+            facts.insert(0, (document.LINK, self.patch.url))
+        return document.Document(title, sections, facts, self.notes, self.command)
 
     def _overview(self, limits: Limits) -> Section:
         from waitkit.views.report import document
@@ -204,7 +217,7 @@ def compare(
     The other keywords are those of `cycles` and `load`.
     """
     inputs, policies, mcpu = (_reusable(each) for each in (inputs, policies, mcpu))
-    command = python_call("compare", inputs, policies, mcpu=mcpu, mattr=mattr, grid=grid, patch=patch, **options)
+    call = Call("compare", inputs, policies, mcpu=mcpu, mattr=mattr, grid=grid, patch=patch, **options)
     assumptions, loading = split_options(options)
     chosen = _policies(policies, grid or {}, patch)
     if inputs is None:
@@ -212,8 +225,11 @@ def compare(
             raise WaitkitError("name a file, a folder or a sample to compare the policies on")
         inputs = f"sample:{to_patch(patch).sample}"
     found = _sources(inputs, mcpu)
+    if loading.get("llc"):
+        refuse_idle_llc(found)
     is_single = len(found) == 1 and not is_folder(inputs) and not is_list(inputs)
-    return Comparison(comparison.Comparison(chosen, assumptions, mattr, loading, is_single), found, executor, command)
+    job = comparison.Comparison(chosen, assumptions, mattr, loading, is_single)
+    return Comparison(job, found, executor, call, None if patch is None else to_patch(patch))
 
 
 def _reusable(given: Any) -> Any:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 
 from waitkit import files
+from waitkit.api.calls import Call
 from waitkit.api.run import Run
-from waitkit.api.study import Study, bounded, listed, python_call, split_options
+from waitkit.api.study import Study, bounded, listed, not_checked, split_options
 from waitkit.errors import WaitkitError
 from waitkit.formats.load import Options
 from waitkit.frames import frame
@@ -19,7 +21,7 @@ from waitkit.studies import totals
 from waitkit.studies.changes import ChangeRow
 from waitkit.studies.difference import Difference, Found, FunctionRow, HazardRow, Pair, Side, UnmatchedRow
 from waitkit.studies.executors import map_inputs
-from waitkit.studies.inputs import Source, is_folder, is_list, sources
+from waitkit.studies.inputs import Source, is_folder, is_list, refuse_idle_llc, refuse_unused_names, sources
 from waitkit.timing.assumptions import Assumptions
 from waitkit.timing.notes import describe_summaries
 
@@ -35,20 +37,20 @@ _MAX_BARS = 16
 class Diff(Study):
     """Lines count in each side's own text: the file, or the output where a compiler or the pass ran."""
 
-    TABLES = ("functions", "changes", "causes", "metrics", "hazards", "unmatched", "failures")
+    TABLES = ("functions", "changes", "causes", "metrics", "hazards", "fixed", "unmatched", "failures")
 
     def __init__(
         self,
         found: Found,
         facts: list[tuple[str, str]],
         assumptions: Assumptions,
-        command: str,
+        call: Call | str,
         unreadable: Sequence[WaitkitError] = (),
     ) -> None:
         self.found = found
         self.facts = facts
         self.assumptions = assumptions
-        self.command = command
+        self._call = call
         self.unreadable = unreadable
 
     @cached_property
@@ -64,17 +66,22 @@ class Diff(Study):
     @cached_property
     def causes(self) -> pd.DataFrame:
         """The changes, grouped by kind, counter and rule."""
-        return frame(totals.CauseRow, totals.causes(self.found.changes))
+        return frame(totals.CauseRow, totals.causes(self.found))
 
     @cached_property
     def metrics(self) -> pd.DataFrame:
         """The totals, with their improved and worsened parts."""
-        return frame(totals.MetricRow, totals.metrics(self.found.functions))
+        return frame(totals.MetricRow, totals.metrics(totals.comparable(self.found)))
 
     @cached_property
     def hazards(self) -> pd.DataFrame:
-        """The checker's errors that only the new side has."""
+        """The checker's errors and warnings that only the new side has, and the fences that it may have lost."""
         return frame(HazardRow, self.found.hazards)
+
+    @cached_property
+    def fixed(self) -> pd.DataFrame:
+        """The checker's errors and warnings that only the old side has."""
+        return frame(HazardRow, self.found.fixed)
 
     @cached_property
     def unmatched(self) -> pd.DataFrame:
@@ -89,9 +96,10 @@ class Diff(Study):
 
     @property
     def notes(self) -> list[str]:
-        """The assumptions in words, and what was not costed."""
+        """The assumptions in words, and what was not costed or checked."""
         summaries = self.found.summaries
-        return (describe_summaries(summaries, self.assumptions) if summaries else []) + bounded(self.found.notes)
+        assumed = describe_summaries(summaries, self.assumptions) if summaries else []
+        return assumed + not_checked(self.found.unchecked) + bounded(self.found.notes)
 
     def __repr__(self) -> str:
         return f"<Diff: {self.headline}>"
@@ -135,12 +143,14 @@ def diff(
     and the other keywords are those of `cycles` and `load`.
     """
     given = (before,) if after is None else (before, after)
-    command = python_call("diff", *given, mcpu=mcpu, mattr=mattr, policy=policy, llc=llc, **options)
+    call = Call("diff", *given, mcpu=mcpu, mattr=mattr, policy=policy, llc=llc, **options)
     assumptions, loading = split_options(options)
     settings = {"mcpu": mcpu, "mattr": mattr, "policy": policy, "llc": llc}
     if after is None and not any(map(is_list, settings.values())):
         if not isinstance(before, Run):
-            return _of_patch(before, mcpu, loading, command)
+            if llc:
+                raise WaitkitError("one llc has nothing to be compared with; name two, or two builds")
+            return _of_patch(before, mcpu, loading, call)
         given = (before.source, before)
     halves = zip(*(_both(name, value) for name, value in settings.items()), strict=True)
     (old, old_side, old_name), (new, new_side, new_name) = (
@@ -148,9 +158,17 @@ def diff(
     )
     is_single = not any(is_folder(one) or is_list(one) for one in given)
     pairs = _pairs(given[0], old, given[-1], new)
+    if llc and not is_list(llc):
+        refuse_idle_llc([*old, *new])
     job = Difference(old_side, new_side, assumptions, is_single)
     results, failures, _ = ([job.run(pairs[0])], [], False) if is_single else map_inputs(job.run, pairs, executor)
-    return Diff(Found(results), [("before", old_name), ("after", new_name)], assumptions, command, failures)
+    found = Found(results)
+    if not failures:
+        refuse_unused_names(found.unused_names)
+        if not found.functions:
+            which = f"named {loading['function']!r} " if loading.get("function") else ""
+            raise WaitkitError(f"no function {which}is in both {old_name} and {new_name}")
+    return Diff(found, [("before", old_name), ("after", new_name)], assumptions, call, failures)
 
 
 def _both(name: str, value: Any) -> tuple[Any, Any]:
@@ -177,7 +195,7 @@ def _side(
 
 
 def _pairs(before: Any, old: list[Source], after: Any, new: list[Source]) -> list[Pair]:
-    """Folders are matched by path, and lists by position."""
+    """Folders are matched by path, or else by path without the ending, and lists by position."""
     if is_folder(before) != is_folder(after):
         raise WaitkitError("compare a folder with a folder, or a file with a file")
     if not is_folder(before):
@@ -188,14 +206,27 @@ def _pairs(before: Any, old: list[Source], after: Any, new: list[Source]) -> lis
         {os.path.relpath(source.name, os.path.expanduser(folder)): source for source in found}
         for folder, found in ((before, old), (after, new))
     )
+    old_stems, new_stems = _by_stem(ours.keys() - theirs.keys()), _by_stem(theirs.keys() - ours.keys())
+    for stem, names in old_stems.items():
+        if len(names) == len(new_stems[stem]) == 1:
+            ours[new_stems[stem][0]] = ours.pop(names[0])
+    if ours.keys().isdisjoint(theirs):
+        raise WaitkitError(f"no file in {os.fspath(before)} matches one in {os.fspath(after)} by path or by stem")
     return [Pair(name, ours.get(name), theirs.get(name)) for name in sorted(ours.keys() | theirs.keys())]
 
 
-def _of_patch(path: Any, mcpu: str | None, options: Options, command: str) -> Diff:
+def _by_stem(paths: Iterable[str]) -> dict[str, list[str]]:
+    found = defaultdict(list)
+    for path in paths:
+        found[os.path.splitext(path)[0]].append(path)
+    return found
+
+
+def _of_patch(path: Any, mcpu: str | None, options: Options, call: Call) -> Diff:
     from waitkit.studies.fragments import changes_in_patch
 
     if not isinstance(path, str | os.PathLike) or is_folder(path) or os.fspath(path).startswith("sample:"):
         raise WaitkitError("name two builds, or one with two policies or two compilers, or a patch")
     name = os.fspath(path)
     found = changes_in_patch(files.decode(files.read_bytes(name)), name, mcpu, options.get("function"))
-    return Diff(found, [("patch", name)], Assumptions(), command)
+    return Diff(found, [("patch", name)], Assumptions(), call)

@@ -16,6 +16,7 @@ from waitkit.api.run import Run
 from waitkit.api.subject import Subject, name_of, shown_run
 from waitkit.errors import WaitkitError
 from waitkit.insertion.policy import policy as to_policy
+from waitkit.isa.processors import PROCESSORS
 from waitkit.progress import long_call
 from waitkit.studies.inputs import Source, is_folder, is_list, sources
 from waitkit.views.scene import Heading
@@ -178,7 +179,12 @@ def sweep(
 
     if hasattr(subjects, "sweep") and not isinstance(subjects, Cycles):
         return cycle_plots.sweep(*plot_tables.policy_sweep(subjects.sweep(scales), function), ax)
-    return cycle_plots.sweep(*plot_tables.subject_sweep(subjects, function, scales), ax)
+    listed = list(subjects.values() if isinstance(subjects, dict) else subjects if is_list(subjects) else [subjects])
+    lines, heading = plot_tables.subject_sweep(subjects if isinstance(subjects, dict) else listed, function, scales)
+    programs = (getattr(each, "program", each) for each in listed)
+    if assumed := dict.fromkeys(name for program in programs for name in getattr(program, "assumptions", ())):
+        heading = heading._replace(details=f"{heading.details} · safe only assuming {', '.join(assumed)}")
+    return cycle_plots.sweep(lines, heading, ax)
 
 
 def validation(measured: Any = None, function: str | None = None, *, of: str = "loops", ax: Axes | None = None) -> Axes:
@@ -207,7 +213,10 @@ def policies(comparison: Any, metric: str = "cycles", *, ax: Axes | None = None)
     from waitkit.views import study_plots
 
     table = plot_tables.functions_of(comparison, ["policy", "mcpu", "outcome"], "wk.compare")
-    cells = plot_tables.policy_cells(table, metric)
+    ages = {mcpu: age for age, mcpu in enumerate(PROCESSORS)}
+    cells = plot_tables.policy_cells(table, metric).sort_values(
+        "mcpu", key=lambda names: names.map(ages), kind="stable"
+    )
     heading = Heading(
         "Policies by processor", plot_tables.scope(plot_tables.in_every_policy(table, metric), "cycles" in metric)
     )
@@ -231,6 +240,9 @@ def before_after(result: Any, policy: Any = None, *, ax: Axes | None = None) -> 
         after = names[-1] if policy is None else getattr(policy, "name", policy)
         facts = [f"before: {names[0]}", f"after: {after}"]
         table = plot_tables.policy_pairs(table, after)
+    if (unproved := table["outcome"] == "unproved").any():
+        facts.append(f"{counted(int(unproved.sum()), 'function')} may have lost a fence, shown as inconclusive")
+        table = table.assign(outcome=table["outcome"].mask(unproved, "inconclusive"))
     pairs = plot_tables.kernel_pairs(table)
     shown = pairs.head(plot_tables.MAX_PAIRS)
     if table["mcpu"].nunique() == 1:

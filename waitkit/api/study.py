@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypedDict, cast
 
@@ -11,17 +10,15 @@ from waitkit import files
 from waitkit.errors import WaitkitError, unknown
 from waitkit.formats.load import Options
 from waitkit.frames import frame
-from waitkit.insertion.policy import Policy
-from waitkit.program.model import Program
 from waitkit.progress import long_call
 from waitkit.studies.executors import FailureRow, failure_rows
-from waitkit.studies.inputs import is_list
 from waitkit.timing.assumptions import PerBlock, assume
 from waitkit.timing.machine import Machine
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from waitkit.api.calls import Call
     from waitkit.timing.assumptions import Assumptions
     from waitkit.views.report.document import Document, Limits
 
@@ -41,10 +38,13 @@ class Assumed(TypedDict, total=False):
 
 
 class Study:
-    """`command` repeats it: the command line, or the call in Python."""
-
     unreadable: Sequence[WaitkitError]
-    command: str
+    _call: Call | str
+
+    @cached_property
+    def command(self) -> str:
+        """What repeats it: the command line, or the call in Python."""
+        return str(self._call)
 
     @cached_property
     def failures(self) -> pd.DataFrame:
@@ -90,31 +90,11 @@ def bounded(notes: Sequence[str]) -> list[str]:
     return distinct[:_MAX_NOTES] + [f"and {more:,} more notes"] * (more > 0)
 
 
+def not_checked(messages: Iterable[str]) -> list[str]:
+    return [f"not checked: {message}" for message in dict.fromkeys(messages)]
+
+
 def listed(names: Sequence[str]) -> str:
     distinct = list(dict.fromkeys(names))
     more = len(distinct) - _MAX_NAMED
     return ", ".join(distinct[:_MAX_NAMED]) + (f" and {more:,} more" if more > 0 else "")
-
-
-def python_call(name: str, *arguments: object, **keywords: object) -> str:
-    named = [f"{key}={_python(value)}" for key, value in keywords.items() if value is not None]
-    return f"wk.{name}({', '.join([*map(_python, arguments), *named])})"
-
-
-def _python(value: Any) -> str:
-    if isinstance(value, Policy):
-        return value.python
-    if isinstance(value, Program):
-        return f"wk.load({value.path!r}, {value.mcpu.partition(',')[0]!r})"
-    if hasattr(value, "rewrite"):
-        return f"wk.insert({_python(value.source)}, {value.policy.python})"
-    if isinstance(value, Machine):
-        return repr(value.name)
-    if hasattr(value, "columns"):
-        return f"wk.samples().loc[{list(value.index)}]"
-    if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{key!r}: {_python(each)}" for key, each in value.items()) + "}"
-    if is_list(value):
-        items = ", ".join(map(_python, value))
-        return f"({items},)" if isinstance(value, tuple) else f"[{items}]"
-    return repr(os.fspath(value) if isinstance(value, os.PathLike) else value)

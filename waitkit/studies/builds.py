@@ -9,13 +9,14 @@ from functools import cached_property, lru_cache
 from waitkit.checking.findings import Finding
 from waitkit.checking.report import Report, report
 from waitkit.insertion.policy import Policy, policy
+from waitkit.insertion.rederive import without_register_waits
 from waitkit.insertion.rewrite import Rewrite, rewrite
 from waitkit.insertion.rows import FunctionRows
 from waitkit.isa.counters import BY_NAME
 from waitkit.program.instruction import Instruction
 from waitkit.program.model import Function, Program
 from waitkit.studies.alignment import without_names
-from waitkit.studies.changes import Code, Wait
+from waitkit.studies.changes import LABEL, Code, Wait
 from waitkit.timing.estimate import Estimate
 
 # Later passes put these wherever they are needed, so they say nothing of where a wait stands.
@@ -29,6 +30,7 @@ class Build:
     """A program as it is, or with `chosen` the output of the pass on it."""
 
     def __init__(self, source: Program, chosen: Policy | None = None) -> None:
+        self.source = source
         self.policy = chosen
         self._run = rewrite(source, chosen) if chosen else None
         self.program = self._run.program if self._run else source.listing or source
@@ -39,12 +41,24 @@ class Build:
         return report(self.program)
 
     @cached_property
-    def errors(self) -> dict[str, list[Finding]]:
+    def findings(self) -> dict[str, list[Finding]]:
         """By function."""
         found = defaultdict(list)
-        for error in self.report.verdict.errors:
-            found[error.function].append(error)
+        for finding in self.report.verdict.findings:
+            found[finding.function].append(finding)
         return found
+
+    @cached_property
+    def possible_fences(self) -> set[tuple[int, str]]:
+        """The line and counter of each wait that registers alone do not explain."""
+        plain = self.program.replace(input_lines=None, unordered=None)
+        left = without_register_waits(Rewrite(plain, policy(), adds=False))
+        return {
+            (left.input_lines[line] if left.input_lines else line, function.target.counter_name(counter))
+            for function in left.functions
+            for _, line, each in function.walk()
+            for counter in each.wait or ()
+        }
 
     @property
     def has_waits(self) -> bool:
@@ -90,7 +104,7 @@ def code_of(function: Function) -> Code:
 
     for index, block in enumerate(function.blocks):
         if any(source != index - 1 for source in function.flow.predecessors[index]):
-            add(block.line, f"{block.name}:", 0, ":", ":", True)
+            add(block.line, f"{block.name}:", 0, LABEL, LABEL, True)
             code.listing.append((block.line, f"{block.name}:"))
         for line, each in zip(block.lines, block.instructions, strict=True):
             if each.is_meta(True):

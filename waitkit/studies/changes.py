@@ -13,6 +13,7 @@ from waitkit.studies.alignment import Alignment, Keys
 Kind = Literal["added", "removed", "tightened", "relaxed", "moved"]
 
 NEW_TEST = "in a new test"  # stands for the rule, where a patch adds a whole file
+LABEL = ":"  # the key of every label
 
 _CONTEXT = 3  # lines on each side of a change
 
@@ -78,6 +79,7 @@ class _Marks(NamedTuple):
     following: int | None
     slot: int  # the number of aligned instructions before it
     stretch: int  # likewise, of memory operations and labels
+    barrier: int  # the last one before it in its block, or -1
     producer: int | None
     consumer: int | None
 
@@ -85,24 +87,33 @@ class _Marks(NamedTuple):
 def changed_waits(before: Code, after: Code, alignment: Alignment) -> list[Change]:
     partner = alignment.partner | {len(before.lines): len(after.lines)}
     stretches = [0, *accumulate(before.divides[index] for index, _ in alignment.in_order)]
+    paired = set(alignment.partner), set(alignment.partner.values())
+    displaced = [paired[side] - {pair[side] for pair in alignment.in_order} for side in (0, 1)]
+
+    def is_rescheduled(pair: tuple[Wait, Wait]) -> bool:
+        return any(displaced[side] & {wait.place - 1, wait.place} for side, wait in enumerate(pair))
 
     def marked(code: Code, side: int, shared: Callable[[int], int | None]) -> list[tuple[Wait, _Marks]]:
         fixed = [pair[side] for pair in alignment.in_order]
+        barriers = _last_barriers(code, paired[side], shared)
         found = []
         for wait in code.waits:
             slot = bisect_left(fixed, wait.place)
             ends = (None if end is None else shared(end) for end in (wait.producer, wait.consumer))
-            found.append((wait, _Marks(shared(wait.place), slot, stretches[slot], *ends)))
+            found.append((wait, _Marks(shared(wait.place), slot, stretches[slot], barriers[wait.place], *ends)))
         return found
 
     pairing = _Pairing(marked(before, 0, partner.get), marked(after, 1, int))
-    pairing.take(lambda wait, marks: (wait.limit or 0, marks.following))
-    pairing.take(lambda wait, marks: (wait.limit or 0, marks.slot))
-    if not alignment.is_identical:
-        # The scheduler moved the instructions, and the wait still stands between the same two.
-        pairing.take(lambda wait, marks: (wait.limit or 0, marks.producer, marks.consumer))
+    pairing.take(lambda wait, marks: (wait.limit or 0, marks.following, marks.barrier))
+    pairing.take(lambda wait, marks: (wait.limit or 0, marks.slot, marks.barrier))
+    # Between the same two instructions, a wait has stayed only if it is its neighbours that changed their order.
+    between = pairing.take(lambda wait, marks: (wait.limit or 0, marks.producer, marks.consumer, marks.barrier))
+    moved = [pair for pair in between if not is_rescheduled(pair)]
+    moved += pairing.take(lambda wait, marks: (wait.limit or 0, marks.following))
+    moved += pairing.take(lambda wait, marks: (wait.limit or 0, marks.slot))
+    moved += pairing.take(lambda wait, marks: (wait.limit or 0, marks.producer, marks.consumer))
     recounted = pairing.take(lambda _, marks: (marks.following,)) + pairing.take(lambda _, marks: (marks.slot,))
-    moved = pairing.take(lambda wait, marks: (wait.limit or 0, marks.stretch))
+    moved += pairing.take(lambda wait, marks: (wait.limit or 0, marks.stretch))
     moved += pairing.take(lambda wait, marks: (wait.limit or 0, marks.producer))
     moved += pairing.take(lambda wait, marks: (wait.limit or 0, marks.consumer))
     recounted += pairing.take(lambda _, marks: (marks.producer, marks.consumer))
@@ -112,6 +123,22 @@ def changed_waits(before: Code, after: Code, alignment: Alignment) -> list[Chang
     changes += [Change("removed", wait, None) for wait, _ in pairing.old]
     changes += [Change("added", None, wait) for wait, _ in pairing.new]
     return sorted(changes, key=lambda change: _places(change, alignment)[::-1])
+
+
+def is_barrier(code: Code, place: int) -> bool:
+    return str(code.keys[-1][place]).upper().startswith("S_BARRIER")
+
+
+def _last_barriers(code: Code, paired: set[int], shared: Callable[[int], int | None]) -> list[int]:
+    """For each place, the last barrier since a label among those that both sides have, or -1."""
+    found = [-1]
+    for place, name in enumerate(code.keys[-1]):
+        if place in paired and name == LABEL:
+            found.append(-1)
+        else:
+            barrier = shared(place) if place in paired and is_barrier(code, place) else None
+            found.append(found[-1] if barrier is None else barrier)
+    return found
 
 
 class _Pairing:
@@ -143,9 +170,14 @@ def _places(change: Change, alignment: Alignment) -> tuple[int, int]:
     places = [wait.place if wait else 0 for wait in (change.before, change.after)]
     if change.before is None or change.after is None:
         side = int(change.before is None)
-        slot = bisect_left(alignment.in_order, places[side], key=lambda pair: pair[side])
-        places[1 - side] = alignment.in_order[slot - 1][1 - side] + 1 if slot else 0
+        places[1 - side] = place_across(places[side], side, alignment)
     return places[0], places[1]
+
+
+def place_across(place: int, side: int, alignment: Alignment) -> int:
+    """The place on the other side that follows the same aligned instruction."""
+    slot = bisect_left(alignment.in_order, place, key=lambda pair: pair[side])
+    return alignment.in_order[slot - 1][1 - side] + 1 if slot else 0
 
 
 def change_row(

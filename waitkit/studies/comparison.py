@@ -19,7 +19,7 @@ from waitkit.progress import tracked
 from waitkit.studies.inputs import Source, is_list
 from waitkit.studies.measures import Measure, Outcome, measure, outcome, percent
 from waitkit.timing.assumptions import Assumptions
-from waitkit.timing.estimate import Estimate, check_names, estimate
+from waitkit.timing.estimate import Estimate, check_names, estimate, unused_names
 from waitkit.timing.notes import Summary, summary
 
 MAX_POLICIES = 1024
@@ -50,6 +50,8 @@ class Compared(NamedTuple):
     source: Hashable  # its key
     entries: list[Entry]
     summaries: list[Summary]
+    unchecked: list[str]
+    unused_names: set[str]
 
 
 class SweepRow(NamedTuple):
@@ -60,12 +62,14 @@ class SweepRow(NamedTuple):
     latency_scale: float
     cycles: float
     safe: bool
+    assumptions: str
 
 
 class _Result(NamedTuple):
     estimate: Estimate
     measure: Measure
     code: object
+    unchecked: list[str]
 
 
 class Comparison(NamedTuple):
@@ -80,7 +84,10 @@ class Comparison(NamedTuple):
     def run(self, source: Source) -> Compared:
         entries, summaries = [], []
         baselines: dict[int, _Result] = {}
-        for key, number, result in self._results(source):
+        unchecked: dict[str, None] = {}
+        program = self._load(source)
+        for key, number, result in self._results(program):
+            unchecked |= dict.fromkeys(result.unchecked)
             if number not in baselines:
                 baselines[number], standing = result, Standing(False, 0.0, "baseline")
                 summaries.append(summary(result.estimate))
@@ -90,24 +97,29 @@ class Comparison(NamedTuple):
                 changed = changed or bool(change)  # as when only a function that it calls has changed
                 standing = Standing(changed, change, outcome(old, result.measure, changed))
             entries.append(Entry(key, result.measure, standing))
-        return Compared(source.key, entries, summaries)
+        return Compared(source.key, entries, summaries, list(unchecked), unused_names(program, self.assumptions))
 
     def sweep(self, scales: Sequence[float], source: Source) -> list[SweepRow]:
         rows = []
         known: dict[Estimate, list[float]] = {}
-        for key, _, (model, measured, _) in self._results(source):
+        for key, _, (model, measured, _, _) in self._results(self._load(source)):
             if model not in known:
                 known[model] = [model.cycles_at(scale) for scale in scales]
-            rows += [SweepRow(*key, *point, measured.safe) for point in zip(scales, known[model], strict=True)]
+            points = zip(scales, known[model], strict=True)
+            rows += [SweepRow(*key, *point, measured.safe, measured.assumptions) for point in points]
         return rows
 
-    def _results(self, source: Source) -> Iterator[tuple[Key, int, _Result]]:
+    def _load(self, source: Source) -> Program:
         # The other functions stay in the program, since the chosen one may call them.
         program = source.load(self.mattr, **(self.options | Options(function=None)))
         if chosen := self.options.get("function"):
             program.function(chosen)
         if self.is_only_input:
             check_names([program], self.assumptions)
+        return program
+
+    def _results(self, program: Program) -> Iterator[tuple[Key, int, _Result]]:
+        chosen = self.options.get("function")
         memo = _Memo(self.assumptions)
         for name, policy in tracked(self.policies.items(), "comparing", "policy"):
             for number, result in enumerate(memo.results(program, policy)):
@@ -153,7 +165,8 @@ class _Memo:
                 if self._first:
                     model.routing = self._first[number].estimate.routing  # the pass leaves the control flow alone
                 verdict = verify(_only(program, model), self._effects)
-                self._functions[key] = _Result(model, measure(model, verdict), code)
+                unchecked = [item.message for item in verdict.unchecked]
+                self._functions[key] = _Result(model, measure(model, verdict), code, unchecked)
             results.append(self._functions[key])
         self._first = self._first or results
         return results

@@ -12,13 +12,14 @@ from waitkit.formats.load import Options
 from waitkit.insertion.policy import Policy, policy
 from waitkit.program.model import Program
 from waitkit.progress import tracked
-from waitkit.studies.alignment import Alignment, align
+from waitkit.studies.alignment import align
 from waitkit.studies.builds import Build, Costs, code_of
-from waitkit.studies.changes import Change, ChangeRow, Code, Excerpt, change_row, changed_waits, excerpt, telling
-from waitkit.studies.inputs import Source
+from waitkit.studies.changes import Change, ChangeRow, Excerpt, change_row, changed_waits, excerpt, telling
+from waitkit.studies.fences import lost_fences
+from waitkit.studies.inputs import Source, refuse_idle_llc
 from waitkit.studies.measures import Measure, Outcome, have_comparable_paths, measure, on_equal_terms, outcome, percent
 from waitkit.timing.assumptions import Assumptions
-from waitkit.timing.estimate import Estimate, check_names, estimate
+from waitkit.timing.estimate import Estimate, check_names, estimate, unused_names
 from waitkit.timing.notes import Summary, summary
 
 _EXCERPTS_PER_FUNCTION = 4
@@ -60,6 +61,7 @@ class HazardRow(NamedTuple):
     mcpu: str
     function: str
     line: int | None
+    severity: str
     rule: str
     message: str
     fix: str
@@ -78,6 +80,9 @@ class Found:
         self.functions: list[FunctionRow] = []
         self.changes: list[ChangeRow] = []
         self.hazards: list[HazardRow] = []
+        self.fixed: list[HazardRow] = []
+        self.unchecked: list[str] = []
+        self.unused_names: list[set[str]] = []
         self.unmatched: list[UnmatchedRow] = []
         self.excerpts: list[Excerpt] = []
         self.summaries: list[Summary] = []
@@ -126,8 +131,13 @@ class Difference(NamedTuple):
         found = Found()
         builds = self._builds(pair, found)
         old, new = (self._estimates(build) for build in builds)
+        programs = [build.program for build in builds if build]
+        found.unused_names += [unused_names(program, self.assumptions) for program in programs]
+        if builds[0] and builds[1]:
+            items = builds[1].report.verdict.unchecked
+            wanted = {None, *(name for name, _ in new)}
+            found.unchecked += dict.fromkeys(item.message for item in items if item.function in wanted)
         if self.is_only_input:
-            programs = [build.program for build in builds if build]
             check_names(programs, self.assumptions)
             if (name := self.before.options.get("function")) and not old and not new:
                 programs[0].function(name)
@@ -141,6 +151,9 @@ class Difference(NamedTuple):
         return found
 
     def _builds(self, pair: Pair, found: Found) -> tuple[Build | None, Build | None]:
+        if self.before.options.get("llc") != self.after.options.get("llc"):
+            for side, source in ((self.before, pair.before), (self.after, pair.after)):
+                refuse_idle_llc([source] if source and side.options.get("llc") else [])
         old = pair.before and self.before.load(pair.before)
         is_same_input = pair.before == pair.after and self.before[1:] == self.after[1:]
         is_shared = is_same_input and bool(self.before.policy) == bool(self.after.policy)
@@ -186,10 +199,15 @@ class _Functions:
             self._changes = changed_waits(self._old, self._new, self._alignment)
 
     def add_to(self, found: Found) -> None:
-        hazards = list(self._new_hazards())
+        hazards, fixed = self._only_in(1), self._only_in(0)
+        is_marked = self._are_fences_marked()
+        if not is_marked:
+            known = {(each.line, each.counter) for each in hazards}
+            hazards += [each for each in self._lost_fences() if (each.line, each.counter) not in known]
         issue = self._add_changes(found) if self._changes else 0.0
-        found.functions.append(self._row(issue, bool(hazards)))
-        found.hazards += hazards
+        found.functions.append(self._row(issue, bool(hazards), is_marked))
+        found.hazards += [self._hazard_row(each, 1) for each in hazards]
+        found.fixed += [self._hazard_row(each, 0) for each in fixed]
         found.summaries.append(summary(self._before))
         if not have_comparable_paths(self._before, self._after):
             found.notes.append(f"{self._key[2]} in {self._key[0]} has other loops now, so its two paths differ")
@@ -223,7 +241,7 @@ class _Functions:
             consumer_line=own(row.consumer_line),
         )
 
-    def _row(self, issue: float, has_new_hazards: bool) -> FunctionRow:
+    def _row(self, issue: float, has_new_hazards: bool, are_fences_marked: bool) -> FunctionRow:
         old = measure(self._before, self._builds[0].report.verdict)
         new = measure(self._after, self._builds[1].report.verdict)
         # Padding is not aligned, but it takes cycles.
@@ -232,7 +250,9 @@ class _Functions:
         change = new.cycles - old.cycles
         from_waits = self._from_waits(change, issue) if code_changed else change if self._changes else 0.0
         verdict = outcome(old, new, code_changed or bool(self._changes) or has_new_hazards)
-        if verdict != "unsafe" and not have_comparable_paths(self._before, self._after):
+        if verdict != "unsafe" and has_new_hazards and not are_fences_marked:
+            verdict = "unproved"
+        elif verdict != "unsafe" and not have_comparable_paths(self._before, self._after):
             verdict = "inconclusive"
         return _function_row(self._key, old, new, verdict, len(self._changes), code_changed, from_waits)
 
@@ -243,10 +263,34 @@ class _Functions:
         old, new = _lines(self._changes)
         return change - (self._after.cycles_without(new) - self._before.cycles_without(old)) + issue
 
-    def _new_hazards(self) -> Iterator[HazardRow]:
-        old, new = self._builds[0].errors[self._before.function.name], self._builds[1].errors[self._key[2]]
-        for error in _without_partner(old, new, self._old, self._new, self._alignment) if new else ():
-            yield HazardRow(*self._key, self._builds[1].user_line(error.line), error.rule, error.message, error.fix)
+    def _only_in(self, side: int) -> list[Finding]:
+        """The checker's findings that the other side lacks."""
+        findings = self._builds[0].findings[self._before.function.name], self._builds[1].findings[self._key[2]]
+        if not findings[side]:
+            return []
+        pairs = [(self._old.lines[ours], self._new.lines[theirs]) for ours, theirs in self._alignment.partner.items()]
+        return list(_without_partner(findings[1 - side], findings[side], {p[1 - side]: p[side] for p in pairs}))
+
+    def _are_fences_marked(self) -> bool:
+        """Whether the checker has held the new side to the old one's fences, as when both come from one input."""
+        old, new = self._builds
+        if new.policy and old.source.text == new.source.text:
+            return True
+        ours, theirs = ([fence[2:] for fence in each.function.fences] for each in (self._before, self._after))
+        return bool(ours) and ours == theirs and not old.policy and not new.policy
+
+    def _lost_fences(self) -> Iterator[Finding]:
+        old, new = self._builds
+        weakened = [each.before for each in self._changes if each.before and each.kind != "tightened"]
+        waits = [wait for wait in weakened if (wait.line, wait.counter) in old.possible_fences]
+        for each in lost_fences(waits, self._old, self._new, self._alignment, self._after.function, new.program):
+            line = new.user_line(each.producer_line)
+            what = f"the operation on line {line}" if line else "an earlier operation"
+            yield each._replace(message=f"{what} may still be in flight where the old code waited, perhaps as a fence")
+
+    def _hazard_row(self, finding: Finding, side: int) -> HazardRow:
+        line = self._builds[side].user_line(finding.line)
+        return HazardRow(*self._key, line, finding.severity, finding.rule, finding.message, finding.fix)
 
 
 def _function_row(
@@ -275,17 +319,15 @@ def _lines(changes: list[Change]) -> tuple[list[int], list[int]]:
     return [each.before.line for each in changes if each.before], [each.after.line for each in changes if each.after]
 
 
-def _without_partner(
-    old: list[Finding], new: list[Finding], before: Code, after: Code, alignment: Alignment
-) -> Iterator[Finding]:
-    moved_to = {before.lines[ours]: after.lines[theirs] for ours, theirs in alignment.partner.items()}
+def _without_partner(others: list[Finding], own: list[Finding], moved_to: dict[int, int]) -> Iterator[Finding]:
+    """`moved_to` gives, for a line of the other side, the line on this one."""
     known: dict[object, int] = defaultdict(int)
-    for error in old:
-        known[moved_to.get(error.line), error.rule, error.counter] += 1
-    for error in new:
-        # An old error on an instruction that has no partner may be any of its kind.
-        keys = [key for line in (error.line, None) if known[key := (line, error.rule, error.counter)]]
+    for each in others:
+        known[moved_to.get(each.line), each.severity, each.rule, each.counter] += 1
+    for each in own:
+        # A finding on an instruction that has no partner may be any of its kind.
+        keys = [key for line in (each.line, None) if known[key := (line, each.severity, each.rule, each.counter)]]
         if keys:
             known[keys[0]] -= 1
         else:
-            yield error
+            yield each

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Unpack
 
 from waitkit.errors import WaitkitError
+from waitkit.formats.detection import binary_kind, kind_of_text
 from waitkit.formats.load import SAMPLE_PREFIX, Options, find_inputs, load, load_bytes, read_source
 from waitkit.program.model import Program, Resources
 
@@ -43,11 +44,34 @@ class Source(NamedTuple):
         return self.name.startswith(SAMPLE_PREFIX) and not os.path.exists(self.name)
 
     @property
+    def is_compiled(self) -> bool:
+        """Whether it is past `llc` already. Of a file that cannot be read, loading it will say why."""
+        if self.program or self.is_sample:
+            return True
+        try:
+            data, _ = self.content or read_source(self.name)
+            return (binary_kind(data, self.name) or kind_of_text(data, self.name)) not in ("ir", "opencl")
+        except WaitkitError:
+            return False
+
+    @property
     def size(self) -> int:
         """In bytes, as a guess at the work."""
         if self.program or self.content:
             return len(self.program.text if self.program else self.content[0] if self.content else "")
         return os.path.getsize(self.name) if os.path.isfile(self.name) else 0
+
+
+def refuse_idle_llc(inputs: Sequence[Source]) -> None:
+    """For inputs that the user named an `llc` for."""
+    if inputs and all(source.is_compiled for source in inputs):
+        raise WaitkitError("llc applies only to LLVM IR and OpenCL, and this is compiled already", inputs[0].name)
+
+
+def refuse_unused_names(unused: Sequence[set[str]]) -> None:
+    """`unused` has, for each input, the blocks that the assumptions name and it has no use for."""
+    if unused and (nowhere := set.intersection(*unused)):
+        raise WaitkitError(f"no input has a loop or a branch at a block named {min(nowhere)!r}")
 
 
 def is_folder(given: object) -> bool:

@@ -10,9 +10,10 @@ from waitkit.program.tally import tally
 from waitkit.timing.assumptions import OTHERS
 from waitkit.timing.estimate import Estimate
 
-Outcome = Literal["baseline", "same", "faster", "slower", "inconclusive", "unsafe"]
+Outcome = Literal["baseline", "same", "faster", "slower", "inconclusive", "unproved", "unsafe"]
 
-_NOISE = 0.5  # cycles
+_LEAST_CHANGE = 0.5  # cycles
+_LEAST_SHARE = 0.00005  # a smaller one shows as 0.00%
 
 
 class Measure(NamedTuple):
@@ -56,9 +57,15 @@ def outcome(before: Measure, after: Measure, is_changed: bool) -> Outcome:
         after.cycles - before.cycles,
         after.cycles_high - before.cycles_high,
     )
-    if min(changes) < -_NOISE and max(changes) > _NOISE:
+    least = noise(before.cycles)
+    if min(changes) < -least and max(changes) > least:
         return "inconclusive"
-    return "faster" if changes[1] < -_NOISE else "slower" if changes[1] > _NOISE else "same"
+    return "faster" if changes[1] < -least else "slower" if changes[1] > least else "same"
+
+
+def noise(cycles: float) -> float:
+    """The largest change in so many cycles that counts as none."""
+    return max(_LEAST_CHANGE, _LEAST_SHARE * cycles)
 
 
 def percent(before: float, after: float) -> float:

@@ -7,10 +7,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from waitkit.studies.changes import NEW_TEST, ChangeRow
+from waitkit.studies.changes import NEW_TEST
 from waitkit.studies.comparison import Entry
-from waitkit.studies.difference import FunctionRow
-from waitkit.studies.measures import mean_percent, percent
+from waitkit.studies.difference import Found, FunctionRow
+from waitkit.studies.measures import mean_percent, noise, percent
 
 _OPCODE = re.compile(r"(?<![\w$%.])(?:[A-Z]\w+|[a-z]+_\w+|^exp\b)")
 _METRICS = {
@@ -41,7 +41,8 @@ class CauseRow(NamedTuple):
     rule: str
     changes: int
     functions: int
-    cycles: float | None
+    cycles: float | None  # of these waits themselves
+    net_cycles: float | None  # of the functions that have them, from all causes
     producer: str | None  # the commonest opcode
     consumer: str | None
 
@@ -69,28 +70,51 @@ def is_affected(row: FunctionRow) -> bool:
     return bool(row.changes or row.code_changed or row.outcome not in (None, "same"))
 
 
+def comparable(found: Found) -> list[FunctionRow]:
+    """Without the tests that a patch adds or deletes, which have nothing to be better or worse than."""
+    new_files = {row.file for row in found.changes if row.rule == NEW_TEST}
+    return [
+        row
+        for row in found.functions
+        if row.outcome
+        or (
+            row.file not in new_files and (not row.code_changed or min(row.instructions_before, row.instructions_after))
+        )
+    ]
+
+
+def net_cycles(rows: Iterable[FunctionRow]) -> dict[Sequence[object], float]:
+    """By file, processor and function."""
+    return {row[:3]: (row.cycles_after or 0) - (row.cycles_before or 0) for row in rows}
+
+
 def metrics(rows: Sequence[FunctionRow]) -> list[MetricRow]:
     found = []
     for column, name in _METRICS.items():
         pairs = [(getattr(row, f"{column}_before"), getattr(row, f"{column}_after")) for row in rows]
         if pairs := [pair for pair in pairs if pair[0] is not None]:
             before, after = map(sum, zip(*pairs, strict=True))
-            parts = [[new - old for old, new in pairs if sign * (new - old) > 0.5] for sign in (-1, 1)]
+            changes = [new - old for old, new in pairs if abs(new - old) > (noise(old) if column == "cycles" else 0)]
+            parts = [[change for change in changes if sign * change > 0] for sign in (-1, 1)]
             better, worse = (percent(before, before + sum(part)) for part in parts)
             found.append(MetricRow(name, before, after, percent(before, after), better, worse, *map(len, parts)))
     return found
 
 
-def causes(changes: Iterable[ChangeRow]) -> list[CauseRow]:
+def causes(diff: Found) -> list[CauseRow]:
     """The costliest first, and then the commonest."""
     groups = defaultdict(list)
-    for row in changes:
+    for row in diff.changes:
         groups[row.change, row.counter, row.rule].append(row)
+    nets = net_cycles(diff.functions)
     found = []
     for key, rows in groups.items():
-        cycles = None if rows[0].cycles is None else sum(row.cycles or 0 for row in rows)
+        functions = dict.fromkeys(row[:3] for row in rows)
+        is_costed = rows[0].cycles is not None
+        cycles = sum(row.cycles or 0 for row in rows) if is_costed else None
+        net = sum(nets[function] for function in functions) if is_costed else None
         ends = _commonest(row.producer for row in rows), _commonest(row.consumer for row in rows)
-        found.append(CauseRow(*key, len(rows), len({row[:3] for row in rows}), cycles, *ends))
+        found.append(CauseRow(*key, len(rows), len(functions), cycles, net, *ends))
     return sorted(found, key=lambda row: (row.rule == NEW_TEST, -abs(row.cycles or 0), -row.changes))
 
 

@@ -125,7 +125,8 @@ def folded(rows: Sequence[Row]) -> str:
 
 
 def block_facts(scene: Scene, index: int) -> str:
-    facts = [counted(len(scene.function.blocks[index].instructions), "instruction")]
+    issued = sum(not each.is_meta(True) for each in scene.function.blocks[index].instructions)
+    facts = [counted(issued, "instruction")]
     if scene.executions is not None:
         runs = scene.executions.get(index, 0.0)
         facts.append(f"runs {amount(runs)}\N{MULTIPLICATION SIGN}" if runs else "not run")

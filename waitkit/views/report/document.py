@@ -8,8 +8,10 @@ from typing import NamedTuple
 from waitkit.errors import WaitkitError
 from waitkit.studies import totals
 from waitkit.studies.changes import ChangeRow, Excerpt
-from waitkit.studies.difference import Found, FunctionRow
+from waitkit.studies.difference import Found, FunctionRow, HazardRow
 from waitkit.views.words import clipped, counted
+
+LINK = "pull request"  # the one fact that is an address, and never from the input
 
 _EXTREMES = 10
 _WIDEST_CELL = 240
@@ -82,9 +84,13 @@ def headline(found: Found) -> str:
         if unsure := sum(row.outcome == "inconclusive" for row in costed):
             parts.append(f"{unsure:,} inconclusive")
         unsafe = sum(not row.safe_after for row in costed)
-        parts.append(f"after: {totals.verdict(unsafe, (row.assumptions for row in costed))}")
-        parts[-1] += f" in {counted(unsafe, 'function')}" if unsafe else ""
-        if fixed := sum(bool(row.safe_after and not row.safe_before) for row in costed):
+        unproved = sum(row.outcome == "unproved" for row in costed)
+        if unsafe or not unproved:
+            parts.append(f"after: {totals.verdict(unsafe, (row.assumptions for row in costed))}")
+            parts[-1] += f" in {counted(unsafe, 'function')}" if unsafe else ""
+        if unproved:
+            parts.append(f"after: NOT PROVED in {counted(unproved, 'function')}, where a fence may be lost")
+        if fixed := sum(bool(row.safe_after and not row.safe_before) for row in costed if row.outcome != "unproved"):
             parts.append(f"{counted(fixed, 'function')} made safe")
     elif rows:
         parts.append("not costed")
@@ -94,22 +100,35 @@ def headline(found: Found) -> str:
 
 
 def section(title: str, found: Found, limits: Limits) -> Section:
-    hazards = [(_place(row), row.line, row.rule, row.message, row.fix) for row in found.hazards]
     causes = [
-        (*row[:3], row.changes, row.functions, number(row.cycles, "+"), *row[6:])
-        for row in totals.causes(found.changes)
+        (*row[:5], number(row.cycles, "+"), number(row.net_cycles, "+"), row.producer, row.consumer)
+        for row in totals.causes(found)
     ]
+    cause_columns = "change|counter|rule|#waits|#functions|#own stall|#net of these functions|producer|consumer"
+    compared = totals.comparable(found)
+    left_out = len(found.functions) - len(compared)
+    totals_title = "Totals" + f", without the {left_out:,} in new or deleted tests" * bool(left_out)
     tables = [
-        *table("New hazards", "function|#line|rule|what can go wrong|fix", hazards, limits.rows, True),
-        *table("Totals", "metric|#old|#new|#net|#improved|#worsened", list(_totals(found.functions)), limits.rows + 9),
-        *table("Causes", "change|counter|rule|#waits|#functions|#cycles|producer|consumer", causes, limits.rows),
+        *_hazards("New hazards", found.hazards, limits, True),
+        *_hazards("Hazards that are gone, by their old lines", found.fixed, limits, False),
+        *table(totals_title, "metric|#old|#new|#net|#improved|#worsened", list(_totals(compared)), limits.rows + 9),
+        *table("Causes", cause_columns, causes, limits.rows),
         *_extremes(found.functions, limits),
         *table("On one side only", "file|function|side", found.unmatched, limits.rows),
     ]
     shown = _varied(found.excerpts)[: limits.listings]
-    listings = [Listing(f"{_place(each.change)}: {_what(each.change)}", _why(each.change), each) for each in shown]
-    is_alarm = any(row.outcome == "unsafe" for row in found.functions)
+    nets = totals.net_cycles(found.functions)
+    listings = [
+        Listing(f"{_place(each.change)}: {_what(each.change, nets.get(each.change[:3]))}", _why(each.change), each)
+        for each in shown
+    ]
+    is_alarm = bool(found.hazards) or any(row.outcome == "unsafe" for row in found.functions)
     return Section(title, headline(found), is_alarm, tables, listings, len(found.changes) - len(shown))
+
+
+def _hazards(title: str, rows: Sequence[HazardRow], limits: Limits, is_alarm: bool) -> list[Table]:
+    cells = [(_place(row), *row[3:]) for row in sorted(rows, key=lambda row: row.severity != "error")]
+    return table(title, "function|#line|severity|rule|what can go wrong|fix", cells, limits.rows, is_alarm)
 
 
 def policy_table(rows: Sequence[totals.PolicyRow], limits: Limits) -> list[Table]:
@@ -156,12 +175,13 @@ def _extremes(rows: Sequence[FunctionRow], limits: Limits) -> Iterator[Table]:
     columns = "function|#old cycles|#new cycles|#net|#from waits|#from code|#old waits|#new waits|outcome"
     for title, outcome, order in (
         ("Changed and unsafe", "unsafe", ranked),
+        ("Not proved: a fence may be lost", "unproved", ranked),
         ("Best", "faster", ranked),
         ("Worst", "slower", ranked[::-1]),
         ("Inconclusive: the sign depends on memory latency, or the loops differ", "inconclusive", ranked),
     ):
         cells = [_function_cells(row) for row in order if row.outcome == outcome]
-        yield from table(title, columns, cells, min(limits.rows, _EXTREMES), outcome == "unsafe")
+        yield from table(title, columns, cells, min(limits.rows, _EXTREMES), outcome in ("unsafe", "unproved"))
 
 
 def _function_cells(row: FunctionRow) -> list[object]:
@@ -192,10 +212,11 @@ def _place(row: Sequence[object]) -> str:
     return f"{clipped(str(function), 80)} ({clipped(where, 80)})"
 
 
-def _what(row: ChangeRow) -> str:
+def _what(row: ChangeRow, net: float | None) -> str:
     counts = dict.fromkeys(count for count in (row.count_before, row.count_after) if count is not None)
     waits = " to ".join(f"{row.counter}({count})" for count in counts) or row.counter
-    return f"{row.change} {waits}" + ("" if row.cycles is None else f", {number(row.cycles, '+')} cycles")
+    cost = f"; its own stall {number(row.cycles, '+')} cycles, the function's net {number(net, '+')}"
+    return f"{row.change} {waits}" + cost * (row.cycles is not None)
 
 
 def _why(row: ChangeRow) -> str:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from waitkit.errors import WaitkitError
 from waitkit.files import FilePath
 from waitkit.views import colours
-from waitkit.views.report.document import Document, Listing, Table
+from waitkit.views.report.document import LINK, Document, Listing, Table
 from waitkit.views.words import clipped
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def _template() -> Template:
     environment = Environment(
         loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=StrictUndefined
     )
-    return environment.get_template("report.html", globals={"colours": colours, "clipped": clipped})
+    return environment.get_template("report.html", globals={"colours": colours, "clipped": clipped, "LINK": LINK})
 
 
 def html(document: Document, *, is_page: bool) -> str:
@@ -63,7 +63,8 @@ def svg(draw: Callable[[Axes], object], height: float) -> str:
 
 def markdown(document: Document) -> str:
     head = [f"## {_text(document.title)}"]
-    tail = ["### What was compared", "\n".join(f"- {name}: {_code(value)}" for name, value in document.facts)]
+    facts = [f"- {name}: {f'<{value}>' if name == LINK else _code(value)}" for name, value in document.facts]
+    tail = ["### What was compared", "\n".join(facts)]
     tail += ["\n".join(f"- {_text(note)}" for note in document.notes), _fenced(document.command, "sh")]
     room = _COMMENT_SIZE - sum(map(len, tail))
     for block in _blocks(document):
