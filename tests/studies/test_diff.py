@@ -217,3 +217,9 @@ def test_a_new_test_is_not_in_the_totals(tmp_path):
     old, new = (wk.diff(tmp_path / name) for name in ("old.patch", "new.patch"))
     assert len(new.changes) == len(old.changes) + 1
     assert new.metrics.equals(old.metrics)
+
+
+def test_a_run_that_derived_its_waits_again_is_compared_as_it_is():
+    result = wk.diff(wk.insert(code(f"{LOADS}s_waitcnt vmcnt(0)\n{USES}"), rederive=True))
+    assert result.changes.change.tolist() == ["relaxed"]
+    assert "rederive=True" in result.command

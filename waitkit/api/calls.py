@@ -37,7 +37,8 @@ class Call:
         if isinstance(value, Program):
             return _loading(value) or self._missing(f"a Program made from {value.path}")
         if hasattr(value, "rewrite"):
-            return f"wk.insert({self._python(value.source)}, {value.policy.python})"
+            rederive = ", rederive=True" * is_rederived(value)
+            return f"wk.insert({self._python(value.source)}, {value.policy.python}{rederive})"
         if isinstance(value, Machine):
             is_built_in = value.name in PROCESSORS and machine(value.name) == value
             return repr(value.name) if is_built_in else self._missing(f"the machine model {value.name}")
@@ -56,6 +57,12 @@ class Call:
     def _missing(self, what: str) -> str:
         self._is_complete = False
         return f"<{what}>"
+
+
+def is_rederived(run: Any) -> bool:
+    """Whether waits were taken out of a Run's input first. Nothing else changes assembly before the pass."""
+    given = run.source.listing or run.source
+    return bool(given.format == "asm" and run.rewrite.source.text != given.text)
 
 
 def _snapshot(value: Any) -> Any:

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 
 from waitkit import files
-from waitkit.api.calls import Call
+from waitkit.api.calls import Call, is_rederived
 from waitkit.api.run import Run
 from waitkit.api.study import Study, bounded, listed, not_checked, split_options
 from waitkit.errors import WaitkitError
@@ -182,7 +182,9 @@ def _side(
     given: Any, options: Options, mcpu: str | None, mattr: str | None, policy: Any, llc: Any
 ) -> tuple[list[Source], Side, str]:
     """Its inputs, how they become code, and its name."""
-    if isinstance(given, Run):
+    if isinstance(given, Run) and is_rederived(given) and policy is None:
+        given = given.program
+    elif isinstance(given, Run):
         given, policy = given.source, policy or given.policy
     chosen = None if policy is None else to_policy(policy)
     found = sources(given, mcpu)
@@ -229,4 +231,6 @@ def _of_patch(path: Any, mcpu: str | None, options: Options, call: Call) -> Diff
         raise WaitkitError("name two builds, or one with two policies or two compilers, or a patch")
     name = os.fspath(path)
     found = changes_in_patch(files.decode(files.read_bytes(name)), name, mcpu, options.get("function"))
+    if left_out := len(found.functions) - len(totals.comparable(found)):
+        found.notes.append(f"the totals leave out new and deleted tests: {left_out:,} of the functions")
     return Diff(found, [("patch", name)], Assumptions(), call)

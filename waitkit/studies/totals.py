@@ -67,7 +67,9 @@ class PolicyRow(NamedTuple):
 
 
 def is_affected(row: FunctionRow) -> bool:
-    return bool(row.changes or row.code_changed or row.outcome not in (None, "same"))
+    return bool(
+        row.changes or row.code_changed or row.outcome not in (None, "same") or row.safe_before != row.safe_after
+    )
 
 
 def comparable(found: Found) -> list[FunctionRow]:
