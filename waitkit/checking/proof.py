@@ -24,6 +24,8 @@ from waitkit.program.instruction import Instruction
 from waitkit.program.model import Function
 from waitkit.progress import Meter
 
+_BLOCKS_BETWEEN_REPORTS = 16
+
 Node = tuple[int, bool]  # a block, and whether it is entered in expert mode
 
 
@@ -57,7 +59,7 @@ class Proof:
         self._widens = function.target.has("d16-write-vgpr32")
         self.steps: dict[Node, list[Step]] = {}
         self.exits: dict[Node, State] = {}
-        self._successors: dict[Node, list[Node]] = {}
+        self._leaves_expert: dict[Node, bool] = {}
         self._violations: dict[Node, list[Violation]] = {}
         self._entries: dict[Node, State] = {(root, False): {} for root in roots}
         if from_caller:
@@ -72,9 +74,9 @@ class Proof:
     @cached_property
     def predecessors(self) -> dict[Node, list[Node]]:
         found: dict[Node, list[Node]] = {}
-        for node, successors in self._successors.items():
-            for successor in successors:
-                found.setdefault(successor, []).append(node)
+        for node, expert in self._leaves_expert.items():
+            for block in self.function.blocks[node[0]].successors:
+                found.setdefault((block, expert), []).append(node)
         return found
 
     def _solve(self) -> None:
@@ -84,30 +86,32 @@ class Proof:
         dirty = set(self._entries)
         work = sorted((turn[node[0]], node) for node in dirty)
         meter = Meter("checking", len(self.function.blocks), "block")
+        entries, exits, blocks = self._entries, self.exits, self.function.blocks
         while work:
-            meter.reach(len(self.steps))
             _, node = heappop(work)
             dirty.remove(node)
-            state = self.exits[node] = self._walk(node)
-            for successor in self._successors[node]:
-                if successor not in self._entries:
-                    self._entries[successor] = state.copy()
-                elif not flight.join(self._entries[successor], state, counted) or successor in dirty:
+            if not len(exits) % _BLOCKS_BETWEEN_REPORTS:
+                meter.reach(len(exits))
+            state = exits[node] = self._walk(node)
+            expert = self._leaves_expert[node]
+            for block in blocks[node[0]].successors:
+                successor = block, expert
+                if successor not in entries:
+                    entries[successor] = state.copy()
+                elif not flight.join(entries[successor], state, counted) or successor in dirty:
                     continue
                 dirty.add(successor)
-                block = successor[0]
                 heappush(work, (turn[block] if turn[block] > turn[node[0]] else next_round[block], successor))
         meter.close()
 
-    def _build(self, node: Node) -> list[Step]:
-        self.steps[node], expert = self._builder.of(*node)
-        self._successors[node] = [(block, expert) for block in self.function.blocks[node[0]].successors]
-        return self.steps[node]
-
     def _walk(self, node: Node) -> State:
-        steps = self.steps[node] if node in self.steps else self._build(node)
+        steps = self.steps.get(node)
+        if steps is None:
+            steps, self._leaves_expert[node] = self._builder.of(node[0], node[1])
+            self.steps[node] = steps
+        else:
+            self._violations.pop(node, None)
         state = self._entries[node].copy()
-        self._violations.pop(node, None)
         for index, (plain, start, position, effect) in enumerate(steps):
             if plain and state:
                 self._walk_plain(state, plain, node, index, start)
@@ -154,9 +158,9 @@ class Proof:
     def _require(self, state: State, effect: Effect, node: Node, step: int, position: int) -> None:
         suspects = []
         for queue, (held, _) in state.items():
-            if queue.role != "shadow":
+            if (role := queue.role) != "shadow":
                 for demand in effect.demands:
-                    if demand.role in (queue.role, None) and held & demand.bits:
+                    if held & demand.bits and demand.role in (role, None):
                         suspects.append((demand, queue))
         if suspects:
             self._record(state, suspects, node, step, position)

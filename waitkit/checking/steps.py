@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from waitkit.checking.effects import NOTHING, Demand, Effect, Semantics
@@ -26,6 +27,9 @@ class Step(NamedTuple):
     start: int  # the position of the first of `plain`
     position: int
     effect: Effect
+
+
+_step = partial(tuple.__new__, Step)  # twice as fast as calling the class
 
 
 class Effects:
@@ -77,15 +81,18 @@ class Steps:
                 stalls = effect or NOTHING
                 for obligation in before[position]:
                     obligation = obligation._replace(waits=stalls.waits, drains=stalls.drains)
-                    steps.append(Step(instructions[start:position], start, position, obligation))
+                    steps.append(_step((instructions[start:position], start, position, obligation)))
                     start = position
             if effect is not None:
-                steps.append(Step(instructions[start:position], start, position, effect))
+                steps.append(_step((instructions[start:position], start, position, effect)))
                 start = position + 1
         end = len(instructions)
-        for effect in before.get(end) or ([NOTHING] if start < end else []):
-            steps.append(Step(instructions[start:], start, end, effect))
-            start = end
+        if end in before:
+            for effect in before[end]:
+                steps.append(_step((instructions[start:], start, end, effect)))
+                start = end
+        elif start < end:
+            steps.append(_step((instructions[start:] if start else instructions, start, end, NOTHING)))
         return steps, semantics.expert
 
     def _with_dma(self, effect: Effect, instruction: Instruction, site: Site, semantics: Semantics) -> Effect:
