@@ -174,3 +174,11 @@ def test_an_earlier_policy_changes_no_result(seed):
         again, fresh = wk.insert(used, policy), wk.insert(used.replace(), policy)
         assert again.text == fresh.text, option.name
     assert wait_rows(again.rewrite) == wait_rows(fresh.rewrite)
+
+
+def test_under_safe_an_all_ones_field_retires_nothing():
+    access = "$sgpr0_sgpr1_sgpr2_sgpr3, 0, 0, 0, 0, implicit $exec\n"
+    stores = f"BUFFER_STORE_DWORD_OFFSET $vgpr9, {access}" * 15
+    text = f"$vgpr0 = BUFFER_LOAD_DWORD_OFFSET {access}{stores}S_WAITCNT 127\nS_NOP 0\n$vgpr1 = COPY $vgpr0\n"
+    counters = [wk.insert(wk.loads(text, "gfx700"), name).waits.counter.tolist() for name in ("llvm-22", "safe")]
+    assert counters == [["lgkmcnt"], ["lgkmcnt", "vmcnt"]]

@@ -13,6 +13,7 @@ from waitkit.insertion.policy import policy as to_policy
 from waitkit.insertion.presets import DEFAULT
 from waitkit.insertion.rewrite import Rewrite, rewrite
 from waitkit.program.model import Program
+from waitkit.progress import tracked
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -61,7 +62,10 @@ class Run:
         """A row for each thing that the pass weighed, on each visit of a block."""
         from waitkit.insertion.rows import DecisionRow, all_functions
 
-        return frame(DecisionRow, (row for function in all_functions(self.rewrite) for row in function.decisions()))
+        return frame(
+            DecisionRow,
+            (row for function in tracked(all_functions(self.rewrite), "tabulating") for row in function.decisions()),
+        )
 
     @cached_property
     def in_flight(self) -> pd.DataFrame:

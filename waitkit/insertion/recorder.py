@@ -47,6 +47,11 @@ class Level(NamedTuple):
 Run = Sequence[tuple[Edit, Instruction | None]]
 
 
+def _level(counter: Counter, state: State) -> int:
+    """The pass counts on without bound, but a wave stops issuing when a counter is full."""
+    return min(state.pending(counter), state.setup.limits[counter])
+
+
 class Recorder:
     def __init__(self, steps: Steps) -> None:
         self.steps = steps
@@ -72,12 +77,12 @@ class Recorder:
         self.level(0, state)
 
     def end(self, state: State, successors: Sequence[int]) -> None:
-        self.exits[self._block] = {counter: (state.pending(counter), live) for counter, live in state.live.items()}
+        self.exits[self._block] = {counter: (_level(counter, state), live) for counter, live in state.live.items()}
         for successor in successors:
             self._landed_at_entry.setdefault(successor, self._landed)
 
     def level(self, tag: Tag, state: State) -> None:
-        self.levels[self._block].append(Level(tag, {counter: state.pending(counter) for counter in state.live}))
+        self.levels[self._block].append(Level(tag, {counter: _level(counter, state) for counter in state.live}))
 
     def added(self, rule: str, block: int, instructions: Sequence[Instruction], tags: Sequence[Tag], at: Tag) -> None:
         for instruction, tag in zip(instructions, tags, strict=True):

@@ -12,6 +12,7 @@ from waitkit.insertion.state import State
 from waitkit.insertion.steps import Steps
 from waitkit.insertion.visit import Visitor
 from waitkit.program.model import Function
+from waitkit.progress import Meter
 
 if TYPE_CHECKING:
     from waitkit.insertion.recorder import Recorder
@@ -47,8 +48,10 @@ def _sweep(draft: Draft, visitor: Visitor, steps: Steps, recorder: Recorder | No
     dirty = [(0, index) for index in range(len(order))]  # a heap of (sweep, rank)
     waiting = set(order)
     may_revisit = function.flow.has_cycle
+    meter = Meter("inserting", len(order), "block")
     while dirty:
         sweep, index = heappop(dirty)
+        meter.reach(index)
         block = order[index]
         waiting.remove(block)
         state = entries.pop(block, None) or visitor.first_state()
@@ -70,3 +73,4 @@ def _sweep(draft: Draft, visitor: Visitor, steps: Steps, recorder: Recorder | No
             if successor not in waiting:
                 waiting.add(successor)
                 heappush(dirty, (sweep + (rank[successor] <= index), rank[successor]))
+    meter.close()
