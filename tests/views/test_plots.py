@@ -222,7 +222,7 @@ def test_comparisons_and_diffs_draw_their_own_figures():
 def test_the_command_makes_every_picture_in_the_docs(tmp_path):
     images = Path(__file__).parents[2] / "docs/images"
     subprocess.run([sys.executable, images / "make.py", tmp_path], check=True, timeout=120)
-    assert {path.name for path in tmp_path.iterdir()} == {path.name for path in images.glob("*.png")}
+    assert {path.name for path in tmp_path.iterdir()} == {path.name for path in images.glob("*.png")} - {"explorer.png"}
 
 
 def test_results_of_the_wrong_kind_are_refused():

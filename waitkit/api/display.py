@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from waitkit.api.run import as_written
 from waitkit.api.scenes import scene_of
-from waitkit.api.subject import Subject, written
+from waitkit.api.subject import Subject
 from waitkit.program.tally import tally
 from waitkit.views import listing
 from waitkit.views.scene import Focus
@@ -51,7 +52,7 @@ def of_program(program: Program) -> str:
     """As it is written, with no verdict: MIR from before the pass lacks nearly every wait."""
     if not program.functions:
         return _only([repr(program)])
-    subject = Subject(written(program))
+    subject = Subject(as_written(program))
     subject.findings = []
     return _page(subject, _totals(program))
 

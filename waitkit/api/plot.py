@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 from waitkit.api import scenes
 from waitkit.api.cycles import SWEEP_SCALES, Cycles
-from waitkit.api.run import Run
-from waitkit.api.subject import Subject, name_of, shown_run
+from waitkit.api.run import Run, run_of
+from waitkit.api.subject import Subject, name_of
 from waitkit.errors import WaitkitError
 from waitkit.insertion.policy import policy as to_policy
 from waitkit.isa.processors import PROCESSORS
@@ -127,7 +127,7 @@ def corpus_density(inputs: Any, policy: Any = None, *, mcpu: Any = None, ax: Axe
     chosen = None if policy is None else to_policy(policy)
 
     def count(source: Source) -> tuple[str, Any]:
-        run = shown_run(source.load(None), chosen)
+        run = run_of(source.load(None), chosen)
         return name_of(run), plot_tables.wait_counts(run.program)
 
     results, failures, _ = map_inputs(count, others)

@@ -70,7 +70,7 @@ class Profile:
     def levels(self, marks: Landmarks) -> pd.DataFrame:
         """The operations in flight on each counter that has any between the landmarks' ends."""
         rows = [
-            (row.counter, max(self._positions[row.line], marks.start), self._subject.capped(row.counter, row.pending))
+            (row.counter, max(self._positions[row.line], marks.start), row.pending)
             for row in self._subject.rows.in_flight()
             if self._positions[row.line] < marks.end
         ]

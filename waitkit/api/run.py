@@ -109,7 +109,8 @@ class Run:
 
         rows = list(function_rows(self.rewrite))
         counts = f"{sum(row.waits for row in rows)} waits in {sum(row.instructions for row in rows)} instructions"
-        return f"<Run of {self.policy.name} on {self.source.path} ({self.source.mcpu}): {counts}>"
+        what = f"of {self.policy.name} on" if self.rewrite.adds else "that only explains"
+        return f"<Run {what} {self.source.path} ({self.source.mcpu}): {counts}>"
 
 
 def program_of(subject: Any, **options: Any) -> Program:

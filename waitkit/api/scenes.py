@@ -193,9 +193,7 @@ def scene_of(subject: Subject, baseline: Any = None) -> Scene:
     indices = {block.name: index for index, block in enumerate(function.blocks)}
     pending = defaultdict(list)
     for edge in subject.rows.edges():
-        pending[indices[edge.block], indices[edge.successor]].append(
-            (edge.counter, subject.capped(edge.counter, edge.pending))
-        )
+        pending[indices[edge.block], indices[edge.successor]].append((edge.counter, edge.pending))
     return Scene(
         subject.heading(
             *([_differences(rows)] if other else []),

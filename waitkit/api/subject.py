@@ -8,13 +8,11 @@ from typing import Any
 
 from waitkit.api.check import Check
 from waitkit.api.cycles import Cycles
-from waitkit.api.run import Run, as_written, program_of, run_of
+from waitkit.api.run import Run, as_written, run_of
 from waitkit.checking.findings import Finding
 from waitkit.checking.verify import Verdict, verify
 from waitkit.errors import WaitkitError
-from waitkit.insertion.policy import Policy
 from waitkit.insertion.rows import FunctionRows, WaitRow
-from waitkit.isa.counters import BY_NAME
 from waitkit.program.model import Function, Program
 from waitkit.program.tally import tally
 from waitkit.progress import tracked
@@ -50,10 +48,6 @@ class Subject:
     def number(self, line: int) -> int:
         """A line as the user's own file counts it; 0 for one that the pass added."""
         return self.program.input_lines[line] if self.program.input_lines else line
-
-    def capped(self, counter: str, pending: int) -> int:
-        """The pass counts on without bound, but a wave stops issuing when a counter is full."""
-        return min(pending, self.function.target.limits.get(BY_NAME[counter], pending))
 
     def _function_at(self, line: int) -> Function:
         for function in self.program.functions:
@@ -134,28 +128,15 @@ class Subject:
         return Heading(self.function.name, " · ".join(filter(None, details)))
 
 
-class _AsWritten(Run):
-    """No policy made this code, whatever the one that explains it."""
-
-
-def written(program: Program) -> Run:
-    run = as_written(program)
-    return _AsWritten(run.source, run.rewrite)
-
-
-def shown_run(program: Program, policy: Policy | None = None) -> Run:
-    return written(program) if program.format == "asm" and policy is None else run_of(program, policy)
-
-
 def name_of(run: Run) -> str:
-    return "as written" if isinstance(run, _AsWritten) else f"policy {run.policy.name}"
+    return f"policy {run.policy.name}" if run.rewrite.adds else "as written"
 
 
 def _run_behind(given: Any) -> Run:
     if isinstance(given, Run):
         return given
     if isinstance(given, Check | Cycles) and given.program:
-        return given.run or written(given.program)
+        return given.run or as_written(given.program)
     if isinstance(given, Program | str | os.PathLike) and not is_folder(given):
-        return shown_run(program_of(given))
+        return run_of(given)
     raise WaitkitError("this picture shows one program: give a Run, a Program, a file, or the check or cycles of one")

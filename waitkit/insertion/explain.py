@@ -78,7 +78,7 @@ class _Explainer:
         where = "here" if row.input_line == self._line else f"at line {row.input_line}"
         yield f"  {row.counter}({row.count}) is {row.origin} {where} [{row.rule}]: {row.reason}."
         if row.consumer_line:
-            yield f"    {f'needs {row.register}' if row.register else 'before'}, {self._quoted(row.consumer_line)}"
+            yield f"    {f'needs {row.register},' if row.register else 'before'} {self._quoted(row.consumer_line)}"
         if not row.producer_line:
             return
         yield f"    {'from' if row.register else 'waits for'} {self._quoted(row.producer_line)}"

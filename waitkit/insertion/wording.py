@@ -66,6 +66,7 @@ RULES = {
 }
 
 
+_NO_BACK_OFF = "a wave that cannot back off a barrier must have nothing in flight at one"
 NOT_ADDED = "the code is shown as it is, but `insert` would add this wait"
 
 
@@ -84,6 +85,9 @@ def operations(count: int) -> str:
 
 def of_demand(demand: Demand, state: State) -> str:
     """The rule's reason and, where one event is the cause, how the count follows from it."""
+    if demand.rule == "barrier":
+        barrier = state.setup.options.barrier
+        return _NO_BACK_OFF if barrier == "target" else f"the policy has barrier={barrier}"
     if not (demand.places or demand.rule == "async-mark") or demand.rule.startswith(("exec-export", "preheader-flush")):
         return of_rule(demand.rule)
     return f"{of_rule(demand.rule)}; {of_count(demand.counter, demand.count, demand.distance, state)}"

@@ -56,7 +56,8 @@ def sample_builds() -> dict[str, list[str]]:
 
 
 def given_kernel(given: Any, mcpu: str | None) -> Kernel:
-    first, *others = sources(given, mcpu) or [None]
-    if others or first is None:
+    found = sources(given, mcpu)
+    if len(found) != 1:
         raise WaitkitError("the explorer opens one program; wk.compare takes a folder or a list")
+    (first,) = found
     return Kernel(first.name, first.program, first.content and first.content[0], first.mcpu)

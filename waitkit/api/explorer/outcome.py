@@ -6,8 +6,7 @@ from typing import Literal, NamedTuple
 
 from waitkit.api.check import check
 from waitkit.api.cycles import Cycles
-from waitkit.api.run import Run, insert
-from waitkit.api.subject import written
+from waitkit.api.run import Run, as_written, insert
 from waitkit.insertion.policy import Policy
 from waitkit.program.model import Program
 from waitkit.studies.measures import measure
@@ -27,7 +26,7 @@ class Treatment(NamedTuple):
 
     def run(self, program: Program) -> Run:
         if self.mode == "as written":
-            return written(program)
+            return as_written(program)
         return insert(program, self.policy, rederive=self.mode == "derive waits again")
 
     @property

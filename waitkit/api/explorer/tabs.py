@@ -3,6 +3,7 @@
 import io
 import os
 from base64 import b64encode
+from collections.abc import Callable
 from typing import NamedTuple
 
 from matplotlib.figure import Figure
@@ -16,7 +17,7 @@ from waitkit.views.axes import WIDTH
 from waitkit.views.cfg import Graph
 from waitkit.views.listing import Listing
 
-_PLOTS = {"Density": plot.density, "Stalls": plot.stalls, "In flight": plot.in_flight}
+_PLOTS: dict[str, Callable[..., object]] = {"Density": plot.density, "Stalls": plot.stalls, "In flight": plot.in_flight}
 TITLES = ("Listing", "CFG", *_PLOTS, "Verdict")
 
 _PLOT_FORMATS = ("svg", "png", "pdf")

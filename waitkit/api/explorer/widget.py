@@ -98,7 +98,8 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
         kernels, policies, exports = self._kernels, self._policies, self._exports
         self.controls: dict[str | int, Any] = {
             **{name: getattr(kernels, name) for name in ("kernel", "upload", "processor", "function")},
-            **{"preset": policies.preset, **policies.options, "assembly": self._mode},
+            **{"preset": policies.preset, "assembly": self._mode},
+            **dict[str | int, Any](policies.options.items()),
             **{"waves_per_simd": self._occupancy, "latency_scale": self._latency, "trips": self._trips},
             **{"pin": self._pin, "revert": self._revert, "overlay": self._overlay},
             **{"tabs": self._tabs, "wait": self._waits},
@@ -261,10 +262,9 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
     def _save_report(self, path: str) -> None:
         program, sides = self._program, (self._baseline, self._treatment)
         if self._is_assembly:
-            result = diff(*(side.run(program).program for side in sides), **self._settings)
+            diff(*(side.run(program).program for side in sides), **self._settings).report(path)
         else:
-            result = compare(program, [side.policy for side in sides], **self._settings)
-        result.report(path)
+            compare(program, [side.policy for side in sides], **self._settings).report(path)
 
 
 @contextmanager
