@@ -39,7 +39,7 @@ _INSTRUCTION = (
 _NO_COMMENT = rb"\n[ \t]*+[^\s;#/]"
 _CHECK_LINE = rb"\n[ \t]*+(?:[;#]|//)[ \t]*+(?!RUN)[A-Z][\w-]*+:"
 # Compilers put MIR's registers into the comments of assembly, so a comment is matched as a whole and passed over.
-_MIR_OPERAND = rb"[;#][^\n]*|//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)|(\$(?i:[vsa]gpr\d|(?:exec|vcc|scc|m0)\b)|%bb\.\d)"
+_MIR_OPERAND = rb";[^\n]*|#[^\n]*|//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)|\$(?i:[vsa]gpr\d|(?:exec|vcc|scc|m0)\b)|%bb\.\d"
 
 
 def _could_be_trace(text: bytes) -> bool:
@@ -49,7 +49,7 @@ def _could_be_trace(text: bytes) -> bool:
 
 def _has_mir_operand(text: bytes) -> bool:
     """An assembler would take `$vgpr0 = ...` for the definition of a symbol, and so lose the instruction."""
-    return (b"$" in text or b"%" in text) and any(re.findall(_MIR_OPERAND, text))
+    return (b"$" in text or b"%" in text) and any(found[0] in b"$%" for found in re.findall(_MIR_OPERAND, text))
 
 
 def holds_instructions(data: bytes) -> bool:

@@ -63,7 +63,7 @@ class Branches:
 
     def _branch(self, position: int, word: str) -> None:
         target = self._label(word, position)
-        words = integer(word)
+        words = None if word.startswith(".") else integer(word)
         if words is None and position in self._code.addresses:
             # Of several symbols at one address, llvm-objdump shows one as the label and may name another here.
             words = self._code.counts.get(self._code.addresses[position])

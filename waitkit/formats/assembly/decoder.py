@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Container
+from functools import lru_cache
 
 from waitkit.errors import WaitkitError, unknown
 from waitkit.formats.assembly import immediates
@@ -18,6 +19,7 @@ UNKNOWN = Opcode("UNKNOWN", "generic", frozenset(), {})
 UNTRACEABLE = ("S_CBRANCH_I_FORK", "S_CBRANCH_G_FORK", "S_CBRANCH_JOIN", "S_RFE_B64", "S_RFE_RESTORE_B64")
 
 _ENCODING = re.compile(r"(?:_e32|_e64)?(?:_dpp|_sdwa)?$")
+_BLOCK_LABEL = re.compile(r"\.L\w+")
 _MARK = re.compile(r"; (?:asyncmark|wait_asyncmark\((\d+)\))")
 _WORD_OR_VALUE = re.compile(r"\([^)]*\)?|::|:\s*\[?\w+|(?:(?<![^\s,])[^\s,@]*+)?@.*|([\w.$]+)")
 _RELOCATED = re.compile(r"((?:[sv][\d\[\]:]+, ?|vcc\w*, ?)*)(.*@.*)")
@@ -58,6 +60,12 @@ class _Shape:
         self.least = self.results + (has_sources and "cache" not in traits and "_SWAP" not in name)
 
 
+@lru_cache(1 << 14)
+def _shapes_of(mnemonic: str, target: Target) -> dict[Variant, _Shape]:
+    forms = mnemonics.forms(_ENCODING.sub("", mnemonic, count=1), target.generation)
+    return {variant: _Shape(form, target) for variant, form in forms.items()}
+
+
 def _implicit(name: str, written: bool = False) -> Operand:
     return Operand(name, registers.SPECIAL[name], written=written, implicit=True)
 
@@ -78,14 +86,16 @@ class Decoder(dict[str, Instruction]):
         self._symbols = symbols
         self._allow_unknown = allow_unknown
         self._operands = Vocabulary(labels, symbols).operands
-        self._shapes: dict[str, dict[Variant, _Shape]] = {}
         self._ordinary: dict[str, dict[Variant, _Shape]] = {}  # of mnemonics with nothing but plain operands
+        self._branches: dict[str, _Shape] = {}  # of mnemonics that have been seen with only a label
         self._written: dict[Operand, Operand] = {}
 
     def __missing__(self, text: str) -> Instruction:
         mnemonic, _, rest = text.partition(" ")
         shapes = self._ordinary.get(mnemonic)
-        if shapes is None or "@" in rest or not text.islower():
+        if shapes is None and mnemonic in self._branches and _BLOCK_LABEL.fullmatch(rest):
+            self.control.add(instruction := self._build(text, self._branches[mnemonic], [Operand(rest)]))
+        elif shapes is None or "@" in rest or not text.islower():
             instruction = self._decode(text)
         else:
             instruction = self._with_operands(text, shapes, rest)
@@ -109,7 +119,7 @@ class Decoder(dict[str, Instruction]):
         mnemonic, _, rest = text.partition(" ")
         if mnemonic.startswith("v_dual_"):
             return self._dual(text)
-        shapes = self._shapes_of(mnemonic)
+        shapes = _shapes_of(mnemonic, self.target)
         if not shapes:
             return self._unknown(text, mnemonic)
         shape = shapes["plain"]
@@ -141,12 +151,6 @@ class Decoder(dict[str, Instruction]):
         word = match[0]
         is_name = not match[1] or word[0] in "._" or word in self._labels or word in self._symbols
         return word if is_name else word.lower()
-
-    def _shapes_of(self, mnemonic: str) -> dict[Variant, _Shape]:
-        if mnemonic not in self._shapes:
-            forms = mnemonics.forms(_ENCODING.sub("", mnemonic, count=1), self.target.generation)
-            self._shapes[mnemonic] = {variant: _Shape(form, self.target) for variant, form in forms.items()}
-        return self._shapes[mnemonic]
 
     def _unknown(self, text: str, mnemonic: str) -> Instruction:
         undecoded = mnemonic.startswith((".", "<"))
@@ -244,6 +248,8 @@ class Decoder(dict[str, Instruction]):
             registers_, _, label = rest.rpartition(",")
             if not label:
                 raise WaitkitError(f"the branch has no target: {text}")
+            if not registers_:
+                self._branches[text.partition(" ")[0]] = shape
             return self._build(text, shape, [*self._operands(registers_), Operand(label.strip())])
         operands = self._operands(rest)
         if not operands and "PC" in name:

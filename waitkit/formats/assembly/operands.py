@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Container
+from functools import lru_cache
 from typing import cast
 
 from waitkit.errors import WaitkitError
@@ -72,6 +73,14 @@ def register(word: str) -> Units:
     return registers.half(units, half == "h") if half else units
 
 
+@lru_cache(1 << 14)
+def _bare(piece: str) -> Operand | None:
+    """A piece that is only a register or a number. Most recur from file to file."""
+    if units := register(piece):
+        return Operand(piece, units)
+    return Operand(piece, value=value) if piece.isalnum() and (value := integer(piece)) is not None else None
+
+
 def is_local(label: str) -> bool:
     """Whether a label is one that tools make up for a block, and so never a function's name."""
     return label.startswith(".L") or re.fullmatch(r"[0-9]+|L[0-9]+|BB[0-9_]+", label) is not None
@@ -95,10 +104,12 @@ class Vocabulary(dict[str, Operand | None]):
         found = [*map(self._between_commas.get, pieces)]
         if None not in found:
             return cast("list[Operand]", found)
-        if any(piece.count("[") != piece.count("]") or "(" in piece for piece in pieces):
+        if "(" in text or ("[" in text and any(piece.count("[") != piece.count("]") for piece in pieces)):
             return self._in_words(text)
         operands = []
         for piece, known in zip(pieces, found, strict=True):
+            if not known and piece.partition("[")[0] not in self._symbols:
+                known = _bare(piece)
             fresh = [known] if known else self._in_words(piece)
             if len(fresh) == 1:
                 self._between_commas[piece] = fresh[0]

@@ -14,6 +14,7 @@ _PREPROCESSOR = re.compile(
 _COMMENT_START = re.compile(r"[;#]|//")
 # Most of a compiler's lines: an instruction with no comment, or a directive for the debugger.
 _PLAIN_LINE = re.compile(r"\t(?:([a-z]++_\w++ [^;/#=:\r]*+(?::[^;/#=\r]++)?+)(?<!\s)\r?|\.(?:loc\t|cfi_).*)")
+_PLAIN_LABEL = re.compile(r"(\.L\w++):\r?")
 _MARK = re.compile(r"(?:;|//)\s*(asyncmark|wait_asyncmark\(\d+\))", re.IGNORECASE)
 _BLOCK_COMMENT = re.compile(r"; %(bb\.\d+):")
 
@@ -185,7 +186,10 @@ class _Scanner:
             text = seen.get(row)
             if text is None and (plain := _PLAIN_LINE.fullmatch(row)):
                 seen[row] = text = plain[1] or ""
-            if text is None:
+            if text is None and (label := _PLAIN_LABEL.fullmatch(row)):
+                source.add_label(label[1], line)
+                code = source.code[-1]
+            elif text is None:
                 try:
                     self._row(row, line)
                 except WaitkitError as error:
