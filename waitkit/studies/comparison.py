@@ -14,7 +14,7 @@ from waitkit.formats.load import Options
 from waitkit.insertion.policy import Policy
 from waitkit.insertion.rewrite import rewrite
 from waitkit.program.instruction import MARKS
-from waitkit.program.model import Program
+from waitkit.program.model import Function, Program
 from waitkit.progress import tracked
 from waitkit.studies.inputs import Source, is_list
 from waitkit.studies.measures import Measure, Outcome, measure, outcome, percent
@@ -157,14 +157,14 @@ class _Memo:
 
     def _measured(self, program: Program, codes: Sequence[object], terms: object) -> list[_Result]:
         code_of = dict(zip((function for function in program.functions if function.blocks), codes, strict=True))
-        results = []
+        alone, results = _apart(program), []
         for number, model in enumerate(tracked(estimate(program, self._assumptions), "modelling")):
             code = code_of[model.function]
             key = (number, code, terms, *model.callees.values())
             if key not in self._functions:
                 if self._first:
                     model.routing = self._first[number].estimate.routing  # the pass leaves the control flow alone
-                verdict = verify(_only(program, model), self._effects)
+                verdict = verify(alone[model.function], self._effects)
                 unchecked = [item.message for item in verdict.unchecked]
                 self._functions[key] = _Result(model, measure(model, verdict), code, unchecked)
             results.append(self._functions[key])
@@ -172,11 +172,17 @@ class _Memo:
         return results
 
 
-def _only(program: Program, model: Estimate) -> Program:
-    if len(program.functions) == 1:
-        return program
-    unordered = program.unordered and program.unordered.select(model.function.name)
-    return program.replace(functions=[model.function], unordered=unordered)
+def _apart(program: Program) -> dict[Function, Program]:
+    """Each function as a program of its own."""
+    before = program.unordered
+    if before is None:
+        return {function: program.replace(functions=[function]) for function in program.functions}
+    # Else the proof of each function's order would split the whole text again, to number its lines.
+    before = before.replace(input_lines=before.input_lines or range(len(before.lines) + 1))
+    return {
+        new: program.replace(functions=[new], unordered=before.replace(functions=[old]))
+        for old, new in zip(before.functions, program.functions, strict=True)
+    }
 
 
 def expanded(policies: Mapping[str, Policy], grid: Mapping[str, Any]) -> dict[str, Policy]:
