@@ -1,7 +1,6 @@
 """Every feature, through Python and the command line, on a Triton matmul and on 80,000 instructions of libclc."""
 
 import io
-import re
 from functools import cache, partial
 
 from matplotlib.figure import Figure
@@ -25,6 +24,8 @@ _OPENCL = "kernel void k{0}(global float *a, int n) {{ for (int i = 0; i < n; i+
 def _row(name, paths, python=None, command=None):
     """`python` and `command` each make a trial from a path."""
     trials = [make and make(path) for make in (python, command) for path in paths]
+    if python:
+        trials[0]()  # a session pays for its imports once
     return name, *(in_words(side_by_side(each, runs=5, seconds=0.4)[0].wall) if each else "" for each in trials)
 
 
@@ -65,8 +66,9 @@ def _object(path):
 
 
 def _bundle(path):
-    output, targets = path.with_suffix(".hipfb"), f"--targets=hipv4-{TRIPLE}--{MCPU}"
-    run([tool("clang-offload-bundler-22"), "--type=o", targets, f"--input={path}", f"--output={output}"])
+    output, targets = path.with_suffix(".hipfb"), f"--targets=host-x86_64-unknown-linux-gnu,hipv4-{TRIPLE}--{MCPU}"
+    files = "--input=/dev/null", f"--input={path}", f"--output={output}"
+    run([tool("clang-offload-bundler-22"), "--type=o", targets, *files])
     return output
 
 
@@ -82,8 +84,8 @@ def loading(inputs):
     yield _load("a bundle", list(map(_bundle, objects)))
     macros = [inputs.write(f"macro{n}.s", f"{_MACRO}.rept {n}\nstep\n.endr\ns_endpgm\n") for n in (400, 27_000)]
     yield _load("macro assembly (1,200 and 81,000 instructions)", macros)
-    small = re.sub(r"^  ", "", inputs.kernel.read_text().partition("--- |\n")[2].partition("\n...")[0], flags=re.M)
-    yield _load("IR", [inputs.write("small.ll", small), inputs.write("large.ll", libclc.part(libclc.SLICE_STRIDE))])
+    parts = [inputs.write(f"part{stride}.ll", libclc.part(stride)) for stride in (2000, libclc.SLICE_STRIDE)]
+    yield _load("IR (every 2,000th function, and libclc)", parts)
     if tool("clang-22"):
         large = inputs.write("large.cl", "".join(map(_OPENCL.format, range(100))))
         yield _load("OpenCL (1 and 100 kernels)", [bundled("data") + "/sources/sgemm_lds.cl", large])

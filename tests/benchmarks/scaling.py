@@ -43,6 +43,7 @@ _WORK = {
     "Check": (_run, lambda result: wk.check(result).safe),
     "Cycles": (_run, lambda result: wk.cycles(result).rows("functions")),
     "Listing": (_run, lambda result: wk.plot.listing(result).html),
+    "CFG": (_run, lambda result: wk.plot.cfg(result).svg),
 }
 
 

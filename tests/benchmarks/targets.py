@@ -19,6 +19,7 @@ from tests.benchmarks.measure import (
     timed,
     with_peak,
 )
+from tests.notebooks.running import NOTEBOOKS, execute, install
 from tests.oracle.llc import PASS
 from waitkit.api.explorer.tabs import TITLES
 
@@ -62,6 +63,14 @@ def library(inputs):
 def one_kernel(inputs):
     ours, theirs = side_by_side(process(WAITKIT, "insert", inputs.kernel), process(*run_pass(inputs.kernel)), runs=21)
     yield _beside("`waitkit insert`, matmul", ours, _LLC, theirs, 2)
+
+
+def reordering(inputs):
+    """libclc gives `tight` little to move. Here it has something to move at every fourth instruction."""
+    mir = inputs.write("stalls.mir", shapes.one_block(20_000))
+    command = process(WAITKIT, "insert", mir, "--mcpu", MCPU, "--policy", "tight")
+    ours, theirs = side_by_side(command, process(*run_pass(mir)), runs=3)
+    yield _beside("`waitkit insert --policy tight`, one generated block of 80,000 instructions", ours, _LLC, theirs, 2)
 
 
 def other_policies(inputs):
@@ -145,13 +154,21 @@ def explorer(inputs):
             yield _within(f"Explorer update, {name} on {mcpu}, slowest tab ({title})", cost, 0.3)
 
 
+def notebooks(inputs):
+    site = install(tool("uv"), inputs.folder)
+    cost, name = max((timed(execute, site, path.name, inputs.folder), path.stem) for path in NOTEBOOKS)
+    yield _within(f"Slowest notebook ({name}), one run", cost, 30)
+
+
 JOBS = (
     library,
     one_kernel,
+    reordering,
     other_policies,
     conditional_loads,
     cycles_of_matmul,
     cycles_of_corpus,
     barrier_policies,
     explorer,
+    notebooks,
 )
