@@ -77,7 +77,9 @@ class State:
         twin.floor, twin.top, twin.live, twin.types = self.floor[:], self.top[:], self.live.copy(), self.types.copy()
         twin.queues = queues = {}
         for counter, queue in self.queues.items():
-            queues[counter] = queue[:] if len(queue) < _LONGEST_QUEUE else _visible(queue, self.top[counter])
+            if len(queue) >= _LONGEST_QUEUE:
+                queue[:] = _visible(queue, self.top[counter])  # here too, or the next copy would do it all again
+            queues[counter] = queue[:]
         return twin
 
     # Questions.
