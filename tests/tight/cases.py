@@ -6,6 +6,20 @@ LDS_LOAD = ":: (load %ir.l0, addrspace 3)"
 LDS_STORE = ":: (store %ir.l1, addrspace 3)"
 DMA = "dma :: (load %ir.g0, addrspace 1), (store %ir.l0, addrspace 3)"
 
+# Each depends on something that its register operands do not show.
+HIDDEN_STATE = [
+    *(f"v8 = V_MOV_B32_e32 ${name}, implicit $exec" for name in ("src_scc", "src_vccz", "src_execz", "lds_direct")),
+    "s8 = S_MOV_B32 $src_pops_exiting_wave_id",
+    "s8 = S_MOV_B32_sideeffects 0",
+    "s8 = S_GETREG_B32 63517, implicit $mode",
+    "s[8:9] = S_MEMREALTIME",
+    "s[8:9] = S_GET_SHADER_CYCLES_U64",
+    "s8 = S_MOVRELS_B32 s9, implicit $m0",
+    "v8 = V_MOVRELS_B32_e32 v9, implicit $m0, implicit $exec",
+    "v8 = V_MOV_B32_indirect_read v9, implicit $exec, implicit $m0",
+    "v8 = V_INDIRECT_REG_READ_GPR_IDX_B32_V2 v[10:11], s9, 3, implicit $m0, implicit $exec",
+]
+
 SPARING_CASES = {
     "sink_consumers": f"""gfx942
         global_load v0 {GLOBAL_LOAD}

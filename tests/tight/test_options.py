@@ -4,7 +4,7 @@ import pytest
 
 import waitkit as wk
 from tests.oracle.cases import case
-from tests.tight.cases import DMA, GLOBAL_LOAD, GLOBAL_STORE, LDS_LOAD, LDS_STORE, SPARING_CASES
+from tests.tight.cases import DMA, GLOBAL_LOAD, GLOBAL_STORE, HIDDEN_STATE, LDS_LOAD, LDS_STORE, SPARING_CASES
 from waitkit.formats.mir.reader import read_mir
 from waitkit.insertion.options import ASSUMED, PROVED
 
@@ -71,6 +71,39 @@ def test_a_load_stays_behind(obstacle):
     lines = [line for line in run_on(text, "tight").text.splitlines() if line.startswith("    ")]
     before_load = lines[: next(index for index, line in enumerate(lines) if "GLOBAL_LOAD" in line)]
     assert case(text).expected[3] in [line.partition(" :: ")[0].strip() for line in before_load]
+
+
+@pytest.mark.parametrize(
+    "obstacle",
+    [*HIDDEN_STATE, "S_BARRIER", "SCHED_BARRIER 0", "S_SETPRIO 1", "S_WAITCNT lgkmcnt(0)", 'INLINEASM &"s_nop 0", 1'],
+)
+def test_a_consumer_stays_before(obstacle):
+    text = f"gfx942\nglobal_load v0 {GLOBAL_LOAD}\nread v0\n{obstacle}\nwrite v1\nwrite v2"
+    assert run_on(text, "tight").text == run_on(text).text
+
+
+def test_a_consumer_passes_a_barrier_with_its_fences_and_lds_accesses():
+    assert_edits(
+        f"""gfx942
+        global_load v0 {GLOBAL_LOAD}
+      - read v0
+        ds_write v1 {LDS_STORE}
+      - S_WAITCNT_soft lgkmcnt(0)
+      - S_WAITCNT_lds_direct
+      + S_WAITCNT lgkmcnt(0)
+        S_BARRIER
+        ds_read v2 {LDS_LOAD}
+      + S_WAITCNT vmcnt(0)
+      + read v0
+        """,
+        sink_consumers=True,
+    )
+
+
+def test_a_stalled_store_stays_before_a_barrier():
+    barrier = "S_WAITCNT_soft lgkmcnt(0)\nS_BARRIER"
+    text = f"gfx942\nglobal_load v0 {GLOBAL_LOAD}\nds_write v0 {LDS_STORE}\n{barrier}\nload v2 {GLOBAL_LOAD}"
+    assert run_on(text, "tight").text == run_on(text).text
 
 
 def test_a_load_takes_its_address_along_and_passes_a_store_to_other_memory():

@@ -4,7 +4,7 @@ import pytest
 
 import waitkit as wk
 from tests.oracle.cases import case
-from tests.tight.cases import DMA, GLOBAL_LOAD, GLOBAL_STORE, LDS_LOAD, LDS_STORE, SPARING_CASES
+from tests.tight.cases import DMA, GLOBAL_LOAD, GLOBAL_STORE, HIDDEN_STATE, LDS_LOAD, LDS_STORE, SPARING_CASES
 from waitkit.checking.verify import verify
 from waitkit.formats.mir.reader import read_mir
 
@@ -25,6 +25,8 @@ def rules(program):
 
 BUNDLE = "BUNDLE implicit-def s0 {\ns0 = S_MOV_B32 0\n}"
 SET_SCC = "s1 = S_ADD_I32 s1, 1, implicit-def dead $scc"
+
+INDEX_MODE = "S_SET_GPR_IDX_ON s0, 1, implicit-def $m0, implicit-def $mode, implicit $m0, implicit $mode"
 
 ILLEGAL = {
     "read after write": ("write v0", "read v0", "reorder-register"),
@@ -51,6 +53,14 @@ ILLEGAL = {
     "scheduling barrier": ("SCHED_BARRIER 0", "write v0", "reorder-barrier"),
     "hard wait": ("S_WAITCNT vmcnt(0)", "write v0", "reorder-barrier"),
     "fence": (f"ds_write v0 {LDS_STORE}", "S_WAITCNT_soft lgkmcnt(0)", "reorder-fence"),
+    "fence, backwards": ("S_WAITCNT_soft lgkmcnt(0)", f"ds_read v0 {LDS_LOAD}", "reorder-fence"),
+    "fence and barrier": ("S_WAITCNT_soft lgkmcnt(0)", "S_BARRIER", "reorder-fence"),
+    "invalidate": ("BUFFER_INV 16, implicit $exec", f"global_load v1 {GLOBAL_LOAD}", "reorder-barrier"),
+    "DMA and barrier": (DMA, "S_BARRIER", "reorder-barrier"),
+    "DMA's m0": ("$m0 = S_MOV_B32 0", DMA, "reorder-register"),
+    "bare barrier": ("write v0", "S_BARRIER", "reorder-barrier"),
+    "priority": ("S_SETPRIO 1", "write v0", "reorder-barrier"),
+    **{text: ("write v1", text, "reorder-barrier") for text in HIDDEN_STATE},
     "clock": ("s[0:1] = S_MEMTIME", "write v0", "reorder-barrier"),
     "bundle": (BUNDLE, "write v0", "reorder-barrier"),
     "killed": ("s0 = S_MOV_B32 s2", "s1 = S_MOV_B32 killed s2", "reorder-killed"),
@@ -67,6 +77,9 @@ def test_an_illegal_move_is_caught(kind):
     ("first", "second"),
     [
         ("write v0", "write v1"),
+        ("write v0", "S_WAITCNT_soft lgkmcnt(0)\nS_WAITCNT_lds_direct\nS_BARRIER\nBUFFER_INV 16, implicit $exec"),
+        (DMA, "write v0"),
+        ("s[0:1] = S_MOV_B64 $src_shared_base", "write v0"),
         (f"global_load v0 {GLOBAL_LOAD}", f"load v1 {GLOBAL_LOAD}"),
         (f"ds_write v0 {LDS_STORE}", f"global_load v1 {GLOBAL_LOAD}"),
         (f"global_store v0 {GLOBAL_STORE}", "s_load s0 :: (invariant load (s32), addrspace 4)"),
@@ -79,6 +92,24 @@ def test_a_legal_move_is_not(first, second):
 def test_loads_that_a_wait_counts_must_keep_their_order():
     loads = f"global_load v0 {GLOBAL_LOAD}", f"load v1 {GLOBAL_LOAD}"
     assert rules(swapped(*loads, rest="S_WAITCNT vmcnt(1)")) == {"reorder-count"}
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "rest"),
+    [
+        ("S_CMP_LG_U32 s4, 0, implicit-def $scc", SET_SCC, f"v0 = V_MOV_B32_e32 $src_scc, implicit $exec\n{SET_SCC}"),
+        ("s0 = S_MOV_B32 0", "s0 = S_MOV_B32 1", "s0 = S_CMOV_B32 2, implicit $scc"),
+    ],
+)
+def test_writes_keep_their_order_for_a_reader_that_does_not_name_them(first, second, rest):
+    assert rules(swapped(first, second, rest)) == {"reorder-register"}
+
+
+def test_nothing_moves_in_a_function_that_indexes_registers_outside_a_bundle():
+    assert rules(swapped("write v0", "write v1", rest=INDEX_MODE)) == {"reorder-barrier"}
+    text = f"gfx942\n{INDEX_MODE}\nbb.1:\nglobal_load v0 {GLOBAL_LOAD}\nread v0\nwrite v1\nwrite v2"
+    program = read_mir(case(text).mir, "case.mir")
+    assert wk.insert(program, "tight").text == wk.insert(program, "safe").text
 
 
 def test_a_changed_or_lost_instruction_is_caught():

@@ -1,28 +1,31 @@
 """Prove that each block whose instructions were moved computes what it did before.
 
-It holds the same instructions; none has crossed one with an effect beyond registers and memory; each read sees the same
-write, and so does whatever follows the block; accesses that may meet keep their order; and `killed` is still true.
+It holds the same instructions; none has crossed one with an effect beyond registers and memory; only arithmetic has
+crossed a fence, a barrier or an LDS DMA; each read sees the same write, and so does whatever follows the block;
+accesses that may meet keep their order; and `killed` is still true.
 """
 
 from __future__ import annotations
 
+import re
 from bisect import bisect
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from waitkit.checking.findings import Finding
 from waitkit.checking.reading import is_filler
 from waitkit.isa import registers
+from waitkit.isa.counters import DS
 from waitkit.isa.opcodes import VECTOR_MEMORY
-from waitkit.isa.registers import EXEC, MODE, SPECIAL, Units
+from waitkit.isa.registers import EXEC, M0, MODE, SCC, SPECIAL, Units
 from waitkit.program.instruction import FLAT, LOCAL, PRIVATE, Instruction
 from waitkit.program.model import Block, Fence, Function, Program
 
 RULES = {
     "reorder-changed": "{consumer} is not in this block exactly once, as the input has it",
-    "reorder-barrier": "{consumer} now follows {producer}, across an instruction that nothing may pass",
+    "reorder-barrier": "{consumer} now follows {producer}, across an instruction that it may not pass",
     "reorder-fence": "{consumer} has changed sides with a fence",
     "reorder-register": "{consumer} has changed places with {producer}, which changes the value of {register}",
     "reorder-memory": "{consumer} has moved behind {producer}, and they may touch the same memory",
@@ -35,7 +38,11 @@ RULES = {
 _AMBIENT = EXEC | MODE | SPECIAL["flat_scratch"]
 
 # These write a register, and also read or change something that is none.
-_IMPURE = ("PC_", "MEMTIME", "MEMREALTIME", "GETREG", "SENDMSG", "BARRIER", "MOVREL", "SWAPREL", "GPR_IDX", "ALLOC")
+_IMPURE = re.compile(
+    "PC_|MEMTIME|MEMREALTIME|CYCLES|GETREG|SETREG|S_GET_|SENDMSG|BARRIER|MOVREL|SWAPREL|GPR_IDX|ALLOC|indirect|sideeffects"
+)
+_CONSTANT_REGISTERS = ("$noreg", "$src_shared_", "$src_private_")
+_PLAIN_BARRIERS = ("S_BARRIER", "S_BARRIER_SIGNAL_IMM", "S_BARRIER_WAIT")
 _UNORDERED_NOTES = ("KILL", "IMPLICIT_DEF", "DBG_VALUE")
 _SHUFFLES = ("DS_BPERMUTE_B32", "DS_PERMUTE_B32", "DS_SWIZZLE_B32")  # they count on lgkmcnt and touch no memory
 _SPACES = frozenset({"global", "lds", "private"})
@@ -64,12 +71,19 @@ def check_reordering(program: Program) -> Iterator[Finding]:
     numbers = [each.input_lines or range(len(each.lines) + 1) for each in (before, program)]
     for old, new in zip(before.functions, program.functions, strict=True):
         counts_by_hand = any(any((each.wait or {}).values()) for _, _, each in old.walk())
+        is_indexed = any(map(_enters_index_mode, old.blocks))
         fences: dict[int, list[Fence]] = {}
         for fence in new.fences:
             fences.setdefault(fence.block, []).append(fence)
         for index, (was, block) in enumerate(zip(old.blocks, new.blocks, strict=True)):
-            for fault in _faults(was, block, numbers, fences.get(index, []), counts_by_hand):
+            for fault in _faults(was, block, numbers, fences.get(index, []), counts_by_hand, is_indexed):
                 yield _finding(new, block, fault)
+
+
+def _enters_index_mode(block: Block) -> bool:
+    """Outside a bundle. Any vector instruction of the function may then use other registers than it names."""
+    names = (each.opcode.name for position, each in enumerate(block.instructions) if position not in block.bundled)
+    return "S_SET_GPR_IDX_ON" in names
 
 
 def _finding(function: Function, block: Block, fault: _Fault) -> Finding:
@@ -83,7 +97,7 @@ def _finding(function: Function, block: Block, fault: _Fault) -> Finding:
 
 
 def _faults(
-    was: Block, block: Block, numbers: list[Sequence[int]], fences: list[Fence], counts_by_hand: bool
+    was: Block, block: Block, numbers: list[Sequence[int]], fences: list[Fence], counts_by_hand: bool, is_indexed: bool
 ) -> Iterator[_Fault]:
     old_numbers, new_numbers = numbers
     origins = {number: position for position, line in enumerate(was.lines) if (number := old_numbers[line])}
@@ -103,7 +117,11 @@ def _faults(
     yield from _moved_fences(was, block, items, fences)
     in_order = sorted(items, key=lambda item: item.origin)
     if items != in_order:
-        yield from _crossings(was, items)
+        pinned = {*was.bundled, *_bare_barriers(was)}
+        fixed = [is_indexed or place in pinned or _is_fixed(each) for place, each in enumerate(was.instructions)]
+        yield from _crossings(fixed, items)
+        gates = [is_fixed or _orders_memory(each) for is_fixed, each in zip(fixed, was.instructions, strict=True)]
+        yield from _crossings(gates, [item for item in items if not _only_computes(item.instruction)])
         yield from _changed_reads(in_order, items)
         yield from _swapped_accesses(items, counts_by_hand)
         yield from _false_kills(was, items)
@@ -118,39 +136,83 @@ def _is_same(old: Instruction, new: Instruction) -> bool:
     return old.text.replace("killed ", "") == new.text.replace("killed ", "")
 
 
+def _is_fence_wait(instruction: Instruction) -> bool:
+    return instruction.is_soft_wait or instruction.opcode.name == "S_WAITCNT_lds_direct"
+
+
+def _orders_memory(instruction: Instruction) -> bool:
+    """Whether it is part of a fence, a barrier or an LDS DMA, whose only further effects are on memory."""
+    name, family, traits, _ = instruction.opcode
+    if family in VECTOR_MEMORY:
+        return bool(traits & {"cache", "lds-dma"})
+    return name in _PLAIN_BARRIERS or (_is_fence_wait(instruction) and "XCNT" not in name)
+
+
+def _bare_barriers(block: Block) -> Iterator[int]:
+    """No fence says what must be complete at these, so the waits of the arithmetic before them may be what does."""
+    is_fenced = False
+    for position, instruction in enumerate(block.instructions):
+        name, family, traits, _ = instruction.opcode
+        if instruction.is_soft_wait:
+            is_fenced |= (instruction.wait or {}).get(DS) == 0
+        elif name in _PLAIN_BARRIERS and not is_fenced:
+            yield position
+        elif "call" in traits or family not in ("salu", "valu"):
+            is_fenced = False
+
+
+def _only_computes(instruction: Instruction) -> bool:
+    name, family, traits, _ = instruction.opcode
+    if instruction.accesses or traits & {"load", "store"} or _orders_memory(instruction):
+        return False
+    return (family in ("salu", "valu") or name.startswith(_UNORDERED_NOTES)) and not _is_fixed(instruction)
+
+
+def _names_untracked(instruction: Instruction) -> bool:
+    """Such as `$src_scc` or `$lds_direct`, which have no units, so that nothing shows what sets them."""
+    texts = (each.text for each in instruction.operands if not each.units and "$" in each.text)
+    return any(not text[text.index("$") :].startswith(_CONSTANT_REGISTERS) for text in texts)
+
+
 def _is_fixed(instruction: Instruction) -> bool:
-    """Whether it does more than its registers and memory operands say: a wait, a barrier, a call, a bundle."""
+    """Whether nothing may pass it, as it does more than its operands say: a hard wait, a clock, a call, a bundle."""
     name, family, traits, _ = instruction.opcode
     if name.startswith(_UNORDERED_NOTES):
         return False
-    if instruction.writes & _AMBIENT or traits & {"terminator", "call", "meta", "cache", "always-gds", "lds-dma"}:
+    if instruction.writes & _AMBIENT or _names_untracked(instruction):
+        return True
+    if _orders_memory(instruction):
+        return False
+    if traits & {"terminator", "call", "meta", "cache", "always-gds", "lds-dma"}:
         return True
     if family in ("salu", "valu"):
-        return not instruction.writes or "vinterp" in traits or any(word in name for word in _IMPURE)
+        return not instruction.writes or "vinterp" in traits or bool(_IMPURE.search(name))
     is_known = bool(instruction.accesses) or name.startswith(_SHUFFLES)
     return not is_known or family in ("generic", "export", "ldsdir") or bool(instruction.fields.get("gds"))
 
 
-def _crossings(was: Block, items: list[_Item]) -> Iterator[_Fault]:
+def _crossings(fixed: list[bool], items: list[_Item]) -> Iterator[_Fault]:
     """The fixed instructions cut the block into stretches, which must come in their old order. So do deleted waits."""
-    fixed = [position in was.bundled or _is_fixed(each) for position, each in enumerate(was.instructions)]
     stretch = [2 * count - is_fixed for count, is_fixed in zip(accumulate(fixed), fixed, strict=True)]
-    latest = items[0]
-    for item in items:
+    for latest, item in pairwise(items):
         if stretch[item.origin] < stretch[latest.origin]:
             yield _Fault("reorder-barrier", item, latest)
             return
-        latest = item
 
 
 def _moved_fences(was: Block, block: Block, items: list[_Item], fences: list[Fence]) -> Iterator[_Fault]:
-    """Each fence must be proved where it stood: after all that preceded its soft wait, and before all that followed."""
-    work = [item for item in items if not is_filler(item.instruction)]
+    """Arithmetic apart, a fence must be proved after all that preceded its soft wait and before all that followed."""
+    if not fences:
+        return
+    work = [item for item in items if not (is_filler(item.instruction) or _only_computes(item.instruction))]
+    asked = [position for position, each in enumerate(was.instructions) if _is_fence_wait(each)]
     lines, origins = [item.line for item in work], sorted(item.origin for item in work)
-    for fence in fences if work else ():
+    if work and len(fences) != len(asked):
+        yield _Fault("reorder-fence", work[0])
+    for fence, origin in zip(fences, asked, strict=False) if work else ():
         line = block.lines[fence.position] - 1 if fence.position < len(block.lines) else block.lines[-1]
         count = bisect(lines, line)
-        if count != bisect(origins, bisect(was.lines, fence.input_line) - 1):
+        if count != bisect(origins, origin) or fence.counts != (was.instructions[origin].wait or {}):
             yield _Fault("reorder-fence", work[min(count, len(work) - 1)])
 
 
@@ -163,12 +225,18 @@ def _halves(units: Units) -> tuple[int, ...]:
     return tuple(found)
 
 
+def _reads(instruction: Instruction) -> Units:
+    """`$src_scc` reads SCC without its units, and a DMA needs M0 whether or not it says so."""
+    unnamed = SCC * ("$src_scc" in instruction.text) | M0 * ("lds-dma" in instruction.opcode.traits)
+    return instruction.reads | unnamed
+
+
 def _sources(items: list[_Item]) -> tuple[dict[int, list[int | None]], dict[int, int]]:
     """For each instruction, the writer of each half register that it reads; and the last writers. All are origins."""
     writers: dict[int, int] = {}
     seen = {}
     for instruction, _, origin in items:
-        seen[origin] = list(map(writers.get, _halves(instruction.reads)))
+        seen[origin] = list(map(writers.get, _halves(_reads(instruction))))
         writers.update(dict.fromkeys(_halves(instruction.writes), origin))
     return seen, writers
 
@@ -178,21 +246,21 @@ def _changed_reads(in_order: list[_Item], items: list[_Item]) -> Iterator[_Fault
     by_origin: dict[int | None, _Item] = {item.origin: item for item in items}
     for item in items:
         if seen[item.origin] != old_seen[item.origin]:
-            reads = zip(_halves(item.instruction.reads), old_seen[item.origin], seen[item.origin], strict=True)
+            reads = zip(_halves(_reads(item.instruction)), old_seen[item.origin], seen[item.origin], strict=True)
             half, old, new = next(read for read in reads if read[1] != read[2])
             yield _Fault("reorder-register", item, by_origin.get(new) or by_origin[old], registers.widened(1 << half))
     for half, origin in last.items():
         if origin != old_last[half]:
             yield _Fault("reorder-register", by_origin[origin], by_origin[old_last[half]], registers.widened(1 << half))
             return
-    yield from _overwritten_lanes(items)
+    yield from _swapped_writes(items)
 
 
-def _overwritten_lanes(items: list[_Item]) -> Iterator[_Fault]:
-    """A write to a vector register keeps its other lanes, so two of them keep their order even with no read between."""
+def _swapped_writes(items: list[_Item]) -> Iterator[_Fault]:
+    """A vector write keeps the other lanes and `s_cmov` may keep all, so even unread writes keep their order."""
     writers: dict[int, _Item] = {}
     for item in items:
-        for half in _halves(item.instruction.writes & registers.VECTOR):
+        for half in _halves(item.instruction.writes & ~SCC):
             if half in writers and writers[half].origin > item.origin:
                 yield _Fault("reorder-register", item, writers[half], registers.widened(1 << half))
                 return

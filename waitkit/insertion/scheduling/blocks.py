@@ -154,8 +154,7 @@ def _pass(instruction: Instruction | None, clock: Clock) -> None:
     if instruction is None:
         return
     if instruction.wait is not None:
-        if clock.flights:
-            clock.wait(instruction.wait)
+        clock.wait(instruction.wait)
     elif instruction.accesses or instruction.reads & clock.busy:
         clock.run((access(0, instruction),))
     else:

@@ -61,6 +61,10 @@ class Clock:
             elif operation.work:
                 now = max(now, self.free[NO_QUEUE])
                 self.free[NO_QUEUE] = now + operation.work
+            elif operation.counts:
+                self.now = now
+                self.wait(operation.counts)
+                now, busy = self.now, self.busy
             elif dependent and operation.is_vector:
                 if operation.touched & last_result:
                     now += dependent
@@ -92,14 +96,18 @@ class Clock:
 
     def wait(self, counts: Counts) -> None:
         """Pass a wait of the input."""
+        if self.flights and max(covered := self.covered(counts)) >= 0:
+            self._wait_until(covered)
+
+    def covered(self, counts: Counts) -> list[int]:
+        """For each queue, when the youngest access that a wait covers returns, or -1."""
         covered = [-1, -1, -1, -1]
         for counter, count in counts.items():
             for queue in (_QUEUES_OF_COUNTER if self.is_split else _SHARED_QUEUES_OF_COUNTER).get(counter, ()):
                 returns = [flight[1] for flight in self.flights if flight[0] == queue]
                 if count < len(returns):
                     covered[queue] = returns[-1 - count]
-        if max(covered) >= 0:
-            self._wait_until(covered)
+        return covered
 
     def _wait_until(self, covered: list[int]) -> None:
         self.now = max(self.now + 1, *covered)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from waitkit.insertion.scheduling.clock import Clock
 from waitkit.insertion.scheduling.costs import SCALAR_QUEUE
-from waitkit.insertion.scheduling.operations import Operation
+from waitkit.insertion.scheduling.operations import GATE, Operation
 
-# How far a move looks, which keeps the work linear.
+# How many operations a load passes or a stall holds back, which keeps the work linear.
 WINDOW = 128
 _MOST_ADDRESS_OPERATIONS = 8
 
@@ -48,14 +48,15 @@ def sunk(operations: list[Operation], clock: Clock, moves: list[Move]) -> list[O
 def _fillers(stalled: Operation, until: int, rest: deque[Operation], clock: Clock) -> list[Operation]:
     """Take out of `rest` what can run before `stalled` could, and run it."""
     fillers = []
-    held = []
+    held: list[Operation] = []
     touched, writes = stalled.touched, stalled.writes
-    for _ in range(min(WINDOW, len(rest))):
+    while rest and len(held) < WINDOW:
         other = rest.popleft()
         if (
             other.touched & writes
             or other.writes & touched
             or (other.touched & clock.busy and clock.ready(other.touched) + _LEAST_STALL > until)
+            or (other.counts and max(clock.covered(other.counts)) + _LEAST_STALL > until)
         ):
             held.append(other)
             touched |= other.touched
@@ -87,7 +88,7 @@ def _hoist_last(order: list[Operation]) -> int:
     for index in range(len(order) - 2, max(-1, len(order) - 2 - WINDOW), -1):
         other = order[index]
         if other.touched & writes or other.writes & touched:
-            if other.work or other.cost > 1 or len(group) > _MOST_ADDRESS_OPERATIONS:
+            if other.work or other.cost > 1 or other.writes & GATE or len(group) > _MOST_ADDRESS_OPERATIONS:
                 break
             group.append(other)
             touched |= other.touched

@@ -7,12 +7,14 @@ import re
 
 from waitkit.insertion.scheduling.costs import LDS_QUEUE, NO_QUEUE, SCALAR_QUEUE, VECTOR_QUEUE, costs_of
 from waitkit.isa import registers
+from waitkit.isa.counters import DS, Counts
 from waitkit.isa.opcodes import VECTOR_MEMORY, Opcode
 from waitkit.isa.processors import Target
 from waitkit.isa.registers import M0, NULL, SCC, VCC, VECTOR
 from waitkit.program.instruction import FLAT, LOCAL, PRIVATE, REGION, Instruction
 
-_GLOBAL, _LDS, _VECTOR_ORDER, _LGKM_ORDER, _FIRST_SLOT = (1 << VECTOR.bit_length() + index for index in range(5))
+# Every access reads GATE. Fences, barriers and LDS DMA write it, so that only arithmetic passes them.
+GATE, _GLOBAL, _LDS, _VECTOR_ORDER, _LGKM_ORDER, _FIRST_SLOT = (1 << VECTOR.bit_length() + index for index in range(6))
 _SLOTS = 256  # stack objects whose numbers differ by this much are taken to overlap
 _PRIVATE = (_FIRST_SLOT << _SLOTS) - _FIRST_SLOT
 _STACK_OBJECT = re.compile(r"%stack\.(\d{1,9})")
@@ -23,10 +25,16 @@ _QUEUE_OF_FAMILY = dict.fromkeys(VECTOR_MEMORY, VECTOR_QUEUE) | {"ds": LDS_QUEUE
 _CONTEXT = (registers.SCALAR | registers.MODE) & ~(registers.numbered("s", 0, 106) | VCC | M0 | NULL)
 
 _SCALAR_ARITHMETIC = re.compile(
-    r"S_(C?MOVK?_[BI]|ADD[CK]?_[UIF]|SUBB?_|MULK?_|N?AND|N?OR|XN?OR|NOT|LSH|ASHR|BF[EM]|BREV|BCNT|BIT(CMP|SET)"
+    r"S_(?!.*_sideeffects)(C?MOVK?_[BI]|ADD[CK]?_[UIF]|SUBB?_|MULK?_|N?AND|N?OR|XN?OR|NOT|LSH|ASHR|BF[EM]|BREV|BCNT|BIT(CMP|SET)"
     r"|FF|FLBIT|SEXT|ABS|MIN|MAX|CMP|CSELECT|PACK|CVT|FMA)"
 )
-_VECTOR_EFFECTS = re.compile(r"V_(NOP|PIPEFLUSH|CLREXCP|ILLEGAL|MOVREL|SWAPREL)|.*_indirect")
+_VECTOR_EFFECTS = re.compile(r"V_(NOP|PIPEFLUSH|CLREXCP|ILLEGAL|MOVREL|SWAPREL|INDIRECT)|.*_indirect")
+# Operands with no register units, whose value other instructions or waves set. The apertures are constants.
+_HIDDEN_STATE = re.compile(
+    r"\$(?:src_(?!shared_|private_)|lds_direct|(?:pc|sp|fp|private_rsrc)_reg|(?:async|tensor)cnt)"
+)
+_BARRIERS = ("S_BARRIER", "S_BARRIER_SIGNAL_IMM", "S_BARRIER_WAIT")
+_FENCE_DISTANCE = 256  # how far before its barrier a fence is looked for
 _LANE_SHUFFLES = ("DS_PERMUTE_B32", "DS_BPERMUTE_B32", "DS_SWIZZLE_B32")  # through LDS's wires, not its memory
 _LIVENESS_NOTES = ("IMPLICIT_DEF", "KILL")
 # LLVM flags a plain LDS write as an atomic. A true one both loads and stores.
@@ -36,7 +44,7 @@ _ORDINARY_ACCESS = {"load", "store", "vm", "lgkm", "tied-unread", "sampler", "po
 class Operation:
     """One instruction of a block. `later` depends on `earlier` if either writes what the other touches."""
 
-    __slots__ = ("cost", "is_vector", "position", "queue", "results", "touched", "work", "writes")
+    __slots__ = ("cost", "counts", "is_vector", "position", "queue", "results", "touched", "work", "writes")
 
     def __init__(self, position: int, instruction: Instruction, cost: int, work: int, is_vector: bool) -> None:
         self.position = position
@@ -46,6 +54,7 @@ class Operation:
         self.work = work  # beside the wave: an access's registers of data, or a product's slots on the matrix pipe
         self.is_vector = is_vector
         self.queue = NO_QUEUE
+        self.counts: Counts | None = None  # of a fence's wait
 
 
 class Classifier:
@@ -63,12 +72,16 @@ class Classifier:
             name = instruction.opcode.name
             if name not in known:
                 known[name] = self._arithmetic_cost(instruction.opcode)
-            if instruction.writes & _CONTEXT:
+            if instruction.writes & _CONTEXT or _HIDDEN_STATE.search(instruction.text):
                 found.append(None)
             elif facts := known[name]:
                 found.append(Operation(position, instruction, *facts))
+            elif _is_ordinary(instruction):
+                found.append(access(position, instruction, keeps_counts))
+            elif _is_gate(instruction) or (name in _BARRIERS and _is_fenced(instructions, position)):
+                found.append(_gate(position, instruction))
             else:
-                found.append(access(position, instruction, keeps_counts) if _is_ordinary(instruction) else None)
+                found.append(None)
         _free_unread_scc(instructions, found)
         return found
 
@@ -99,6 +112,34 @@ def _is_ordinary(instruction: Instruction) -> bool:
     return not any(each.volatile or each.atomic or each.space == REGION for each in accesses)
 
 
+def _is_gate(instruction: Instruction) -> bool:
+    """Whether it orders memory and nothing else. A wait for xcnt guards the registers of the atomic that follows it."""
+    name, family, traits, _ = instruction.opcode
+    if family in VECTOR_MEMORY:
+        return "cache" in traits or "lds-dma" in traits
+    return name == "S_WAITCNT_lds_direct" or (instruction.is_soft_wait and name != "S_WAIT_XCNT_soft")
+
+
+def _is_fenced(instructions: list[Instruction], barrier: int) -> bool:
+    """Code with a bare barrier may rely on the wait of a load's consumer to end the load before it."""
+    for instruction in reversed(instructions[max(0, barrier - _FENCE_DISTANCE) : barrier]):
+        if instruction.is_soft_wait and instruction.wait and instruction.wait.get(DS) == 0:
+            return True
+        if instruction.opcode.family not in ("salu", "valu") or "call" in instruction.opcode.traits:
+            return False
+    return False
+
+
+def _gate(position: int, instruction: Instruction) -> Operation:
+    is_dma = "lds-dma" in instruction.opcode.traits
+    operation = access(position, instruction) if is_dma else Operation(position, instruction, 1, 0, False)
+    if instruction.wait is not None:
+        operation.cost, operation.counts = 0, instruction.wait
+    operation.writes |= GATE
+    operation.touched |= GATE | M0 * is_dma
+    return operation
+
+
 def access(position: int, instruction: Instruction, keeps_counts: bool = False) -> Operation:
     """The operation of any instruction, with its queue and its memory if it has them."""
     data = (instruction.results or instruction.reads) & VECTOR
@@ -116,7 +157,7 @@ def access(position: int, instruction: Instruction, keeps_counts: bool = False) 
     if keeps_counts:
         operation.writes |= _VECTOR_ORDER * (queue == VECTOR_QUEUE) | _LGKM_ORDER * (queue != VECTOR_QUEUE)
         operation.writes |= _LGKM_ORDER * (family == "flat")
-    operation.touched |= memory | operation.writes
+    operation.touched |= GATE | memory | operation.writes
     return operation
 
 

@@ -24,7 +24,7 @@ class Schedule:
             if function.target not in classifiers:
                 classifiers[function.target] = Classifier(function.target)
             # Whoever turned optimisation off wants the code in its order.
-            is_free = "optnone" not in function.attributes
+            is_free = "optnone" not in function.attributes and not _indexes_registers(function)
             self.orders.append(Scheduler(function, classifiers[function.target], options).orders() if is_free else {})
         self.functions = [_reordered(*pair) for pair in zip(source.functions, self.orders, strict=True)]
 
@@ -49,6 +49,15 @@ class Schedule:
         program = source.replace(text="\n".join(text), functions=self.functions, input_lines=numbers)
         program.lines = text
         return program
+
+
+def _indexes_registers(function: Function) -> bool:
+    """In indexing mode, operands do not name the registers that they use. LLVM keeps the mode within a bundle."""
+    return any(
+        each.opcode.name == "S_SET_GPR_IDX_ON" and position not in block.bundled
+        for block in function.blocks
+        for position, each in enumerate(block.instructions)
+    )
 
 
 def _reordered(function: Function, orders: dict[int, Order]) -> Function:
