@@ -9,7 +9,7 @@ from pathlib import Path
 
 import waitkit as wk
 from tests.tight.corpus import PROCESSORS, half_of
-from waitkit.studies.ablation import ablation
+from waitkit.studies.ablation import REACH, ablation
 
 
 def _unsafe_files(paths):
@@ -25,6 +25,11 @@ def _print_gains(half, paths):
     for keys in (["occupancy"], ["occupancy", "mcpu"]):
         rows = study.summary(*keys)
         print(rows[~rows.change.str.contains("_")].drop(columns=["measure", "assumptions"]).round(2).to_string())
+    gains = study.kernels.query("measure == 'alone'").pivot(
+        index=["occupancy", "file", "function"], columns="change", values="gain_percent"
+    )
+    beyond = gains[gains.tight > gains[REACH] + 0.1]
+    print(f"tight gains 0.1 more than is thought in reach:\n{beyond[['tight', REACH]].round(2).to_string()}")
     own = study.kernels.query("occupancy == 'own' and change.str.startswith('tight')").sort_values("gain_percent")
     for change, rows in own.groupby("change"):
         ends = [*rows.head(4).itertuples(), *rows.tail(6).itertuples()]

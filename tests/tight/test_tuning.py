@@ -8,7 +8,7 @@ import waitkit as wk
 from tests.oracle.cases import case
 from tests.tight.cases import GLOBAL_LOAD, SPARING_CASES
 from waitkit.formats.mir.reader import read_mir
-from waitkit.studies.ablation import BOUND, ablation
+from waitkit.studies.ablation import BOUND, REACH, ablation
 
 
 def program_of(text):
@@ -69,4 +69,10 @@ def test_the_ablation_credits_the_option_that_pays():
     gains = ablation(STALLED, occupancies=[1]).summary().set_index(["change", "measure"]).gain_percent
     assert gains["sink_consumers", "alone"] == gains["sink_consumers", "left out"] == gains["tight", "alone"] > 5
     assert gains["partial_lds_counts", "alone"] == 0
-    assert gains[BOUND, "alone"] >= gains["tight", "alone"]
+    assert gains[REACH, "alone"] == pytest.approx(gains["tight", "alone"]) == gains[BOUND, "alone"]
+
+
+def test_no_stall_is_in_reach_where_all_work_depends_on_the_load():
+    chain = program_of("gfx942\nload v0 :: (load (s32), addrspace 1)\n" + "read v0\n" * 20)
+    gains = ablation(chain, occupancies=[1]).summary().set_index(["change", "measure"]).gain_percent
+    assert gains[BOUND, "alone"] > 5 and gains[REACH, "alone"] == 0

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from waitkit.errors import WaitkitError
 from waitkit.frames import frame
 from waitkit.insertion.options import ASSUMED, PROVED
 from waitkit.insertion.policy import Policy, policy
+from waitkit.insertion.rewrite import rewrite
 from waitkit.studies.executors import FailureRow, failure_rows, map_inputs
-from waitkit.studies.inputs import sources
+from waitkit.studies.inputs import Source, sources
+from waitkit.studies.reach import cycles_within_reach
 from waitkit.studies.trials import Trial, Trials
 from waitkit.studies.tuning import gain_percent
 from waitkit.timing.assumptions import assume
+from waitkit.timing.estimate import estimate
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,10 +25,11 @@ if TYPE_CHECKING:
     from waitkit.studies.executors import Workers
 
 BOUND = "all waits free"
+REACH = "all work in reach"
 
 
 class KernelRow(NamedTuple):
-    change: str  # an option, `tight`, `tight, declared` or the bound
+    change: str  # an option, `tight`, `tight, declared` or one of the two bounds
     measure: str  # `alone`: added to `safe`. `left out`: what it adds to the rest of `tight`.
     occupancy: str  # in waves per SIMD, or `own`
     mcpu: str
@@ -65,6 +69,8 @@ class Ablation:
                 yield _row(change, measure, old, new)
         for old in self._by_policy["safe"]:
             yield _row(BOUND, "alone", old, old._replace(cycles=old.cycles_free or 0.0, safe=False))
+        for old, new in zip(self._by_policy["safe"], self._by_policy[REACH], strict=True):
+            yield _row(REACH, "alone", old, new)
 
     @cached_property
     def kernels(self) -> pd.DataFrame:
@@ -101,11 +107,25 @@ def _row(change: str, measure: str, old: Trial, new: Trial) -> KernelRow:
     return KernelRow(change, measure, *where, *cycles, gain_percent([cycles]), new.safe, new.assumptions)
 
 
+def _with_reach(job: Trials, source: Source) -> list[Trial]:
+    """The job's trials, and for each of `safe` one with the cycles that moves within blocks could at best reach."""
+    trials = job.run(source)
+    program = source.load(job.mattr, **job.load_options)
+    output = rewrite(program, policy("safe")).program
+    functions = {function.name: function for function in program.functions}
+    estimates = [each for setting in job.settings for each in estimate(output, setting)]
+    cycles = [cycles_within_reach(each, functions[each.function.name]) for each in estimates]
+    baseline = [trial for trial in trials if trial.policy == "safe"]
+    return trials + [
+        trial._replace(policy=REACH, cycles=least, safe=False) for trial, least in zip(baseline, cycles, strict=True)
+    ]
+
+
 def ablation(
     inputs: Any, mcpu: str | None = None, occupancies: Sequence[float | None] = (None,), executor: Workers = None
 ) -> Ablation:
     """`occupancies` are in waves per SIMD; None is each kernel's own."""
     policies = list(dict.fromkeys(each for contrast in _contrasts() for each in contrast[2:]))
     job = Trials(policies, [assume(waves_per_simd=waves) for waves in occupancies], None, {}, with_bound=True)
-    results, failures, _ = map_inputs(job.run, sources(inputs, mcpu), executor)
+    results, failures, _ = map_inputs(partial(_with_reach, job), sources(inputs, mcpu), executor)
     return Ablation([trial for trials in results for trial in trials], failures)
