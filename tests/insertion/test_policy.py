@@ -80,6 +80,7 @@ VERSION_1 = "version: 1\npreset: llvm-22\noptions:\n  barrier: drain\n  expert_m
         VERSION_1.encode(),
         VERSION_1.replace("\n", " \r\n").encode("utf-8-sig"),
         VERSION_1.encode("utf-16"),
+        ("```yaml\n" + VERSION_1.replace("  ", "\t").replace(": ", ":\u00a0") + "```\n").encode(),
         ("\n# café\n" + VERSION_1.replace("true", "Yes").replace("expert_", "expert-")).rstrip().encode(),
     ],
 )
@@ -96,7 +97,7 @@ def test_version_1_files_open(data, tmp_path):
         (VERSION_1.replace("drain", "drian"), 4, "did you mean 'drain'"),
         (VERSION_1.replace("options", "optoins"), 3, "did you mean 'options'"),
         (VERSION_1 + "  barrier: lds\n", 6, "given twice"),
-        (VERSION_1.replace("  barrier", "\tbarrier"), 4, "not YAML"),
+        (VERSION_1.replace("drain", "drain: x"), 4, "not YAML"),
         (VERSION_1.replace("drain", "!!python/object/apply:print [x]"), 4, "a single word"),
     ],
 )

@@ -4,7 +4,7 @@ import argparse
 from collections import defaultdict
 
 from waitkit.api.check import Check, check
-from waitkit.cli.inputs import add_input_options, load_options
+from waitkit.cli.inputs import add_input_options, load_options, note_other_processors
 from waitkit.cli.output import add_output_options, emit, emit_table, note
 from waitkit.cli.policy_options import add_policy_options, chosen_policy
 from waitkit.cli.workers import add_worker_options, chosen_workers, note_failures
@@ -28,6 +28,8 @@ def run(args: argparse.Namespace) -> int:
     else:
         emit(result.text, args)
 
+    for one in result.reports:
+        note_other_processors(one.path, one.mcpu.values(), args)
     status = note_failures(result.unreadable)
     if raw := [one.path for one in result.reports if one.before_pass]:
         others = f" (and {len(raw) - 1} more)" if len(raw) > 1 else ""

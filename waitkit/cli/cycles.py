@@ -4,7 +4,7 @@ import argparse
 from typing import cast
 
 from waitkit.api.cycles import TABLES, Cycles, ManyCycles, cycles_under
-from waitkit.cli.inputs import add_input_options, load_options
+from waitkit.cli.inputs import add_input_options, load_options, note_other_processors
 from waitkit.cli.output import add_output_options, emit, emit_table, note
 from waitkit.cli.policy_options import add_policy_options, chosen_policy
 from waitkit.cli.workers import add_worker_options, chosen_workers, note_failures
@@ -104,6 +104,7 @@ def run(args: argparse.Namespace) -> int:
         note(line)
     if isinstance(result, ManyCycles):
         return note_failures(result.unreadable)
+    note_other_processors(result.program.path, result.program.mcpu.split(","), args)
     if unsafe := [name for name in result.verdict.functions if not result.verdict.is_safe(name)]:
         more = f" and {len(unsafe) - 1:,} more" if len(unsafe) > 1 else ""
         note(f"unsafe: {unsafe[0]}{more}; `waitkit check` names the missing waits, and `--policy safe` adds them")
@@ -122,7 +123,7 @@ def _output_lines(result: Cycles, lines: list[int]) -> list[int]:
 
 def _functions_text(rows: list[Row]) -> str:
     """The default table is written without pandas, whose import takes longer than the model."""
-    columns = [name for name in ("file", *COLUMNS["functions"]) if rows and name in rows[0]]
+    columns = [name for name in ("file", *COLUMNS["functions"]) if any(row.get(name, "") != "" for row in rows)]
     cells = [columns, *([_cell(name, row.get(name, "")) for name in columns] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "".join(" ".join(map(str.rjust, row, widths)) + "\n" for row in cells)

@@ -7,6 +7,7 @@ import yaml
 
 from waitkit import files
 from waitkit.errors import WaitkitError, unknown
+from waitkit.formats.pasted import unpasted_settings
 from waitkit.insertion.options import Options, checked
 from waitkit.insertion.presets import PRESETS
 
@@ -26,7 +27,7 @@ def read_policy(path: str) -> tuple[str, dict[str, Any]]:
     if len(data) > MAX_BYTES:
         raise WaitkitError(f"a policy file holds at most {MAX_BYTES >> 10} KiB", path)
     try:
-        return _contents(yaml.compose(data, yaml.SafeLoader))
+        return _contents(yaml.compose(unpasted_settings(data), yaml.SafeLoader))
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise WaitkitError(f"not YAML: {error.problem}", path, line) from None

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from waitkit import files
 from waitkit.errors import WaitkitError, unknown
+from waitkit.formats.pasted import unpasted_settings
 from waitkit.isa.processors import ALIASES, PROCESSORS
 
 FORMAT_VERSION = 1
@@ -157,7 +158,7 @@ def _read(path: str) -> Machine:
         raise WaitkitError(f"larger than the limit of {MAX_MODEL_BYTES >> 10} KiB for a machine model", path)
     try:
         # As nodes, which keep their lines and their repeated keys, and from which no tag can build an object.
-        root = yaml.compose(data, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        root = yaml.compose(unpasted_settings(data), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
         return _from_nodes(root, os.path.splitext(os.path.basename(path))[0])
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
