@@ -1,6 +1,7 @@
 """Time waitkit, and print Markdown tables. docs/benchmarks.md gives the method."""
 
 import argparse
+import gc
 import os
 import platform
 import re
@@ -24,6 +25,8 @@ def _table(name, inputs):
     yield _row(module.COLUMNS)
     yield _row(["---"] * len(module.COLUMNS))
     for job in module.JOBS:
+        gc.collect()
+        gc.freeze()  # no job pays for sweeping what earlier ones left
         try:
             yield from map(_row, job(inputs))
         except MissingError as reason:

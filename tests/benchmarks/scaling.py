@@ -1,11 +1,15 @@
 """What ten times the input costs, in each direction."""
 
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from math import inf
+from multiprocessing import get_context
 
 import waitkit as wk
 from tests.benchmarks import shapes
 from tests.benchmarks.inputs import MCPU
-from tests.benchmarks.measure import allocated, call, side_by_side
+from tests.benchmarks.measure import CORES, allocated, call, side_by_side
+from waitkit import progress
 
 _LIMIT = 12
 # Each shape, and the number of loads in its small input.
@@ -50,15 +54,21 @@ _WORK = {
 def _growth(prepare, job, shape, size):
     texts = [shape(size), shape(10 * size)]
     job(*prepare(texts[0]))  # imports and tables would flatter the ratio
-    small, large = side_by_side(*(call(job, partial(prepare, text)) for text in texts), runs=5, seconds=0.6)
+    small, large = side_by_side(*(call(job, partial(prepare, text)) for text in texts), runs=3)
     little, much = (allocated(job, *prepare(text)) for text in texts)
     ratios = large.cpu / small.cpu, much / little
     return " / ".join(f"{ratio:.1f}" if ratio <= _LIMIT else f"**{ratio:.1f}**" for ratio in ratios)
 
 
+def _row(name):
+    progress.SECONDS_BEFORE_PROGRESS = inf  # tracing allocations makes calls slow, and a bar would count among them
+    return name, *(_growth(*_WORK[name], *direction) for direction in _DIRECTIONS.values())
+
+
 def directions(inputs):
-    for name, (prepare, job) in _WORK.items():
-        yield name, *(_growth(prepare, job, *direction) for direction in _DIRECTIONS.values())
+    """These are ratios of CPU time, so each core can take a row."""
+    with ProcessPoolExecutor(CORES, get_context("fork")) as pool:
+        yield from pool.map(_row, _WORK)
 
 
 JOBS = (directions,)

@@ -118,7 +118,7 @@ def cycles_of_corpus(inputs):
     folder = inputs.corpus("asm", re.compile(r"[^.]+\.gfx\w+\.s"))  # llvm-mca rejects the listings that Triton wrote
     paths = sorted(folder.iterdir())
     script = on_every_core(lambda path: run(mca(mcpu_of(path), path), statuses=None), paths)
-    ours, theirs = side_by_side(process(WAITKIT, "cycles", folder), script, runs=3)
+    ours, theirs = side_by_side(process(WAITKIT, "cycles", folder), script, runs=3, seconds=20)
     yield _beside(f"`waitkit cycles`, {len(paths)} listings", ours, "`llvm-mca` on each", theirs, 0.5)
 
 
@@ -132,7 +132,7 @@ def barrier_policies(inputs):
     folder = inputs.corpus("llvm22", re.compile(r".*\.before\.mir"))
     paths = sorted(folder.iterdir())
     command = process(WAITKIT, "compare", folder, "--policy", "llvm-22", "--grid", "barrier", "--table", "summary")
-    ours, theirs = side_by_side(command, on_every_core(_compile_and_model, paths), runs=3)
+    ours, theirs = side_by_side(command, on_every_core(_compile_and_model, paths), runs=3, seconds=20)
     job = f"`waitkit compare`, four barrier policies, {len(paths)} files"
     yield _beside(job, ours, "`llc` then `llvm-mca` on each", theirs.times(4), 0.5)
 
