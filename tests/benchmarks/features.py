@@ -37,8 +37,8 @@ def _on(prepare, job):
     return lambda path: call(job, lambda: [prepare(path)])
 
 
-@cache
 def _program(path):
+    """A new one each time, since the pass reuses its earlier runs on a program."""
     return wk.load(path, MCPU)
 
 
