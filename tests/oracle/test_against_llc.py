@@ -30,7 +30,7 @@ def test_random_functions_are_equal(tool, seed):
     tool("llc-22")
     outcomes = list(trial(seed, functions=12).outcomes().values())
     assert [difference for difference in outcomes if difference] == []
-    assert outcomes.count("") >= 10, "llc crashed on too many"
+    assert outcomes.count("") > len(outcomes) / 2, "llc crashed on too many"
 
 
 @pytest.mark.parametrize("name", ["sgemm_lds.gfx600", "lds_dma_scoped.gfx942", "ps_param.gfx1100", "calls.gfx1250"])

@@ -23,6 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     source = args.inputs if len(args.inputs) > 1 else args.inputs[0]
     result = check(source, policy=chosen_policy(args), executor=chosen_workers(args), **load_options(args))
+    args.result = result
     if args.table or args.format not in (None, "text"):
         emit_table(getattr(result, args.table or "findings"), args)
     else:

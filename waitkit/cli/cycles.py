@@ -90,6 +90,7 @@ def run(args: argparse.Namespace) -> int:
         chosen_workers(args),
         table,
     )
+    args.result = result
     if args.line:
         if not isinstance(result, Cycles):
             raise WaitkitError("--line needs a single input")

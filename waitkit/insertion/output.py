@@ -1,7 +1,7 @@
 """From the pass's drafts to the text and the Program of its output."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from waitkit.insertion.draft import Code, Draft, Tag
@@ -127,7 +127,9 @@ def _is_blank_after_attributes(lines: list[str], number: int) -> bool:
     return number > 1 and not lines[number - 1].strip() and _is_attribute(lines[number - 2])
 
 
-def output_function(draft: Draft, forward: list[int], new: dict[Tag, int]) -> Function:
+def output_function(
+    draft: Draft, forward: list[int], new: dict[Tag, int], input_line: Callable[[int], int]
+) -> Function:
     function = draft.function
     blocks = []
     fences: list[Fence] = []
@@ -147,7 +149,7 @@ def output_function(draft: Draft, forward: list[int], new: dict[Tag, int]) -> Fu
             )
         )
         if changed:
-            fences += _fences(block, index, lines, forward)
+            fences += _fences(block, index, lines, forward, input_line)
     return function.replace(line=forward[function.line], blocks=blocks, fences=fences)
 
 
@@ -172,7 +174,9 @@ def _addresses(block: Block, code: Code) -> list[int] | None:
     return [address := old.get(tag, address) for tag in reversed(code.tags)][::-1]
 
 
-def _fences(block: Block, index: int, output_lines: list[int], forward: list[int]) -> Iterator[Fence]:
+def _fences(
+    block: Block, index: int, output_lines: list[int], forward: list[int], input_line: Callable[[int], int]
+) -> Iterator[Fence]:
     """Each soft wait must be met by the next instruction that is neither a wait nor meta."""
     asked: list[tuple[Instruction, int]] = []
     for instruction, line in (*zip(block.instructions, block.lines, strict=True), (None, 0)):
@@ -181,5 +185,5 @@ def _fences(block: Block, index: int, output_lines: list[int], forward: list[int
         elif asked and (instruction is None or (instruction.wait is None and "meta" not in instruction.opcode.traits)):
             position = bisect_left(output_lines, forward[line]) if instruction else len(output_lines)
             for wait, wait_line in asked:
-                yield Fence(index, position, wait.wait or {}, wait_line, lds_dma=wait.wait is None)
+                yield Fence(index, position, wait.wait or {}, input_line(wait_line), lds_dma=wait.wait is None)
             asked = []

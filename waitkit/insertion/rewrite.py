@@ -125,7 +125,10 @@ class Rewrite:
     def program(self) -> Program:
         source = self.source
         forward, backward, new = self._numbering
-        functions = [output_function(draft, forward, lines) for draft, lines in zip(self.drafts, new, strict=True)]
+        functions = [
+            output_function(draft, forward, lines, self.input_line)
+            for draft, lines in zip(self.drafts, new, strict=True)
+        ]
         if source.input_lines:
             backward = [source.input_lines[line] for line in backward]
         return source.replace(
