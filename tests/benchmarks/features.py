@@ -25,7 +25,7 @@ def _row(name, paths, python=None, command=None):
     """`python` and `command` each make a trial from a path."""
     trials = [make and make(path) for make in (python, command) for path in paths]
     if python:
-        trials[0]()  # a session pays for its imports once
+        trials[0]()  # a notebook pays for its imports once
     return name, *(in_words(side_by_side(each, runs=5, seconds=0.4)[0].wall) if each else "" for each in trials)
 
 
