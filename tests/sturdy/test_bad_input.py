@@ -105,13 +105,13 @@ def test_a_missing_file(command, refusal):
         lambda text: "",
         lambda text: "Dear all,\nthe kernel hangs.\n",
         lambda text: text[:25],
-        lambda text: text.replace("  ", "\t"),
+        lambda text: text.replace(": 1\n", ": 1: 2\n", 1),
         lambda text: text.replace("version", "versoin"),
         lambda text: text.replace(": 1\n", ': !!python/object/apply:os.mkdir ["ran"]\n', 1),
         lambda text: "version: " + "[" * 30_000,
         lambda text: text + "#" * 70_000,
     ],
-    ids=["empty", "prose", "cut short", "tabs", "misspelt", "code", "nested", "large"],
+    ids=["empty", "prose", "cut short", "not YAML", "misspelt", "code", "nested", "large"],
 )
 def test_bad_settings(option, text, spoil, refusal, tmp_path):
     assert "waitkit: error: bad:" in refusal(spoil(text), ["cycles", "good.s", option, "bad"])

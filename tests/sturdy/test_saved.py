@@ -8,13 +8,11 @@ import sys
 from xml.etree import ElementTree
 
 import pytest
-import yaml
 
 import waitkit as wk
 from tests.sturdy import originals
 from waitkit import files
 from waitkit.cli.main import main
-from waitkit.formats.pasted import unpasted_settings
 from waitkit.timing.machine import machine
 
 CODE = {"mir": originals.MIR, "fragment": originals.FRAGMENT, "assembly": originals.ASSEMBLY}
@@ -75,21 +73,14 @@ def test_traces(kind, way):
     assert result((SAVED | PASTED)[way](TRACES[kind])) == result(TRACES[kind])
 
 
-@pytest.mark.parametrize("way", [*SAVED, "UTF-8"])
+@pytest.mark.parametrize("way", [*SAVED, "UTF-8", "fenced", "colour codes", "non-breaking spaces", "tabs"])
 @pytest.mark.parametrize(("text", "read"), [(originals.POLICY, wk.policy), (originals.MODEL, machine)])
 def test_settings(text, read, way, tmp_path):
+    ways = SAVED | COMMENTED | PASTED | {"tabs": lambda text: text.replace("  ", "\t")}
     files.write(path := tmp_path / "mine.yaml", text)
     clean = read(path)
-    files.write(path, (SAVED | COMMENTED)[way](text))
+    files.write(path, ways[way](text))
     assert read(path) == clean
-
-
-@pytest.mark.parametrize(
-    "paste", [PASTED["fenced"], PASTED["colour codes"], PASTED["non-breaking spaces"], lambda t: t.replace("  ", "\t")]
-)
-@pytest.mark.parametrize("text", [originals.POLICY, originals.MODEL])
-def test_pasted_settings(text, paste):
-    assert yaml.safe_load(unpasted_settings(paste(text).encode())) == yaml.safe_load(text)
 
 
 def test_a_paste_keeps_its_line_numbers_and_its_prose():
