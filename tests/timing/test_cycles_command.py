@@ -78,3 +78,10 @@ def test_bad_arguments_exit_with_2_and_their_cause(cycles, arguments, cause):
     status, out, err = cycles("k.s", *arguments.split())
     assert (status, out) == (2, "")
     assert cause in err
+
+
+@pytest.mark.parametrize("table", ["waits", "stalls", "savings", "loops"])
+def test_an_empty_table_has_the_columns_of_a_full_one(table):
+    full, empty = (wk.cycles(wk.insert(wk.loads(text, "gfx90a"))).table(table) for text in (KERNEL, "s_endpgm\n"))
+    assert (full.empty, empty.empty) == (False, True)
+    assert list(empty.columns) == list(full.columns)

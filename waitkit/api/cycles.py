@@ -45,6 +45,7 @@ class _Frames(ABC):
     """The tables, each built on first use. All cycles are modelled, per wave, unless a column says `measured`."""
 
     assumptions: Assumptions
+    _has_input_lines: bool  # the pass ran, so `line` counts in its output
 
     @abstractmethod
     def rows(self, table: str) -> list[Row]: ...
@@ -53,7 +54,7 @@ class _Frames(ABC):
     def table(self, name: str) -> pd.DataFrame:
         if name not in COLUMNS:
             raise unknown("table", name, COLUMNS)
-        return _frame(name, self.rows(name))
+        return _frame(name, self.rows(name), self._has_input_lines)
 
     @cached_property
     def functions(self) -> pd.DataFrame:
@@ -106,6 +107,7 @@ class Cycles(_Frames):
 
     def __init__(self, subject: Run | Program, assumptions: Assumptions, function: str | None = None) -> None:
         self.run = subject if isinstance(subject, Run) else None
+        self._has_input_lines = self.run is not None
         self.program = _with_hits(subject) if isinstance(subject, Run) else subject
         self.assumptions = assumptions
         # The other functions stay in the program for now, since the chosen one may call them.
@@ -149,7 +151,8 @@ class Cycles(_Frames):
         """The `savings` table for these waits, each taken alone."""
         for line in lines:
             self.saving(line)
-        return _frame("savings", self._joined("savings", [row for each in self._tables for row in each.savings(lines)]))
+        rows = [row for each in self._tables for row in each.savings(lines)]
+        return _frame("savings", self._joined("savings", rows), self._has_input_lines)
 
     @long_call
     def sweep(self, scales: Iterable[float] = SWEEP_SCALES) -> pd.DataFrame:
@@ -244,6 +247,7 @@ class ManyCycles(_Frames):
 
     def __init__(self, job: _Job, inputs: Sequence[Source], executor: Workers, first_table: str) -> None:
         self.assumptions = job.assumptions
+        self._has_input_lines = job.policy is not None
         self._job = job
         self._inputs = inputs
         self._executor = executor
@@ -291,14 +295,14 @@ def _in_words(row: Row) -> str:
     return words + ("" if row["safe"] else "; UNSAFE")
 
 
-def _frame(table: str, rows: list[Row]) -> pd.DataFrame:
+def _frame(table: str, rows: list[Row], has_input_lines: bool) -> pd.DataFrame:
     import pandas as pd
 
     given = {name for row in rows for name in row}
     columns: list[str] = [name for name in ("file", "mcpu", "policy") if name in given]
     for name in (*COLUMNS[table], *_EXPLAINED.get(table, ())):
         columns += [name] if name in given or not name.startswith("measured") else []
-        columns += ["input_line"] if name == "line" and "input_line" in given else []
+        columns += ["input_line"] if name == "line" and has_input_lines else []
     return pd.DataFrame({name: pd.Series([row.get(name) for row in rows], dtype=_dtype(name)) for name in columns})
 
 
