@@ -33,7 +33,9 @@ def run(tool):
 
 
 @pytest.fixture
-def build(run):
+def build(run, tool):
+    tool("llc-22")
+
     def code_object(mcpu, *options):
         command = ["-mtriple=amdgcn-amd-amdhsa", f"-mcpu={mcpu}", "-filetype=obj", *options]
         return run("llc-22", *command, data=IR.encode())
