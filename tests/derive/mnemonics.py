@@ -62,6 +62,7 @@ class Printed(NamedTuple):
     name: str
     mnemonic: str
     size: int
+    registers: int  # operands that may be a register, less the tied ones, which are seldom printed
     results: int
     tied: str
     uses: tuple[str, ...]
@@ -87,7 +88,9 @@ class Library(llvm._Library):
         operands, results, uses, defs, slots_at, implicit_at, general, _ = self._record(number)
         record_at, slots = (len(self.names) - 1 - number) * 32, len(self.names) * 32
         (size,) = self.unpack("AMDGPUDescs", "B", record_at + (7 if self.version >= 24 else 5))
-        constraints = self.unpack("AMDGPUDescs", "<" + "4xH" * operands, slots + 6 * slots_at)
+        described = self.unpack("AMDGPUDescs", "<" + "h2xH" * operands, slots + 6 * slots_at)
+        classes, constraints = described[::2], described[1::2]
+        registers = sum(kind >= 0 and not constraint & 1 for kind, constraint in zip(classes, constraints, strict=True))
         tied = "".join(sorted({str(constraint >> 4 & 15) for constraint in constraints if constraint & 1}))
         implicit = [text.replace("flat_scr", "flat_scratch") for text in self._implicit(implicit_at, uses, defs)]
         reads, writes = (
@@ -96,9 +99,8 @@ class Library(llvm._Library):
         )
         words = (self._get_mnemonic(None, struct.pack("I252x", number)).text or b"").decode().split()
         encodings = self._encodings(number) if general >> 3 & 1 else {}
-        return Printed(
-            self.names[number], SUFFIX.sub("", "".join(words[:1])), size, results, tied, reads, writes, encodings
-        )
+        mnemonic = SUFFIX.sub("", "".join(words[:1]))
+        return Printed(self.names[number], mnemonic, size, registers, results, tied, reads, writes, encodings)
 
 
 def _read(version):
@@ -152,6 +154,20 @@ def facts(opcode, generation, opcodes):
     return f"{opcode.results} {tied or '-'} {','.join(uses) or '-'} {','.join(opcode.defines) or '-'}"
 
 
+def fewest_operands(found, kind):
+    """How many operands the text of a variant has at least."""
+    # Not every encoding repeats the ties of its MIR opcode.
+    counts = [min(opcode.registers, real.registers) for opcode, _, real in found if variant(opcode) == kind]
+    name = found[0][0].name
+    family = name.partition("_")[0]
+    if name.startswith("V_CVT_SCALEF32_SR_PK_FP4"):  # LLVM leaves the old value untied, and does not print it
+        return min(counts) - 1
+    if family == "IMAGE":  # a list of addresses is one operand
+        return min(*counts, 3)
+    # These spell an absent register as `off`.
+    return max(counts) if family in ("GLOBAL", "SCRATCH", "BUFFER", "TBUFFER") else min(counts)
+
+
 def meanings(found, generation, opcodes):
     """Each variant's MIR opcode and facts, and the encoded opcodes behind them all."""
     ordinary = [row for row in found if not preference(row[0])[0]] or found
@@ -163,7 +179,8 @@ def meanings(found, generation, opcodes):
     for opcode, _, real in sorted(renamed or ordinary, key=lambda row: preference(row[0])):
         if "inreg" in real.name:  # LLVM's table confuses gfx11's interpolation with its older namesake
             opcode = opcodes.get(real.name.rpartition("_gfx")[0], opcode)
-        chosen.setdefault(variant(opcode), (table_name(opcode.name), f"{size} {facts(opcode, generation, opcodes)}"))
+        row = f"{size} {fewest_operands(found, variant(opcode))} {facts(opcode, generation, opcodes)}"
+        chosen.setdefault(variant(opcode), (table_name(opcode.name), row))
     return {"plain": chosen.popitem()[1]} if len(chosen) == 1 else chosen
 
 

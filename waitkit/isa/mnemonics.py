@@ -1,7 +1,8 @@
 """Assembly's mnemonics: the MIR opcode of each, and which registers it writes and reads without naming them.
 
-A row of mnemonics.txt holds generations as hex digits, a variant, the size, the number of results, the tied ones, and
-the implicit reads and writes. After a tab follow `mnemonic=OPCODE` pairs, where `*` is the mnemonic in upper case.
+A row of mnemonics.txt holds generations as hex digits, a variant, the size, the fewest operands, the number of results,
+the tied ones, and the implicit reads and writes. After a tab follow `mnemonic=OPCODE` pairs, where `*` is the mnemonic
+in upper case.
 """
 
 import os
@@ -32,6 +33,7 @@ class Form(NamedTuple):
     uses: tuple[str, ...]
     defines: tuple[str, ...]
     size: int  # in bytes, less any literal; 0 if the mnemonic has encodings of several sizes
+    least: int  # how many operands the text must have
 
 
 @cache
@@ -60,8 +62,8 @@ def forms(mnemonic: str, generation: int) -> dict[Variant, Form]:
     """What a lower-case mnemonic without an encoding suffix can mean; nothing if the generation lacks it."""
     found = {}
     for name, facts in _entries(generation).get(mnemonic, ()):
-        variant, size, results, tied, *implicit = facts.split()
+        variant, size, least, results, tied, *implicit = facts.split()
         uses, defines = (() if names == "-" else tuple(names.split(",")) for names in implicit)
         meaning, ties = opcode(name.replace("*", mnemonic.upper())), tuple(map(int, tied.strip("-")))
-        found[cast(Variant, variant)] = Form(meaning, int(results), ties, uses, defines, int(size))
+        found[cast(Variant, variant)] = Form(meaning, int(results), ties, uses, defines, int(size), int(least))
     return found

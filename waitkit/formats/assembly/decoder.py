@@ -33,7 +33,7 @@ _HALF_LOAD = re.compile(r"(?:LOAD|READ)_(?:\w*(?:BYTE|SHORT|[IU]8|U16)_D16|FORMA
 _HALF_STORE = re.compile(r"_STORE_(?:BYTE|SHORT|FORMAT_D16(?:_HI)?_X(?![A-Z]))|DS_WRITE_B(?:8|16)")
 
 # Only VOPD has these names; its other halves are named after an ordinary instruction.
-_DUAL_ONLY = {"v_bitop2_b32": "v_bitop3_b32", "v_dot2acc_f32_f16": "v_fmac_f32", "v_dot2acc_f32_bf16": "v_fmac_f32"}
+_DUAL_ONLY = {"v_bitop2_b32": "v_xor_b32", "v_dot2acc_f32_f16": "v_fmac_f32", "v_dot2acc_f32_bf16": "v_fmac_f32"}
 
 _PACKED_LAST = ("S_WAIT", "S_DELAY_ALU", "S_SENDMSG", "S_GETREG")
 
@@ -45,7 +45,8 @@ class _Shape:
 
     def __init__(self, form: Form, target: Target) -> None:
         self.opcode, self.results, self.tied = form[:3]
-        name, family, traits, fields = form.opcode
+        self.least = form.least
+        name, _, _, fields = form.opcode
         named = {"vcc": "vcc_lo"} if target.wave_size == 32 else {}
         self.implicit = [
             *(_implicit(named.get(register, register), written=True) for register in form.defines),
@@ -54,10 +55,6 @@ class _Shape:
         # Before gfx9 every value had a register to itself.
         self.half = target.generation >= 9 and bool(_HALF_LOAD.search(name) or _HALF_STORE.search(name))
         self.is_plain = not (self.half or self.tied or fields)
-        has_sources = bool(self.results and family not in ("salu", "smem", "ds", "ldsdir")) or (
-            "store" in traits and family in ("flat", "global", "scratch", "buffer", "image")
-        )
-        self.least = self.results + (has_sources and "cache" not in traits and "_SWAP" not in name)
 
 
 @lru_cache(1 << 14)
