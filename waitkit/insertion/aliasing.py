@@ -1,8 +1,8 @@
 """Whether an LDS access may touch what an LDS DMA writes."""
 
+from waitkit.insertion.pointer_pairs import PointerPairs, Reach
 from waitkit.isa.registers import Units
 from waitkit.program.instruction import CONSTANT, FLAT, GLOBAL, LOCAL, PRIVATE, REGION, Access, Instruction
-from waitkit.program.pointers import Pointer
 
 # LLVM gives up on instructions with more pairs of memory operands than this.
 _MAX_PAIRS = 16
@@ -41,40 +41,19 @@ def _types_separate(one: Access, other: Access) -> bool:
     return bool(first and second) and first[-1] == second[-1] and first[0] not in second and second[0] not in first
 
 
-def _objects_separate(one: Pointer, other: Pointer) -> bool:
-    origins = {one.origin, other.origin}
-    return origins <= {"global", "local"} or origins in ({"local", "argument"}, {"local", "host"})
-
-
-def _offsets_separate(one: Pointer, size: int, other: Pointer, other_size: int) -> bool:
-    """Whether two ranges of one object stay apart for every value of the indices."""
-    distance = one.offset - other.offset
-    scales = {index: one.scales.get(index, 0) - other.scales.get(index, 0) for index in one.scales | other.scales}
-    scales = {index: scale for index, scale in scales.items() if scale}
-    if all(index.highest is not None for index in scales):
-        spans = [scale * (index.highest or 0) for index, scale in scales.items()]
-        least, most = (distance + sum(pick(span, 0) for span in spans) for pick in (min, max))
-        if least >= other_size or most + size <= 0:
-            return True
-    # Addresses wrap, so only a power of two is sure to divide the indices' sum.
-    stride = min((scale & -scale for scale in scales.values()), default=0)
-    return bool(stride) and other_size <= distance % stride <= stride - size
-
-
 def _pointers_separate(one: Access, other: Access, function: str) -> bool:
     if not (one.ir and one.base and other.base):
         return False
-    first, second = one.ir.pointer(function, one.base), one.ir.pointer(function, other.base)
-    if {first.root, second.root} & {"poison", "undef"}:
-        return True
-    if first.root != second.root:
-        from_host = (one.space, first.origin) == (FLAT, "host") and other.space in (LOCAL, PRIVATE)
-        return (from_host and second.origin in ("global", "local")) or _objects_separate(first, second)
-    if one.size is None or other.size is None:
-        return False
+    if one.space == FLAT and other.space in (LOCAL, PRIVATE):
+        first, second = one.ir.pointer(function, one.base), one.ir.pointer(function, other.base)
+        if first.origin == "host" and second.origin in ("global", "local"):
+            return True
     # LLVM measures both accesses from their IR values, less the smaller of their offsets.
     shared = min(one.offset, other.offset)
-    return _offsets_separate(first, one.size + one.offset - shared, second, other.size + other.offset - shared)
+    return PointerPairs(one.ir, function).separate(
+        Reach(one.base, one.size and one.size + one.offset - shared),
+        Reach(other.base, other.size and other.size + other.offset - shared),
+    )
 
 
 def _overlap(start: int, size: int | None, other_start: int, other_size: int | None) -> bool:

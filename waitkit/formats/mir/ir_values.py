@@ -1,9 +1,10 @@
 """Pointers of the IR module, as a root and a linear offset. Nothing is read until alias analysis asks."""
 
 import re
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 
-from waitkit.program.pointers import Index, Origin, Pointer
+from waitkit.program.pointers import Choice, Index, Origin, Pointer
 
 LLC_HEADING = "--- |\n  ; ModuleID"
 
@@ -14,9 +15,11 @@ _DEPTH = 6
 _NAME = r'(?:"[^"\n]*"|[-\w.$]+)'
 _FUNCTION = rf"(?m)^ *define ([^@\n]*)@({_NAME})\((.*)\n((?:(?! *\}}\s*$).*\n)*)"
 _ASSIGNMENT = rf"(?m)^ *(%{_NAME}) = (.*?)(?:, ![a-z].*)?\s*$"
+_LABEL = rf"(?m)^ *({_NAME}):(?: +;.*)?\s*$"
+_CHOICE = r"(select|phi) (.*)"
 _TYPED_POINTER = rf"\bptr(?: addrspace\((\d{{1,9}})\))?(?: \w++(?:\(\w*\))?){{0,12}} (%{_NAME})"
 _VARIABLE = rf"(?m)^ *(@{_NAME}) = [a-z_ ]*addrspace\((\d{{1,9}})\)"
-_ELEMENT = r"getelementptr (?:(?:inbounds|nuw|nusw) )*\(?(.*)"
+_ELEMENT = r"getelementptr (inbounds )?(?:(?:nuw|nusw) )*\(?(.*)"
 _CAST = r"(?:bitcast|addrspacecast) \(?(.*) to ptr"
 _POINTER_TYPE = r"ptr(?: addrspace\(\d+\))? (.*)"
 _ARITHMETIC = r"(add|mul|shl|lshr|and|or|xor)((?: [a-z]+)*) i\d+ (\S+), (\S+)"
@@ -77,14 +80,45 @@ class _Values:
         self._module = module
         self._is_kernel = "amdgpu_kernel" in convention
         self._parameters = {item.rpartition(" ")[2]: item.split() for item in _items(parameters)}
-        self._definitions: dict[str, str] = dict(re.findall(_ASSIGNMENT, body))
+        self._definitions: dict[str, str] = {}
+        self._block_of: dict[str, str] = {}
+        self._successors: dict[str, list[str]] = {}
+        pieces = ["", *re.split(_LABEL, body)]
+        for label, text in zip(pieces[::2], pieces[1::2], strict=True):
+            block, definitions = f"%{label}", dict(re.findall(_ASSIGNMENT, text))
+            self._definitions |= definitions
+            self._block_of |= dict.fromkeys([block, *definitions], block)
+            self._successors[block] = re.findall(rf"\blabel (%{_NAME})", text)
+
+    def is_in_loop(self, value: str) -> bool:
+        block = self._block_of.get(value, "")
+        reached: set[str] = set()
+        frontier = [block]
+        while frontier and block not in reached:
+            fresh = set(self._successors.get(frontier.pop(), ())) - reached
+            reached |= fresh
+            frontier += fresh
+        return block in reached
+
+    def choice(self, value: str) -> Choice | None:
+        if not (match := re.match(_CHOICE, self._definitions.get(value, ""))):
+            return None
+        first, *rest = _items(match[2])
+        if match[1] == "phi":
+            edges = (item.partition("[")[2][:-1].rpartition(",") for item in (first, *rest))
+            return Choice(True, self._block_of[value], {block.strip(): each.strip() for each, _, block in edges})
+        arms = {
+            case: re.sub(r"^(?:ptr addrspace\(\d+\)|\w+) ", "", item) for case, item in zip("TF", rest, strict=False)
+        }
+        return Choice(False, first.rpartition(" ")[2], arms) if len(arms) == 2 else None
 
     def pointer(self, value: str, depth: int = _DEPTH) -> Pointer:
         definition = self._definitions.get(value, value)
         try:
             if depth and (element := re.match(_ELEMENT, definition)):
-                type, base, *indices = _items(element[1])
-                return self._element(self.pointer(_untyped(base), depth - 1), type, indices)
+                type, base, *indices = _items(element[2])
+                start = self.pointer(_untyped(base), depth - 1)
+                return self._element(start if element[1] else start._replace(in_bounds=False), type, indices)
             if depth and (cast := re.match(_CAST, definition)):
                 return self.pointer(_untyped(cast[1]), depth - 1)
         except (_UnreadableError, ValueError, IndexError):
@@ -115,7 +149,7 @@ class _Values:
             name, scale, constant = self._linear(value, _DEPTH)
             offset += size * constant
             if scale:
-                index = Index(name, self._possible_bits(name, _DEPTH))
+                index = self._index(name)
                 scales[index] = scales.get(index, 0) + size * scale
         return base._replace(offset=offset, scales=scales)
 
@@ -133,9 +167,15 @@ class _Values:
         factor = {"mul": number, "shl": 1 << number % 64}.get(operation[1])
         return (value, 1, 0) if factor is None else (name, scale * factor, constant * factor)
 
-    def _possible_bits(self, value: str, depth: int) -> int | None:
-        bits = self._bits(value, depth)
-        return bits if 0 <= bits < 1 << 31 else None
+    def _index(self, value: str) -> Index:
+        bits = self._bits(value, _DEPTH)
+        if not 0 <= bits < 1 << 31:
+            return Index(value, None)
+        choice = self.choice(value)
+        if choice and not choice.is_phi and all(re.fullmatch(_NUMBER, arm) for arm in choice.arms.values()):
+            lowest, highest = sorted(map(int, choice.arms.values()))
+            return Index(value, highest, lowest)
+        return Index(value, bits)
 
     def _bits(self, value: str, depth: int) -> int:
         """A mask of the bits that may be set."""
@@ -147,6 +187,12 @@ class _Values:
             return (1 << (int(bound[1]) - 1).bit_length()) - 1 if bound else -1
         if (extension := re.match(_EXTENSION, definition)) and extension[1] == "z":
             return self._bits(extension[3], depth - 1) & (1 << int(extension[2])) - 1
+        if definition and (choice := self.choice(value)):
+            # LLVM looks only one step into a phi.
+            return reduce(
+                or_,
+                (self._bits(arm, min(depth - 1, 1) if choice.is_phi else depth - 1) for arm in choice.arms.values()),
+            )
         if not (operation := re.match(_ARITHMETIC, definition)):
             return -1
         left, right = (self._bits(operand, depth - 1) for operand in operation.group(3, 4))
@@ -195,13 +241,22 @@ class IrModule:
     def _functions(self) -> dict[str, list[str]]:
         return {name.strip('"'): [convention, *rest] for convention, name, *rest in re.findall(_FUNCTION, self._text)}
 
-    def pointer(self, function: str, value: str) -> Pointer:
+    def _of(self, function: str) -> _Values:
         if function not in self._values:
             self._values[function] = _Values(self, *self._functions.get(function, ["", "", ""]))
+        return self._values[function]
+
+    def choice(self, function: str, value: str) -> Choice | None:
+        return self._of(function).choice(value)
+
+    def is_in_loop(self, function: str, value: str) -> bool:
+        return self._of(function).is_in_loop(value)
+
+    def pointer(self, function: str, value: str) -> Pointer:
         if (function, value) not in self._pointers:
             constant = re.fullmatch(_POINTER_TYPE, value.strip("`"))
             name = constant[1] if constant else value.replace("%ir.", "%", 1)
-            self._pointers[function, value] = self._values[function].pointer(name)
+            self._pointers[function, value] = self._of(function).pointer(name)
         return self._pointers[function, value]
 
     def type_ancestry(self, tag: str) -> list[str]:
