@@ -1,5 +1,6 @@
 """Whether LLVM tells two IR pointers apart, by their objects, their offsets, or each side of a `select` or `phi`."""
 
+from functools import partial
 from typing import NamedTuple
 
 from waitkit.program.pointers import Choice, Index, IrFacts, Pointer
@@ -59,6 +60,8 @@ class PointerPairs:
         return answer
 
     def _decide(self, one: Reach, other: Reach, any_iteration: bool) -> bool:
+        if not (one.size and other.size):
+            one, other = Reach(one.value, None), Reach(other.value, None)
         first, second = (self._ir.pointer(self._function, each.value) for each in (one, other))
         if {first.root, second.root} & {"poison", "undef"}:
             return True
@@ -68,8 +71,12 @@ class PointerPairs:
         if not scales and (_is_past(first, distance, second, other) or _is_past(second, -distance, first, one)):
             return True
         if self._is_one_value(first.root, second.root, any_iteration):
-            if one.size and other.size and _ranges_separate(distance, scales, one.size, other.size):
-                return True
+            if one.size and other.size:
+                if _ranges_separate(distance, scales, one.size, other.size):
+                    return True
+                gap = self._least_gap(scales) if first.in_bounds and second.in_bounds and not any_iteration else 0
+                if gap >= max(one.size + distance, other.size - distance):
+                    return True
         elif first.offset or first.scales or second.offset or second.scales:
             sizes = (None, None) if distance or scales else (one.size, other.size)
             if self.separate(Reach(first.root, sizes[0]), Reach(second.root, sizes[1]), any_iteration):
@@ -92,6 +99,14 @@ class PointerPairs:
             key = index if is_same else index._replace(name=f"other {index.name}")
             scales[key] = scales.get(key, 0) - scale
         return {index: scale for index, scale in scales.items() if scale}
+
+    def _least_gap(self, scales: dict[Index, int]) -> int:
+        """How far apart two unequal indices of one scale put their addresses, if those do not wrap."""
+        if len(scales) != 2 or sum(scales.values()) != 0:
+            return 0
+        (index, scale), (other, _) = scales.items()
+        flips = partial(self._ir.flips, self._function)
+        return abs(scale) if flips(index.name, other.name) or flips(other.name, index.name) else 0
 
     def _arms_separate(
         self, choice: Choice, other_choice: Choice | None, one: Reach, other: Reach, any_iteration: bool

@@ -42,5 +42,8 @@ class IrFacts(Protocol):
     def is_in_loop(self, function: str, value: str) -> bool:
         """Whether a value or block can be reached from itself."""
 
+    def flips(self, function: str, integer: str, other: str) -> bool:
+        """Whether an integer is the other with some bits flipped, as the index of a double buffer is."""
+
     def type_ancestry(self, tag: str) -> list[str]:
         """The type that a `!tbaa` tag accesses, then each more general one up to the root."""

@@ -112,6 +112,9 @@ class _Values:
         }
         return Choice(False, first.rpartition(" ")[2], arms) if len(arms) == 2 else None
 
+    def flips(self, integer: str, other: str) -> bool:
+        return bool(re.fullmatch(rf"xor i\d+ {re.escape(other)}, -?[1-9]\d*", self._definitions.get(integer, "")))
+
     def pointer(self, value: str, depth: int = _DEPTH) -> Pointer:
         definition = self._definitions.get(value, value)
         try:
@@ -251,6 +254,9 @@ class IrModule:
 
     def is_in_loop(self, function: str, value: str) -> bool:
         return self._of(function).is_in_loop(value)
+
+    def flips(self, function: str, integer: str, other: str) -> bool:
+        return self._of(function).flips(integer, other)
 
     def pointer(self, function: str, value: str) -> Pointer:
         if (function, value) not in self._pointers:
