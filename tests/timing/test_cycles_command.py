@@ -36,6 +36,13 @@ def test_every_table_has_the_common_keys(cycles, table):
     assert {"function", "block", "line"} <= json.loads(cycles("k.s", "--table", table, "--format", "json")[1])[0].keys()
 
 
+def test_the_name_of_the_output_chooses_its_format(cycles, tmp_path):
+    cycles("k.s", "-o", "r.json")
+    assert json.loads((tmp_path / "r.json").read_text())[0]["safe"]
+    status, _, err = cycles("k.s", "-o", "r.html")
+    assert (status, "only compare and diff write reports" in err) == (2, True)
+
+
 def test_a_missing_wait_is_marked_until_the_pass_adds_it(cycles, tmp_path):
     (tmp_path / "k.s").write_text(KERNEL.replace("s_waitcnt vmcnt(0)\n", ""))
     status, out, err = cycles("k.s")

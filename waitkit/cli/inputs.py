@@ -45,5 +45,5 @@ def load_input(path: str, args: argparse.Namespace, *, final: bool = False) -> P
 
 def note_other_processors(path: str, processors: Iterable[str], args: argparse.Namespace) -> None:
     """As in llc, a function's own `target-cpu` wins over --mcpu. Whoever gave one expects otherwise."""
-    if args.mcpu and (others := sorted(set(processors) - {target(args.mcpu).mcpu})):
+    if args.mcpu and (others := sorted(set(processors) - {target(name).mcpu for name in args.mcpu.split(",")})):
         note(f"note: {path} has target-cpu {', '.join(others)}, which wins over --mcpu {args.mcpu}")

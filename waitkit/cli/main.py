@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from waitkit.cli.output import note, refuse_to_lose_an_input
+from waitkit.cli.output import note, refuse_to_lose_an_input, settle_format
 from waitkit.errors import WaitkitError
 from waitkit.progress import OBJECTS_BETWEEN_COLLECTIONS, long_call
 
@@ -49,6 +49,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     try:
         args = _parse(sys.argv[1:] if argv is None else argv)
+        settle_format(args)
         # Only `insert` may write over its input, and it knows that only once it has read it.
         if args.command not in ("insert", "lab") and args.output:
             refuse_to_lose_an_input(args)

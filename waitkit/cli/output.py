@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _INPUT_ARGUMENTS = ("file", "inputs", "before", "after", "model")
+_TABLE_FORMATS = {".csv": "csv", ".json": "json"}
+REPORTS = (".html", ".htm", ".md")
 
 
 def add_output_options(parser: argparse.ArgumentParser, tables: Sequence[str] = ()) -> None:
@@ -23,7 +25,22 @@ def add_output_options(parser: argparse.ArgumentParser, tables: Sequence[str] = 
     group.add_argument("-o", "--output", metavar="FILE", help="write here instead of to standard output")
     if tables:
         group.add_argument("--table", choices=tables, help="print this table")
-        group.add_argument("--format", choices=("text", "csv", "json"), help="how to print it (default: text)")
+        group.add_argument(
+            "--format", choices=("text", "csv", "json"), help="how to print it (default: as -o ends, or text)"
+        )
+
+
+def ending(args: argparse.Namespace) -> str:
+    return str(os.path.splitext(args.output or "")[1].lower())
+
+
+def settle_format(args: argparse.Namespace) -> None:
+    """Without `--format`, the name of the output chooses it. `insert` writes code unless it is asked for a table."""
+    if "format" not in args or args.format or (args.command == "insert" and not args.table):
+        return
+    args.format = _TABLE_FORMATS.get(ending(args))
+    if ending(args) in REPORTS and args.command not in ("compare", "diff"):
+        raise WaitkitError("only compare and diff write reports; name a .txt, .csv or .json file", args.output)
 
 
 def emit(content: str | bytes, args: argparse.Namespace) -> None:
