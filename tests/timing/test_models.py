@@ -74,3 +74,12 @@ def test_occupancy_follows_from_registers_and_lds(mcpu, resources, waves, limit)
     program = loads("s_endpgm\n", mcpu)
     (result,) = estimate(program.replace(functions=[program.functions[0].replace(resources=resources)]))
     assert result.occupancy[:2] == (waves, limit)
+
+
+@pytest.mark.parametrize(
+    ("key", "size"), [("max_flat_workgroup_size: 1024", 256), ("reqd_workgroup_size: [1024, 1, 1]", 1024)]
+)
+def test_only_a_required_size_of_1024_is_taken_as_meant(key, size):
+    text = f"k:\ns_endpgm\n.amdgpu_metadata\namdhsa.kernels:\n  - .name: k\n    .{key}\n.end_amdgpu_metadata\n"
+    (result,) = estimate(loads(text, "gfx942"))
+    assert result.occupancy.workgroup_size == size

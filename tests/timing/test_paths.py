@@ -1,12 +1,15 @@
 import pytest
 from pytest import approx
 
+import waitkit as wk
 from waitkit.errors import WaitkitError
 from waitkit.timing.simulator import simulate
 
 LOAD = "global_load_dword v2, v[0:1], off\n"
 ALU = "v_add_u32 v9, v8, v8\n"
 END = "s_endpgm\n"
+WIDE = "s_mov_b64 s[4:5], 0\ns_movk_i32 s6, 0x1400\n"
+WIDE_STEP = "s_add_u32 s4, s4, 0x400\ns_addc_u32 s5, s5, 0\n"
 DIAMOND = f".Ltop:\ns_cbranch_scc1 .Lelse\n{ALU}s_branch .Ljoin\n.Lelse:\n{3 * ALU}.Ljoin:\n"
 
 
@@ -25,6 +28,11 @@ def executions(result, *names):
         ("s_mov_b32 s4, 50", "s_sub_u32 s4, s4, 1\ns_cmp_eq_u32 s4, 0", "scc0", 50),
         ("s_mov_b32 s4, 50", "s_add_i32 s4, s4, -2\ns_cmp_lt_i32 0, s4", "scc1", 25),
         ("s_mov_b64 s[4:5], 0", "s_add_u32 s4, s4, 16\ns_addc_u32 s5, s5, 0\ns_cmp_lg_u64 s[4:5], 64", "scc1", 4),
+        (WIDE + "s_mov_b32 s7, 1", f"{WIDE_STEP}s_cmp_lg_u64 s[4:5], s[6:7]", "scc1", 2**22 + 5),
+        ("s_mov_b32 s4, 0", "s_addc_u32 s4, s4, 1\ns_cmp_lt_u32 s4, 100", "scc1", None),
+        (WIDE, f"{WIDE_STEP}s_cmp_lg_u64 s[4:5], s[6:7]", "scc1", None),
+        ("s_mov_b64 s[4:5], 64", "s_add_u32 s4, s4, -2\ns_addc_u32 s5, s5, -1\ns_cmp_lg_u64 s[4:5], 0", "scc1", 32),
+        ("s_mov_b64 s[4:5], -8", "s_add_u32 s4, s4, 1\ns_addc_u32 s5, s5, 0\ns_cmp_eq_u64 s[4:5], 0", "scc0", 8),
         ("s_mov_b32 s4, 0\ns_mov_b32 s6, 1000000000", "s_add_i32 s4, s4, 1\ns_cmp_lt_u32 s4, s6", "scc1", 10**9),
         ("s_mov_b32 s4, 0", "s_add_i32 s4, s4, 1\ns_cmp_lt_u32 s4, s6", "scc1", None),
         ("s_mov_b32 s4, 0", "s_add_i32 s4, s4, 2\ns_cmp_lg_u32 s4, 7", "scc1", None),
@@ -46,6 +54,11 @@ def test_one_number_sets_the_open_trip_counts_and_a_name_sets_any(paper):
     assert executions(paper(text, trips={".La": 2.5}), ".La", ".Lb") == [2.5, 8]
     with pytest.raises(WaitkitError, match=r"unknown loop header '\.Lc'; did you mean"):
         paper(text, trips={".Lc": 2})
+
+
+def test_the_only_exit_of_a_loop_takes_no_probability(paper):
+    with pytest.raises(WaitkitError, match="only exit of a loop, set its trips"):
+        paper(f".L:\n{ALU}s_cbranch_vccz .L\n{END}", branches={".L": 0.1})
 
 
 def test_a_billion_trips_are_no_more_work_than_a_hundred(paper):
@@ -113,6 +126,12 @@ def test_a_call_costs_its_callee(paper):
     leaf, caller = paper(text).estimates
     assert caller.range == approx([cycles + 16 + 20 for cycles in leaf.range])
     assert paper(text, function="caller").functions["cycles"].item() == approx(caller.cycles)
+
+
+def test_a_callee_shares_the_machine_as_its_caller_does():
+    text = function("leaf", 64 * LOAD + "s_waitcnt vmcnt(0)\n") + function("caller", call("leaf"))
+    leaf, caller = wk.cycles(wk.loads(text, "gfx942"), waves_per_simd=8).estimates
+    assert leaf.cycles < caller.cycles < 1.05 * leaf.cycles
 
 
 def test_what_cannot_be_followed_is_named(paper):

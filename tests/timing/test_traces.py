@@ -37,6 +37,19 @@ def test_a_prediction_never_reads_the_times(trace_rows, as_json):
     assert blank["measured_cycles"].sum() == 0
 
 
+def test_compare_and_diff_follow_the_hits_too(trace_rows, as_json):
+    program = loads(as_json(trace_rows), "gfx942")
+    cycles = wk.cycles(program).functions["cycles"].item()
+    assert wk.compare(program, ["safe"]).functions["cycles"].item() == approx(cycles)
+    assert wk.diff(program, program).functions["cycles_after"].item() == approx(cycles)
+
+
+@pytest.mark.parametrize(("times", "waves_per_simd"), [(1, 1), (8, 2), (1000, 8)])
+def test_a_few_traced_waves_do_not_fill_a_simd(trace_rows, as_json, times, waves_per_simd):
+    rows = [(*row[:2], times * row[2], *row[3:]) for row in trace_rows]
+    assert wk.cycles(loads(as_json(rows), "gfx942")).functions["waves_per_simd"].item() == waves_per_simd
+
+
 def test_a_trace_is_checked_and_keeps_its_path_through_the_pass(trace_rows, as_json):
     trace_rows[4] = ("s_nop 0", *trace_rows[4][1:])
     program = loads(as_json(trace_rows), "gfx942")

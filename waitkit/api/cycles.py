@@ -108,7 +108,7 @@ class Cycles(_Frames):
     def __init__(self, subject: Run | Program, assumptions: Assumptions, function: str | None = None) -> None:
         self.run = subject if isinstance(subject, Run) else None
         self._has_input_lines = self.run is not None
-        self.program = _with_hits(subject) if isinstance(subject, Run) else subject
+        self.program = subject.program if isinstance(subject, Run) else subject
         self.assumptions = assumptions
         # The other functions stay in the program for now, since the chosen one may call them.
         self._shown = self.program.select(function) if function else self.program
@@ -274,14 +274,6 @@ class ManyCycles(_Frames):
     def __repr__(self) -> str:
         failed = f", of which {len(self.unreadable):,} failed" if self.unreadable else ""
         return "\n  ".join([f"<Cycles of {len(self._inputs):,} inputs{failed}", *self.notes]) + ">"
-
-
-def _with_hits(run: Run) -> Program:
-    """A Run's output. Where its input is a trace, the hit counts still give the path."""
-    traced, lines = run.source.measurements, run.program.input_lines
-    if traced is None or lines is None:
-        return run.program
-    return run.program.replace(measurements={n: traced[line] for n, line in enumerate(lines) if line in traced})
 
 
 def _wait_lines(each: Estimate) -> set[int]:

@@ -15,7 +15,7 @@ from elftools.elf.sections import NoteSection, Symbol, SymbolTableSection
 
 from waitkit.errors import WaitkitError
 from waitkit.isa.processors import Target, target
-from waitkit.program.model import Resources
+from waitkit.program.model import Resources, declared_workgroup_size
 
 # The low byte of e_flags: EF_AMDGPU_MACH in LLVM's AMDGPUUsage.
 _MACHINE_RUNS = {
@@ -110,7 +110,8 @@ def _workgroup_sizes(elf: ELFFile) -> dict[str, int | None]:
     sizes = {}
     for kernel in map(dict, kernels):
         x, y, z = kernel.get(".reqd_workgroup_size", (0, 0, 0))
-        sizes[kernel[".symbol"]] = int(x) * int(y) * int(z) or int(kernel.get(".max_flat_workgroup_size", 0)) or None
+        most = int(kernel.get(".max_flat_workgroup_size", 0))
+        sizes[kernel[".symbol"]] = declared_workgroup_size(int(x) * int(y) * int(z), most)
     return sizes
 
 

@@ -66,7 +66,10 @@ def read_trace(
         _require_an_end(function, measurements, path)
         blocks = [block.replace(addresses=[addresses[line] for line in block.lines]) for block in function.blocks]
         functions.append(function.replace(blocks=blocks))
-    return program.replace(functions=functions, measurements=measurements)
+    if (listing := program.listing) and listing.input_lines:
+        by_line = {line: measurements[own] for line, own in enumerate(listing.input_lines) if own in measurements}
+        listing = listing.replace(measurements=by_line)
+    return program.replace(functions=functions, measurements=measurements, listing=listing)
 
 
 def _statement(row: Row) -> tuple[int, int | None, str]:

@@ -15,6 +15,8 @@ from waitkit.isa.processors import Target
 from waitkit.program.flow import Flow
 from waitkit.program.instruction import Instruction
 
+MAX_WORKGROUP_SIZE = 1024
+
 
 class _Value:
     def replace(self, **changes: Any) -> Self:
@@ -66,6 +68,11 @@ class Resources(NamedTuple):
     workgroup_size: int | None = None
     lds_bytes: int | None = None
     vgprs: int | None = None  # as allocated, with AGPRs where they share the file
+
+
+def declared_workgroup_size(required: int | None, most: int | None) -> int | None:
+    """The largest size is the limit that a compiler declares when it was told nothing."""
+    return required or (most if most and most < MAX_WORKGROUP_SIZE else None)
 
 
 class Function(_Value):

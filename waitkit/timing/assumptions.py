@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from waitkit.errors import WaitkitError
 from waitkit.files import FilePath
+from waitkit.program.model import MAX_WORKGROUP_SIZE
 from waitkit.timing.machine import Machine, machine
 
 DEFAULT_TRIPS = 8
 MAX_TRIPS = 10**15
-MAX_WORKGROUP_SIZE = 1024
 
 # A block is named as the tables name it, or as `function:block`. This name stands for all that the code leaves open.
 OTHERS = "*"

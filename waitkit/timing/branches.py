@@ -14,6 +14,17 @@ def conditional_branch(block: Block) -> Instruction | None:
     return next((branch for branch in ending if branch.opcode.name.startswith("S_CBRANCH")), None)
 
 
+def open_branches(function: Function) -> list[Block]:
+    """The blocks with a conditional branch, but for the only way out of a loop."""
+    flow = function.flow
+    settled: set[int] = set()
+    for loop in flow.loops:
+        inside = set(loop.blocks())
+        exiting = [index for index in inside if not inside.issuperset(flow.successors[index])]
+        settled.update(exiting if len(exiting) == 1 else ())
+    return [block for index, block in enumerate(function.blocks) if index not in settled and conditional_branch(block)]
+
+
 def taken_successor(function: Function, index: int) -> int | None:
     """Where the conditional branch of a block jumps to."""
     block = function.blocks[index]

@@ -137,7 +137,7 @@ def _share_out(
     kind, fixed, vector, operation = digest.steps[number]
     first, end = digest.spans[number]
     start = digest.spans[number - 1][1] if number else 0
-    # What the run has beyond its own instructions is the fetch of the operation, or the work of a callee.
+    # What the run has beyond its own instructions is the fetch of the operation.
     of_run = sum(digest.issue[start:first])
     factor = running / (fixed + vector) if fixed + vector else 0.0
     for position in range(start, first):

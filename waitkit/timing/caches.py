@@ -7,7 +7,7 @@ from waitkit.timing.machine import Figures
 _MULTIPLY_ADDS = ("V_FMA", "V_MAC_", "V_MAD_F", "V_PK_FMA", "V_DUAL_FMA", "V_DOT")
 
 # A trace has one compute unit of each shader engine that was traced, and does not say how many those were.
-_TRACED_COMPUTE_UNITS = 4
+TRACED_COMPUTE_UNITS = 4
 
 
 def multiplying_loops(function: Function, flow: Flow) -> set[Loop]:
@@ -34,7 +34,7 @@ def _multiplies(function: Function, loop: Loop) -> bool:
 
 def warmed(figures: Figures, waves_per_simd: float, traced_waves: int) -> Figures:
     """Only the first waves on a compute unit miss the instruction cache, and the scalar cache for their arguments."""
-    cold = min(1.0, waves_per_simd * figures.simds * _TRACED_COMPUTE_UNITS / traced_waves)
+    cold = min(1.0, waves_per_simd * figures.simds * TRACED_COMPUTE_UNITS / traced_waves)
     hit, miss = figures.scalar_hit_latency, figures.scalar_miss_latency
     return figures._replace(
         scalar_miss_latency=hit + cold * (miss - hit), fetch=cold * figures.fetch, launch=cold * figures.launch

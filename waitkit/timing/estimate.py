@@ -13,14 +13,14 @@ from waitkit.program.model import Function, Program
 from waitkit.progress import tracked
 from waitkit.timing import calls
 from waitkit.timing.assumptions import OTHERS, Assumptions, for_function
-from waitkit.timing.branches import conditional_branch, staggering_barriers, taken_successor
+from waitkit.timing.branches import open_branches, staggering_barriers, taken_successor
 from waitkit.timing.breakdown import Breakdown, breakdown
 from waitkit.timing.caches import multiplying_loops, warmed
 from waitkit.timing.contention import Balance, balance
 from waitkit.timing.hits import block_hits, traced_routing, traced_waves
 from waitkit.timing.machine import Figures, machine
 from waitkit.timing.occupancy import Occupancy, occupancy
-from waitkit.timing.operations import MATRIX, UNITS, VECTOR, Place
+from waitkit.timing.operations import UNITS, Place
 from waitkit.timing.routes import Routing, assumed_routing
 from waitkit.timing.schedule import Plan, schedule
 from waitkit.timing.simulator import Conditions, Visit, simulate
@@ -48,6 +48,7 @@ class Estimate:
         self.function = function
         self.assumptions = assumptions
         self.callees = callees  # the calls that are followed, by line
+        self._as_callee: dict[float, Callee] = {}
         self.machine = assumptions.model or machine(function.target.mcpu)
         self.staggering = staggering_barriers(function)
         self.hits = None if program.measurements is None else block_hits(function, program.measurements)
@@ -100,7 +101,8 @@ class Estimate:
 
     @cached_property
     def occupancy(self) -> Occupancy:
-        return occupancy(self.function, self.machine.figures, self.assumptions, bool(self.staggering))
+        figures = self.machine.figures
+        return occupancy(self.function, figures, self.assumptions, bool(self.staggering), self.traced_waves)
 
     @cached_property
     def figures(self) -> Figures:
@@ -184,15 +186,17 @@ class Estimate:
         workgroups = self.occupancy.waves_per_simd / self.together
         return balance(lambda stretch: simulate(visits, conditions, stretch), demand, workgroups, sum(demand))
 
-    def as_callee(self) -> Callee:
-        """What a call to this function costs a wave that is alone, taken to be linear in memory latency."""
-        once, twice = (
-            simulate(self.visits, Conditions(self.machine.figures, scale, 1, False, 0.0)) for scale in (1.0, 2.0)
-        )
-        vector = min(self.demand[VECTOR] + self.demand[MATRIX], 2 * once - twice)
-        if not isfinite(twice):
-            raise WaitkitError(f"the cycles of {self.function.name} overflow", self.program.path, self.function.line)
-        return Callee(2 * once - twice - vector, vector, twice - once)
+    def as_callee(self, waves_per_simd: float) -> Callee:
+        """What a call costs when so many waves make it, taken to be linear in memory latency."""
+        if waves_per_simd not in self._as_callee:
+            shared = self.under(self.assumptions._replace(waves_per_simd=waves_per_simd))
+            shared.routing, shared.digests, shared.plan = self.routing, self.digests, self.plan
+            once, twice = shared.cycles_at(1.0), shared.cycles_at(2.0)
+            if not isfinite(twice):
+                cause = f"the cycles of {self.function.name} overflow"
+                raise WaitkitError(cause, self.program.path, self.function.line)
+            self._as_callee[waves_per_simd] = Callee(2 * once - twice, twice - once)
+        return self._as_callee[waves_per_simd]
 
 
 def _totals(plan: Plan) -> dict[int, float]:
@@ -210,26 +214,27 @@ def estimate(program: Program, assumptions: Assumptions = _DERIVED) -> list[Esti
         {line: numbers[name] for line, name in calls.callee_names(function).items() if name in numbers}
         for function in functions
     ]
-    called = {number for found in targets for number in found.values()}
-    costs: dict[int, Callee] = {}
-    estimates = {}
+    estimates: dict[int, Estimate] = {}
     for number in tracked(calls.callees_first([list(found.values()) for found in targets]), "following calls"):
-        followed = {line: costs[callee] for line, callee in targets[number].items() if callee in costs}
-        estimates[number] = each = Estimate(program, functions[number], assumptions, followed)
-        if number in called and each.traced_waves != 0:
-            costs[number] = each.as_callee()
+        each = Estimate(program, functions[number], assumptions, {})
+        each.callees = {
+            line: estimates[callee].as_callee(each.occupancy.waves_per_simd)
+            for line, callee in targets[number].items()
+            if callee in estimates and estimates[callee].traced_waves != 0
+        }
+        estimates[number] = each
     return [estimates[number] for number in range(len(functions)) if estimates[number].traced_waves != 0]
 
 
 def check_names(programs: Iterable[Program], assumptions: Assumptions) -> None:
     """Refuses a trip count or probability for a block that has no use for one in any of the programs."""
     usable = [_usable_names(program, assumptions) for program in programs]
-    for place, (kind, settings) in enumerate(
-        (("loop header", assumptions.trips), ("block with a conditional branch", assumptions.branches))
-    ):
-        names = {name for found in usable for name in found[place]}
-        for name in dict(settings).keys() - names - {OTHERS}:
-            raise unknown(kind, name, sorted(names))
+    headers, branching = ({name for found in usable for name in found[place]} for place in (0, 1))
+    for name in dict(assumptions.trips).keys() - headers - {OTHERS}:
+        raise unknown("loop header", name, sorted(headers))
+    for name in dict(assumptions.branches).keys() - branching - {OTHERS}:
+        error = unknown("block with a conditional branch", name, sorted(branching))
+        raise WaitkitError(f"{error.cause} (for the only exit of a loop, set its trips)")
 
 
 def unused_names(program: Program, assumptions: Assumptions) -> set[str]:
@@ -239,7 +244,7 @@ def unused_names(program: Program, assumptions: Assumptions) -> set[str]:
 
 
 def _usable_names(program: Program, assumptions: Assumptions) -> tuple[set[str], set[str]]:
-    """The loop headers, and the blocks with a conditional branch."""
+    """The loop headers, and the blocks whose branch can be given a probability."""
     headers: set[str] = set()
     branching: set[str] = set()
     if program.measurements is not None and (assumptions.trips or assumptions.branches):
@@ -247,6 +252,6 @@ def _usable_names(program: Program, assumptions: Assumptions) -> tuple[set[str],
     if any(name != OTHERS for name, _ in assumptions.trips + assumptions.branches):
         for function in program.functions:
             loops = [function.blocks[loop.header] for loop in function.flow.loops]
-            for names, blocks in ((headers, loops), (branching, filter(conditional_branch, function.blocks))):
+            for names, blocks in ((headers, loops), (branching, open_branches(function))):
                 names.update(name for block in blocks for name in (block.name, f"{function.name}:{block.name}"))
     return headers, branching

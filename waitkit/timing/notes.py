@@ -33,6 +33,7 @@ class Summary(NamedTuple):
     workgroup: str
     trips: tuple[str, ...]  # the source of each loop's count
     traced_waves: int | None
+    has_calls: bool
     uncosted: tuple[Uncosted, ...]
 
 
@@ -48,6 +49,7 @@ def summary(estimate: Estimate) -> Summary:
         f"{found.workgroup_size} ({source})",
         tuple(source for loop, (_, source) in estimate.routing.trips.items() if loop.header in estimate.executions),
         estimate.traced_waves or None,
+        bool(estimate.callees),
         tuple(uncosted(estimate)),
     )
 
@@ -82,6 +84,8 @@ def describe_summaries(summaries: list[Summary], assumptions: Assumptions) -> li
         notes.append(f"path: the hit counts of {waves:,} traced waves")
     if not all(each.traced_waves for each in summaries):
         notes += _path_notes(Counter(source for each in summaries for source in each.trips), assumptions)
+    if any(each.has_calls for each in summaries):
+        notes.append("a caller's cycles include those of its callees, whose stalls stand in their own rows")
     if left_out := [item for each in summaries for item in each.uncosted]:
         notes.append(f"not costed: {_listed(f'{what} ({name}, line {line})' for name, line, what in left_out)}")
     return notes

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from waitkit.errors import WaitkitError
 from waitkit.isa import registers
 from waitkit.program.model import Function
-from waitkit.timing.assumptions import MAX_WORKGROUP_SIZE, Assumptions
+from waitkit.timing.assumptions import Assumptions
+from waitkit.timing.caches import TRACED_COMPUTE_UNITS
 from waitkit.timing.machine import Figures
 
 DEFAULT_WORKGROUP_SIZE = 256
@@ -14,13 +15,15 @@ DEFAULT_WORKGROUP_SIZE = 256
 
 class Occupancy(NamedTuple):
     waves_per_simd: float
-    limit: str  # what settled it: set, registers, LDS, workgroup or hardware
+    limit: str  # what settled it: set, registers, LDS, the traced waves, workgroup or hardware
     workgroup_size: int
     workgroup_source: str  # set, code or default
     workgroup_waves: int  # on one SIMD
 
 
-def occupancy(function: Function, figures: Figures, assumptions: Assumptions, is_staggered: bool) -> Occupancy:
+def occupancy(
+    function: Function, figures: Figures, assumptions: Assumptions, is_staggered: bool, traced_waves: int | None
+) -> Occupancy:
     """`is_staggered` says that the two halves of a workgroup take turns, which needs two of its waves on a SIMD."""
     target = function.target
     size, source = _workgroup_size(function, figures, assumptions, is_staggered)
@@ -33,6 +36,10 @@ def occupancy(function: Function, figures: Figures, assumptions: Assumptions, is
     limits = {"hardware": figures.max_waves, "registers": _register_limit(function, figures)}
     if lds_bytes := function.resources.lds_bytes:
         limits["LDS"] = max(1, figures.lds_bytes // lds_bytes) * waves / figures.simds
+    if traced_waves:
+        # RDNA traces one SIMD. Elsewhere, workgroups go round the compute units before any gets a second.
+        traced_simds = 1 if target.has("wavefrontsize32") else figures.simds * TRACED_COMPUTE_UNITS
+        limits["the traced waves"] = together * ceil(traced_waves / traced_simds / together)
     limit = min(limits, key=limits.__getitem__)
     # Workgroups come whole.
     whole = max(1, limits[limit] * figures.simds // waves) * waves / figures.simds
@@ -46,8 +53,7 @@ def _workgroup_size(
 ) -> tuple[int, str]:
     if assumptions.workgroup_size:
         return assumptions.workgroup_size, "set"
-    # The largest size is what a compiler declares when it was told nothing.
-    if (declared := function.resources.workgroup_size) and declared < MAX_WORKGROUP_SIZE:
+    if declared := function.resources.workgroup_size:
         return declared, "code"
     if is_staggered:
         return 2 * int(figures.simds) * function.target.wave_size, "code"

@@ -36,7 +36,6 @@ class Callee(NamedTuple):
     """What one call costs."""
 
     fixed: float
-    vector: float
     per_latency_scale: float
 
 
@@ -132,8 +131,7 @@ class Digester:
             elif kind == BARRIER:
                 operation = (*operation, half)
             elif callee := self._callees.get(block.lines[position]):
-                vector += callee.vector
-                operation = (callee.fixed, callee.per_latency_scale)
+                operation = callee
             steps.append((kind, fixed, vector, operation))
             spans.append((position, position + 1))
             issue.append(cycles + fetch)

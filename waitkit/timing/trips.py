@@ -15,7 +15,8 @@ _MAX_BLOCKS_SEARCHED = 16
 _MAX_LOOP_BLOCKS = 256
 
 _COMPARE = re.compile(r"S_CMPK?_(EQ|LG|LT|LE|GT|GE)_([IU])(32|64)")
-_STEP = re.compile(r"S_(ADD|SUB)K?(_CO|_NC)?_[IU](32|64)")
+_STEP = re.compile(r"S_(ADD|SUB)[KCB]?(_CO|_NC)?(_CI)?_[IU](32|64)")
+_CARRY = re.compile(r"S_(ADDC|SUBB|\w+_CI)_")
 _MOVES = ("S_MOV_B32", "S_MOV_B64", "S_MOVK_I32")
 _TESTS: dict[str, Callable[[int, int], bool]] = {
     "EQ": operator.eq,
@@ -27,6 +28,7 @@ _TESTS: dict[str, Callable[[int, int], bool]] = {
 }
 
 Site = tuple[int, int]  # a block and a position in it
+Progression = tuple[int, int]  # an operand as the first iteration compares it, and what each iteration adds
 
 
 def constant_trips(function: Function, loop: Loop, exiting: int) -> int | None:
@@ -49,22 +51,23 @@ def constant_trips(function: Function, loop: Loop, exiting: int) -> int | None:
     if len(sides) != 2 or sides[0] is None or sides[1] is None:
         return None
     leaves_if = (taken_successor(function, exiting) in members) != branch.opcode.name.startswith("S_CBRANCH_SCC1")
-    return _first_exit(sides[0], sides[1], _TESTS[compare[1]], signed, leaves_if)
+    return _first_exit(sides[0], sides[1], _TESTS[compare[1]], signed, int(compare[3]), leaves_if)
 
 
 def _first_exit(
-    left: tuple[int, int], right: tuple[int, int], test: Callable[[int, int], bool], signed: bool, leaves_if: bool
+    left: Progression, right: Progression, test: Callable[[int, int], bool], signed: bool, bits: int, leaves_if: bool
 ) -> int | None:
     """A comparison of two progressions changes only where they cross, so three iterations there are all to try."""
     closing = left[1] - right[1]
     if not closing:
         return None
-    distance = _wrapped(right[0] - left[0], True) if test in (operator.eq, operator.ne) else None
-    if distance is None:
-        distance = _wrapped(right[0], signed) - _wrapped(left[0], signed)
+    if test in (operator.eq, operator.ne):
+        distance = _wrapped(right[0] - left[0], True, bits)
+    else:
+        distance = _wrapped(right[0], signed, bits) - _wrapped(left[0], signed, bits)
     crossing = max(0, distance // closing)
     for done in (0, crossing, crossing + 1):
-        if test(*(_wrapped(start + done * step, signed) for start, step in (left, right))) == leaves_if:
+        if test(*(_wrapped(start + done * step, signed, bits) for start, step in (left, right))) == leaves_if:
             return done + 1
     return None
 
@@ -76,40 +79,61 @@ def _wrapped(value: int, signed: bool, bits: int = 32) -> int:
 
 def _progression(
     function: Function, loop: Loop, members: set[int], operand: Operand, use: Site, opcode: str
-) -> tuple[int, int] | None:
-    """The operand's low word at `use` in the first iteration, and what each iteration adds to it."""
+) -> Progression | None:
     if not operand.units:
         return None if operand.value is None else (_constant(operand.value, opcode), 0)
-    register = _lowest(operand.units) * 3
-    start = _value_before(function, loop, register)
-    writes = [
-        (index, position)
-        for index in members
-        for position, instruction in enumerate(function.blocks[index].instructions)
-        if instruction.writes & register
-    ]
-    if start is None or len(writes) > 1:
-        return None
-    if not writes:
-        return start, 0
-    (index, position), flow = writes[0], function.flow
-    step = _step(function.blocks[index].instructions[position], register)
-    if step is None or flow.loop_of[index] is not loop:
-        return None
-    if not all(flow.dominators.dominates(index, latch) for latch in loop.latches):
-        return None
-    return start + step * ((flow.rank[index], position) < (flow.rank[use[0]], use[1])), step
+    flow = function.flow
+    words = operand.units.bit_count() // 2
+    start = step = 0
+    is_ahead = False  # whether the step comes before the comparison
+    for word in range(words):
+        register = _lowest(operand.units) * 3 << 2 * word
+        value = _value_before(function, loop, register)
+        writes = [
+            (index, position, instruction)
+            for index in members
+            for position, instruction in enumerate(function.blocks[index].instructions)
+            if _changes(instruction, register)
+        ]
+        if value is None or len(writes) > 1:
+            return None
+        start += _wrapped(value, False) << 32 * word
+        for index, position, instruction in writes:
+            added = _step(instruction, register)
+            if added is None or flow.loop_of[index] is not loop or (not word and _CARRY.match(instruction.opcode.name)):
+                return None
+            if not all(flow.dominators.dominates(index, latch) for latch in loop.latches):
+                return None
+            step += added << 32 * word
+            is_ahead = (flow.rank[index], position) < (flow.rank[use[0]], use[1])
+    step = _wrapped(step, True, 32 * words)
+    return start + step * is_ahead, step
+
+
+def _changes(instruction: Instruction, register: Units) -> bool:
+    """MIR has a scalar instruction that writes half of a pair define all of it, to keep it alive."""
+    if not instruction.writes & register:
+        return False
+    is_plain = instruction.opcode.family == "salu" and "call" not in instruction.opcode.traits
+    return not is_plain or bool(instruction.results & register)
 
 
 def _step(instruction: Instruction, register: Units) -> int | None:
+    """What it adds to this word, with no carry from the one below."""
     kind = _STEP.match(instruction.opcode.name)
     sources = _sources(instruction)
     numbers = [operand.value for operand in sources if operand.value is not None]
-    if not kind or len(numbers) != 1 or not instruction.reads & register:
+    if not kind or len(numbers) != 1 or not instruction.sources & register:
         return None
     if kind[1] == "SUB" and sources[0].value is not None:
         return None
-    return _wrapped(_constant(numbers[0], instruction.opcode.name), True) * (1 if kind[1] == "ADD" else -1)
+    return _word(instruction, numbers[0], register) * (1 if kind[1] == "ADD" else -1)
+
+
+def _word(instruction: Instruction, value: int, register: Units) -> int:
+    """The part of a constant that goes to one register of the result."""
+    below = (instruction.results & _lowest(register) - 1).bit_count() // 2
+    return _wrapped(_constant(value, instruction.opcode.name) >> 32 * below, False)
 
 
 def _value_before(function: Function, loop: Loop, register: Units) -> int | None:
@@ -120,13 +144,13 @@ def _value_before(function: Function, loop: Loop, register: Units) -> int | None
         if len(before) != 1:
             break
         for instruction in reversed(function.blocks[before[0]].instructions):
-            if not instruction.writes & register:
+            if not _changes(instruction, register):
                 continue
             name, value, results = instruction.opcode.name, instruction.immediate, instruction.results
             if not name.startswith(_MOVES):
                 return None
             if value is not None:
-                return None if results & _lowest(register) - 1 else _constant(value, name)
+                return _word(instruction, value, register)
             if not results & register or instruction.sources.bit_count() != results.bit_count():
                 return None
             register = register // _lowest(results) * _lowest(instruction.sources)

@@ -7,7 +7,7 @@ from waitkit.errors import WaitkitError
 from waitkit.formats.assembly.operands import integer
 from waitkit.formats.assembly.scanner import Source
 from waitkit.isa.processors import Target, target
-from waitkit.program.model import Resources
+from waitkit.program.model import Resources, declared_workgroup_size
 
 _PROCESSOR = re.compile(r"gfx[0-9a-f]+(?:(?:-[0-9]+)?-generic)?(?::\w+[+-])*", re.IGNORECASE)
 _OLD_VERSION = re.compile(r"(\d+)\s*,\s*(\d+)\s*,\s*(\d+)")
@@ -75,7 +75,7 @@ def kernel_settings(source: Source) -> dict[str, Settings]:
                 settings = kernels.setdefault(entry.get("name", "").strip("'\""), {})
                 settings.update(_numbers(entry))
                 if sizes := re.findall(r"\b[0-9]{1,4}\b", entry.get("reqd_workgroup_size", "")):
-                    settings["max_flat_workgroup_size"] = prod(map(int, sizes[:3]))
+                    settings["reqd_workgroup_size"] = prod(map(int, sizes[:3]))
     return kernels
 
 
@@ -104,7 +104,7 @@ def _metadata_entries(text: str) -> list[dict[str, str]]:
 
 def resources(settings: Settings) -> Resources:
     return Resources(
-        settings.get("max_flat_workgroup_size"),
+        declared_workgroup_size(settings.get("reqd_workgroup_size"), settings.get("max_flat_workgroup_size")),
         settings.get("group_segment_fixed_size", settings.get("workgroup_group_segment_byte_size")),
         settings.get("next_free_vgpr", settings.get("vgpr_count", settings.get("workitem_vgpr_count"))),
     )

@@ -19,7 +19,7 @@ from waitkit.formats.mir.targets import Targets
 from waitkit.isa.opcodes import VECTOR_MEMORY
 from waitkit.isa.processors import Target
 from waitkit.isa.registers import EXEC
-from waitkit.program.model import Function, Program, Resources
+from waitkit.program.model import Function, Program, Resources, declared_workgroup_size
 from waitkit.progress import Meter
 
 _NAME = re.compile(r"""\n[ \t]*name:[ \t]*('(?:[^'\n]|'')*'|"(?:[^"\\\n]|\\.)*"|[^\s#]+)""")
@@ -206,7 +206,8 @@ def _number(text: str) -> int | None:
 
 
 def _workgroup_size(attributes: Mapping[str, str]) -> int | None:
-    return _number(attributes.get("amdgpu-flat-work-group-size", "").rpartition(",")[2].strip())
+    least, _, most = (each.strip() for each in attributes.get("amdgpu-flat-work-group-size", "").rpartition(","))
+    return declared_workgroup_size(_number(most) if least == most else None, _number(most))
 
 
 def _unquoted(scalar: str) -> str:
