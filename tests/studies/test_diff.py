@@ -36,6 +36,26 @@ def test_an_instruction_that_moves_past_waits_is_no_change():
     assert changes(FILLER + body, body.replace("s_endpgm", FILLER + "s_endpgm")) == []
 
 
+def test_neighbours_that_trade_counts_have_not_moved():
+    def waits(first, second):
+        return f"{LOADS}s_waitcnt vmcnt({first})\n{FILLER}s_waitcnt vmcnt({second})\ns_endpgm\n"
+
+    assert changes(waits(1, 0), waits(0, 1)) == [["tightened", "vmcnt", 1, 0], ["relaxed", "vmcnt", 0, 1]]
+
+
+def test_an_unrolled_loop_with_assumed_trips_is_inconclusive():
+    body = f"{LOADS}s_waitcnt vmcnt(0)\n"
+    rolled, unrolled = (code(f".L:\n{times * body}s_cbranch_scc1 .L\ns_endpgm\n") for times in (1, 2))
+    assert wk.diff(rolled, unrolled).functions.outcome.tolist() == ["inconclusive"]
+
+
+def test_an_error_on_both_sides_is_not_blamed_on_the_change(tmp_path):
+    result = wk.diff(code(LOADS + USES), code(FILLER + LOADS + USES))
+    assert result.headline.endswith("UNSAFE in 1 function, as before")
+    result.report(tmp_path / "r.md")
+    assert "Errors that the old side has too" in (tmp_path / "r.md").read_text()
+
+
 def test_a_merged_wait_is_no_change():
     split, merged = "s_waitcnt vmcnt(1)\ns_waitcnt lgkmcnt(0)\n", "s_waitcnt vmcnt(1) lgkmcnt(0)\n"
     assert changes(LOADS + split + USES, LOADS + merged + USES) == []
@@ -223,3 +243,10 @@ def test_a_run_that_derived_its_waits_again_is_compared_as_it_is():
     result = wk.diff(wk.insert(code(f"{LOADS}s_waitcnt vmcnt(0)\n{USES}"), rederive=True))
     assert result.changes.change.tolist() == ["relaxed"]
     assert "rederive=True" in result.command
+
+
+@pytest.mark.parametrize("command", ["compare", "diff"])
+def test_a_processor_that_the_file_overrides_is_noted(command, tmp_path, capfd):
+    (tmp_path / "k.mir").write_text(wk.sample("softmax", "gfx942").text)
+    main([command, str(tmp_path / "k.mir"), "--policy", "safe", "--policy", "llvm-22", "--mcpu", "gfx90a"])
+    assert "has target-cpu gfx942, which wins over --mcpu gfx90a" in capfd.readouterr().err

@@ -106,13 +106,14 @@ def changed_waits(before: Code, after: Code, alignment: Alignment) -> list[Chang
     pairing = _Pairing(marked(before, 0, partner.get), marked(after, 1, int))
     pairing.take(lambda wait, marks: (wait.limit or 0, marks.following, marks.barrier))
     pairing.take(lambda wait, marks: (wait.limit or 0, marks.slot, marks.barrier))
+    recounted = pairing.take(lambda _, marks: (marks.following, marks.slot, marks.barrier))
     # Between the same two instructions, a wait has stayed only if it is its neighbours that changed their order.
     between = pairing.take(lambda wait, marks: (wait.limit or 0, marks.producer, marks.consumer, marks.barrier))
     moved = [pair for pair in between if not is_rescheduled(pair)]
     moved += pairing.take(lambda wait, marks: (wait.limit or 0, marks.following))
     moved += pairing.take(lambda wait, marks: (wait.limit or 0, marks.slot))
     moved += pairing.take(lambda wait, marks: (wait.limit or 0, marks.producer, marks.consumer))
-    recounted = pairing.take(lambda _, marks: (marks.following,)) + pairing.take(lambda _, marks: (marks.slot,))
+    recounted += pairing.take(lambda _, marks: (marks.following,)) + pairing.take(lambda _, marks: (marks.slot,))
     moved += pairing.take(lambda wait, marks: (wait.limit or 0, marks.stretch))
     moved += pairing.take(lambda wait, marks: (wait.limit or 0, marks.producer))
     moved += pairing.take(lambda wait, marks: (wait.limit or 0, marks.consumer))

@@ -81,6 +81,7 @@ class Found:
         self.changes: list[ChangeRow] = []
         self.hazards: list[HazardRow] = []
         self.fixed: list[HazardRow] = []
+        self.inherited: list[HazardRow] = []  # the new side's errors that the old one has too
         self.unchecked: list[str] = []
         self.unused_names: list[set[str]] = []
         self.unmatched: list[UnmatchedRow] = []
@@ -208,6 +209,9 @@ class _Functions:
         found.functions.append(self._row(issue, bool(hazards), is_marked))
         found.hazards += [self._hazard_row(each, 1) for each in hazards]
         found.fixed += [self._hazard_row(each, 0) for each in fixed]
+        errors = (each for each in self._builds[1].findings[self._key[2]] if each.severity == "error")
+        new = set(map(id, hazards))
+        found.inherited += [self._hazard_row(each, 1) for each in errors if id(each) not in new]
         found.summaries.append(summary(self._before))
         if not have_comparable_paths(self._before, self._after):
             found.notes.append(f"{self._key[2]} in {self._key[0]} has other loops now, so its two paths differ")

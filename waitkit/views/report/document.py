@@ -88,6 +88,8 @@ def headline(found: Found) -> str:
         if unsafe or not unproved:
             parts.append(f"after: {totals.verdict(unsafe, (row.assumptions for row in costed))}")
             parts[-1] += f" in {counted(unsafe, 'function')}" if unsafe else ""
+            if already := sum(not row.safe_after and not row.safe_before for row in costed):
+                parts[-1] += ", as before" if already == unsafe else f", {already:,} of them as before"
         if unproved:
             parts.append(f"after: NOT PROVED in {counted(unproved, 'function')}, where a fence may be lost")
         if fixed := sum(bool(row.safe_after and not row.safe_before) for row in costed if row.outcome != "unproved"):
@@ -111,6 +113,7 @@ def section(title: str, found: Found, limits: Limits) -> Section:
     tables = [
         *_hazards("New hazards", found.hazards, limits, True),
         *_hazards("Hazards that are gone, by their old lines", found.fixed, limits, False),
+        *_hazards("Errors that the old side has too", found.inherited, limits, False),
         *table(totals_title, "metric|#old|#new|#net|#improved|#worsened", list(_totals(compared)), limits.rows + 9),
         *table("Causes", cause_columns, causes, limits.rows),
         *_extremes(found.functions, limits),
