@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+import waitkit as wk
 from waitkit.checking.verify import verify
 from waitkit.formats.assembly.reader import read_assembly
 
@@ -102,6 +103,15 @@ def test_flat_needs_both_counters_and_is_in_order_from_gfx10():
     expect("gfx942", one_counter, "+tgsplit")
     expect("gfx803", one_counter)
     assert "flat-to-lds" in [item.kind for item in verdict_of("gfx803", one_counter).unchecked]
+
+
+@pytest.mark.parametrize("before", ["", "ds_write_b32 v0, v1\ns_waitcnt lgkmcnt(0)\n"])
+def test_on_gfx8_a_count_of_flat_accesses_shows_that_they_may_reach_lds(before):
+    code = "flat_load_dword v0, v[8:9]\nflat_load_dword v1, v[8:9]\ns_waitcnt vmcnt(1) lgkmcnt(1)\nv_mov_b32 v4, v0\n"
+    program = wk.loads(before + code, "gfx803")
+    assert not wk.check(program).safe
+    assert "s_waitcnt vmcnt(0) lgkmcnt(0)" in wk.insert(program).text
+    assert wk.check(wk.loads(2 * "ds_write_b32 v2, v3\n" + code, "gfx803")).safe
 
 
 def test_a_flat_access_is_no_younger_load_before_gfx10():

@@ -3,7 +3,7 @@
 from functools import cache
 
 from waitkit.checking.reading import is_async
-from waitkit.isa.counters import DS
+from waitkit.program.flat import flat_may_reach_lds
 from waitkit.program.flow import reverse_postorder
 from waitkit.program.instruction import Instruction
 from waitkit.program.model import Function
@@ -70,12 +70,8 @@ class Survey:
             if any(not i.opcode.name.startswith(_PADDING) for i in function.blocks[index].instructions)
         ]
 
-        families = {opcode.family for opcode in opcodes.values()}
-        self.has_flat = "flat" in families
-        self.flat_reaches_lds = True
-        if is_assembly and function.target.has("flat-for-global"):
-            # With no LDS instruction to count, a partial lgkmcnt shows that the author counts flat accesses on it.
-            self.flat_reaches_lds = "ds" not in families and any(i.wait and i.wait.get(DS) for i in distinct)
+        self.has_flat = any(opcode.family == "flat" for opcode in opcodes.values())
+        self.flat_reaches_lds = not is_assembly or flat_may_reach_lds(function)
 
     def at(self, site: Site) -> Instruction:
         return self._blocks[site[0]].instructions[site[1]]

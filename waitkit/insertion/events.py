@@ -70,7 +70,7 @@ def reaches_lds(instruction: Instruction, setup: Setup) -> bool:
         "async" in opcode.fields or (setup.closes_gaps and "lds-dma" in opcode.traits)
     ):
         return False
-    if setup.is_final and setup.target.has("flat-for-global"):
+    if setup.flat_is_global:
         return False
     return not accesses or any(access.space in (FLAT, LOCAL) for access in accesses)
 

@@ -19,6 +19,7 @@ from waitkit.isa.counters import (
     Counts,
 )
 from waitkit.isa.processors import Target
+from waitkit.program.flat import flat_may_reach_lds
 from waitkit.program.instruction import Instruction
 from waitkit.program.model import Function, Syntax
 
@@ -54,6 +55,7 @@ def attributes_of(function: Function, is_final: bool) -> tuple[bool, ...]:
         "amdgpu-no-flat-scratch-init" in attributes,
         "amdgpu-expand-waitcnt-profiling" in attributes,
         attributes.get("amdgpu-dynamic-vgpr-block-size", "0") != "0",
+        is_final and not flat_may_reach_lds(function),
     )
 
 
@@ -63,7 +65,8 @@ class Setup:
     def __init__(
         self, options: Options, target: Target, syntax: Syntax, is_final: bool, attributes: tuple[bool, ...]
     ) -> None:
-        wants_expert, self.optnone, self.no_flat_scratch, self.expands_waits, self.dynamic_vgprs = attributes
+        wants_expert, self.optnone, self.no_flat_scratch, *others = attributes
+        self.expands_waits, self.dynamic_vgprs, self.flat_is_global = others
         self.options = options
         self.target = target
         self.syntax = syntax
@@ -101,7 +104,8 @@ class Setup:
             options.scaled_wmma_twice,
         )
         narrows = self.halves_interfere and options.narrow_d16
-        return self.is_final, self.no_flat_scratch, options.force_zero, narrows, self.expert and in_expert_mode
+        of_flat = self.no_flat_scratch, self.flat_is_global
+        return self.is_final, of_flat, options.force_zero, narrows, self.expert and in_expert_mode
 
     def counter_of(self, kind: kinds.Kinds) -> int:
         return self._counter_of[kind]

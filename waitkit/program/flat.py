@@ -1,0 +1,27 @@
+"""What assembly shows of where its flat accesses go."""
+
+from math import inf
+
+from waitkit.isa.counters import DS
+from waitkit.program.model import Function
+
+
+def flat_may_reach_lds(function: Function) -> bool:
+    """Compilers for gfx7 and gfx8 use `flat` for global memory, and the text does not say which accesses those are.
+
+    There it takes a partial lgkmcnt that has too few LDS instructions to count: its author counts flat accesses.
+    """
+    if not function.target.has("flat-for-global"):
+        return True
+    has_lds = any(opcode.family == "ds" for opcode in function.opcodes)
+    for index, block in enumerate(function.blocks):
+        in_flight = inf if has_lds and (index or function.flow.predecessors[0]) else 0  # at most, of LDS
+        follows_flat = bool(index) and not has_lds
+        for instruction in block.instructions:
+            if instruction.wait and (count := instruction.wait.get(DS)) is not None:
+                if follows_flat and count and in_flight <= count:
+                    return True
+                in_flight, follows_flat = min(in_flight, count), follows_flat and count > 0
+            in_flight += instruction.opcode.family == "ds"
+            follows_flat |= instruction.opcode.family == "flat"
+    return False
