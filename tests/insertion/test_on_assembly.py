@@ -98,3 +98,13 @@ def test_any_switch_to_expert_mode_counts(switch):
 
 def test_explain_does_not_claim_a_missing_wait():
     assert "`insert` would add" in as_written(wk.loads(LOADS + "v_mov_b32 v2, v0\n", "gfx942")).explain(line=3)
+
+
+@pytest.mark.parametrize(
+    ("gds", "nop"), [("ds_ordered_count v1, v0 offset:772 gds", "s_nop 0\n"), ("ds_gws_init v0 gds", "")]
+)
+def test_the_end_does_not_follow_the_authors_wait_for_gds(gds, nop):
+    run = wk.insert(wk.loads(f"{gds}\ns_waitcnt lgkmcnt(0)\ns_endpgm\n", "gfx1030"))
+    assert run.text == f"{gds}\ns_waitcnt lgkmcnt(0)\n{nop}s_endpgm\n"
+    assert wk.check(run).safe
+    assert wk.insert(run).text == run.text

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from waitkit.insertion import events
@@ -66,32 +66,43 @@ class Framing:
             self._insert("entry-prologue", 0, 0, prologue)
 
     def add_wait_states(self) -> None:
-        """For finished code. In MIR a later pass adds these."""
-        if not (self._setup.target.has("lds-dma-m0-wait-state") and "lds-dma" in self._function.traits):
-            return
-        nop = self._setup.build("S_NOP", 0)
-        for block, (instructions, _) in enumerate(self._draft.blocks):
-            edits = [
-                Edit(position, False, nop, self._draft.new_tag())
-                for position, instruction in enumerate(instructions)
-                if "lds-dma" in instruction.opcode.traits and self._follows_m0_write(block, position)
-            ]
-            self._draft.blocks[block] = edited(self._draft.blocks[block], edits)
-            if self._recorder:
-                self._recorder.added("m0-wait-state", block, [nop] * len(edits), [edit.tag for edit in edits], 0)
+        """For finished code. In MIR a later pass adds the first, and the second comes with the pass's own wait."""
+        setup, traits = self._setup, self._function.traits
+        if setup.target.has("lds-dma-m0-wait-state") and "lds-dma" in traits:
+            self._add_nops("m0-wait-state", self._reads_m0_early)
+        if setup.closes_gaps and setup.options.always_gds_waits and "always-gds" in traits:
+            self._add_nops("always-gds-after", self._ends_after_gds)
 
-    def _follows_m0_write(self, block: int, position: int) -> bool:
+    def _add_nops(self, rule: str, needs_one: Callable[[Instruction, int, int], bool]) -> None:
+        nop = self._setup.build("S_NOP", 0)
+        for block, (instructions, tags) in enumerate(self._draft.blocks):
+            for position in reversed([at for at, each in enumerate(instructions) if needs_one(each, block, at)]):
+                self._insert(rule, block, position, [nop], tags[position])
+
+    def _reads_m0_early(self, instruction: Instruction, block: int, position: int) -> bool:
+        return "lds-dma" in instruction.opcode.traits and any(
+            each.writes & registers.M0 and each.opcode.family == "salu" for each in self._previous(block, position)
+        )
+
+    def _ends_after_gds(self, instruction: Instruction, block: int, position: int) -> bool:
+        """llc ends a kernel right after the wait of a wave-sync instruction."""
+        return instruction.opcode.name == "S_ENDPGM" and any(
+            "always-gds" in each.opcode.traits and not each.opcode.name.startswith("DS_GWS")
+            for each in self._previous(block, position, ("S_WAIT",))
+        )
+
+    def _previous(self, block: int, position: int, skipped: tuple[str, ...] = ()) -> Iterator[Instruction]:
+        """On each path, the last instruction before a position that is not meta and has none of the `skipped` names."""
         blocks, seen, work = self._draft.blocks, set(), [(block, position)]
         while work:
             block, position = work.pop()
             earlier = (blocks[block].instructions[at] for at in reversed(range(position)))
-            if previous := next((each for each in earlier if "meta" not in each.opcode.traits), None):
-                if previous.writes & registers.M0 and previous.opcode.family == "salu":
-                    return True
+            issued = (each for each in earlier if "meta" not in each.opcode.traits)
+            if previous := next((each for each in issued if not each.opcode.name.startswith(skipped)), None):
+                yield previous
             elif block not in seen:
                 seen.add(block)
                 work += [(each, len(blocks[each].instructions)) for each in self._function.flow.predecessors[block]]
-        return False
 
     def _insert(self, rule: str, block: int, position: int, instructions: Sequence[Instruction], at: Tag = 0) -> None:
         tags = self._draft.insert(block, position, instructions, at)
