@@ -1,6 +1,7 @@
 """A function's code while the pass edits it."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from waitkit.program.instruction import Instruction
@@ -8,6 +9,12 @@ from waitkit.program.model import Function
 
 # An instruction's identity: its line in the input or, if the pass made it, a negative number.
 Tag = int
+
+
+class Vacancy(Instruction):
+    """An s_nop that holds the place of a wait that was taken out of finished code, until a new wait takes it."""
+
+    __slots__ = ()
 
 
 class Code(NamedTuple):
@@ -57,6 +64,12 @@ class Draft:
     def location(self, tag: Tag) -> int:
         """The input line whose debug location an instruction has, or 0."""
         return tag if tag >= 0 else self._locations[-tag - 1]
+
+    def lines_before_new(self) -> set[int]:
+        """The lines of the input after which a new instruction is the next that takes up space."""
+        pairs = (pair for code in self.blocks for pair in zip(*code, strict=True))
+        tags = (tag for instruction, tag in pairs if "meta" not in instruction.opcode.traits)
+        return {tag for tag, following in pairwise(tags) if following < 0 < tag}
 
     def insert(self, block: int, position: int, instructions: Sequence[Instruction], located_at: Tag = 0) -> list[Tag]:
         edits = [Edit(position, False, instruction, self.new_tag(located_at)) for instruction in instructions]

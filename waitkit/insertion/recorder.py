@@ -62,6 +62,7 @@ class Recorder:
         self._asked_by_mark: dict[Counter, Decision] = {}
         self.visits: dict[int, int] = {}
         self.levels: dict[int, list[Level]] = {}  # of each block's last visit
+        self.passed: set[Tag] = set()  # a wait has moved ahead of these, so their levels no longer hold
         self.exits: dict[int, dict[Counter, tuple[int, Places]]] = {}
         self.landed: Places = 0  # results that a wait has covered and nothing has used yet
         self._landed: list[tuple[Counter, Pending, Tag]] = []

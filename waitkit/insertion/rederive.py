@@ -8,11 +8,12 @@ import re
 from collections.abc import Sequence
 
 from waitkit.insertion.consumers import touched
-from waitkit.insertion.draft import Edit, edited
+from waitkit.insertion.draft import Draft, Edit, Vacancy, edited
 from waitkit.insertion.recorder import Covered, Recorder
 from waitkit.insertion.rewrite import Rewrite
+from waitkit.insertion.spans import joined_lines
 from waitkit.insertion.steps import ENDS, RETURNS, Steps
-from waitkit.isa import waits
+from waitkit.isa import registers, waits
 from waitkit.isa.counters import BVH, COUNTERS, DS, KM, LOAD, SAMPLE, Counter
 from waitkit.program.instruction import MARKS, Instruction
 from waitkit.program.model import Function, Program
@@ -36,11 +37,20 @@ _HORIZON = 4096
 
 
 def without_register_waits(explained: Rewrite) -> Program:
-    """`explained` is a fresh Rewrite that adds nothing."""
+    """`explained` is a fresh Rewrite that adds nothing. Each wait that goes leaves a Vacancy."""
     for draft, recorder in zip(explained.drafts, explained.recorders, strict=True):
+        joined = joined_lines(draft.function)
         for index, dirty in _dirty_at_entry(draft.function, recorder.steps).items():
-            draft.blocks[index] = edited(draft.blocks[index], _edits(draft.function, index, dirty, recorder))
+            edits = [edit for edit in _edits(draft.function, index, dirty, recorder) if edit.tag not in joined]
+            draft.blocks[index] = edited(draft.blocks[index], [_vacated(edit, draft, recorder.steps) for edit in edits])
     return explained.program
+
+
+def _vacated(edit: Edit, draft: Draft, steps: Steps) -> Edit:
+    if edit.instruction:
+        return edit
+    nop = steps.setup.build("S_NOP", 0)
+    return edit._replace(instruction=Vacancy(nop.text, nop.opcode, nop.operands), tag=draft.new_tag())
 
 
 def _edits(function: Function, index: int, dirty: frozenset[Counter], recorder: Recorder) -> list[Edit]:
@@ -53,12 +63,23 @@ def _edits(function: Function, index: int, dirty: frozenset[Counter], recorder: 
             for counter, count in (instruction.wait or {}).items()
             if counter not in _RESULT_COUNTERS
             or counter in dirty
+            or _may_end_hazard(instruction, steps)
             or not _is_used_in_time(function, index, position, counter, covered.get(counter, []), steps)
         }
         if instruction.wait and left != instruction.wait and instruction.opcode.name in waits.OPCODES:
             edits.append(Edit(position, True, steps.setup.wait(instruction.opcode.name, left) if left else None, line))
         dirty = _dirty_after(instruction, dirty, steps)
     return edits
+
+
+def _may_end_hazard(wait: Instruction, steps: Steps) -> bool:
+    return steps.setup.target.has("full-wait-ends-hazards") and wait.opcode.name == "S_WAITCNT" and wait.immediate == 0
+
+
+def _may_rely_on_wait(instruction: Instruction, counter: Counter, steps: Steps) -> bool:
+    name, family, _, _ = instruction.opcode
+    overwrites = counter == DS and family == "valu" and bool(instruction.writes & registers.SCALAR)
+    return steps.setup.target.has("wait-ends-hazards") and (overwrites or name == "S_DENORM_MODE")
 
 
 def _orders(instruction: Instruction) -> bool:
@@ -115,7 +136,7 @@ def _is_used_in_time(
                 unused = tuple(each for each in unused if not touched(steps[instruction], counter, each, steps))
                 if not unused:
                     break
-                if _orders(instruction):
+                if _orders(instruction) or _may_rely_on_wait(instruction, counter, steps):
                     return False
         if budget <= 0:
             return False

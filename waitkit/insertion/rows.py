@@ -202,7 +202,7 @@ class FunctionRows:
         shown: dict[Counter, int] = {}
         for index, block in enumerate(self._rewrite.program.functions[self._index].blocks):
             for tag, pending in self._recorder.levels.get(index, ()):
-                if line := self._line(tag) if tag else block.line:
+                if tag not in self._recorder.passed and (line := self._line(tag) if tag else block.line):
                     for counter in sorted(shown.keys() | pending.keys()):
                         if shown.get(counter, 0) != pending.get(counter, 0):
                             yield InFlightRow(

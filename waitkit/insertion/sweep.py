@@ -30,6 +30,9 @@ def insert_waits(function: Function, steps: Steps, rules: tuple[UserRule, ...], 
     framing.before_sweeps()
     _sweep(draft, visitor, steps, recorder)
     if steps.setup.is_final:
+        from waitkit.insertion.fitting import Fitting
+
+        Fitting(draft, steps, recorder).fit()
         framing.add_wait_states()
     else:
         framing.after_sweeps(visitor.stores_at_end)

@@ -23,6 +23,8 @@ RULES = {
     "async-mark": "WAIT_ASYNCMARK asks for the async operations before an earlier ASYNCMARK",
     "writeback": "a cache write-back must finish before the store that publishes it",
     "m0-wait-state": "an LDS DMA reads m0 too early for a write just before it",
+    "wait-state": "a wait that was taken out here may have served as a wait state of a hazard",
+    "clause": "a wait may not stand inside a clause, so the clause ends before it, or goes if one instruction is left",
     "exec-export": "it writes exec, which an export or GDS operation reads only when it is granted",
     "always-gds-before": "an always-GDS instruction must not overlap an earlier GDS operation",
     "always-gds-after": "an always-GDS instruction must finish before the next one, which may not be S_ENDPGM",

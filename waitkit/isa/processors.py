@@ -20,6 +20,7 @@ Capability = Literal[
     "expert-mode",  # software can take over the checks behind va_vdst and vm_vsrc
     "flat-for-global",  # there are no global instructions, so compilers use flat ones for global memory
     "flat-counts-in-order",  # a flat access leaves both of its counters in order
+    "full-wait-ends-hazards",  # `s_waitcnt 0`, unlike s_nop, frees a vector access's sources for SALU or LDSDIR writes
     "gs-done-message",
     "images",  # image instructions and exports exist
     "large-vgpr-file",  # one and a half times the usual VGPRs
@@ -38,6 +39,7 @@ Capability = Literal[
     "tgsplit",  # a workgroup may span compute units, and then has no LDS
     "vmem-write-vgpr-in-order",  # loads of one type write their results in issue order
     "vscnt",  # stores have their own counter
+    "wait-ends-hazards",  # a wait, unlike s_nop, ends those of s_denorm_mode and of a VALU write to an SMEM source
     "wavefrontsize32",
     "xcnt",  # a memory instruction may replay, and read its sources again, until xcnt drops
     "xnack",
@@ -65,6 +67,7 @@ _SPLIT = _WIDE | {SAMPLE: 63, BVH: 7, KM: 31, VA_VDST: 15, VM_VSRC: 7}
 
 _UP_TO_GFX10: tuple[Capability, ...] = ("vmem-write-vgpr-in-order", "gs-done-message")
 _FROM_GFX10: tuple[Capability, ...] = ("vscnt", "flat-counts-in-order", "wavefrontsize32")
+_GFX10_HAZARDS: tuple[Capability, ...] = ("wait-ends-hazards", "full-wait-ends-hazards")
 _FROM_GFX11: tuple[Capability, ...] = (*_FROM_GFX10, "d16-write-vgpr32", "dealloc-vgprs")
 _FROM_GFX12: tuple[Capability, ...] = (*_FROM_GFX11, "split-counters", "expert-mode")
 _GFX11_AND_GFX120: tuple[Capability, ...] = ("images", "dealloc-needs-nop", "late-back-off-barrier")
@@ -73,8 +76,8 @@ _GFX6 = _family(6, _NARROW, *_UP_TO_GFX10, "images", "stale-vccz", "smem-corrupt
 _GFX7 = _family(7, _NARROW, *_UP_TO_GFX10, "images", "stale-vccz", "smem-corrupts-vccz", "flat-for-global")
 _GFX8 = _family(8, _NARROW, *_UP_TO_GFX10, "images", "stale-vccz", "scalar-stores", "flat-for-global")
 _VEGA = _family(9, _NARROW | {LOAD: 63}, *_UP_TO_GFX10, "stale-vccz", "scalar-stores", "lds-dma-m0-wait-state")
-_GFX10 = _family(10, _WIDE, *_UP_TO_GFX10, *_FROM_GFX10, "images", "back-off-barrier")
-_GFX11 = _family(11, _WIDE, *_FROM_GFX11, *_GFX11_AND_GFX120, "vmem-write-vgpr-in-order")
+_GFX10 = _family(10, _WIDE, *_UP_TO_GFX10, *_FROM_GFX10, *_GFX10_HAZARDS, "images", "back-off-barrier")
+_GFX11 = _family(11, _WIDE, *_FROM_GFX11, *_GFX11_AND_GFX120, "vmem-write-vgpr-in-order", "full-wait-ends-hazards")
 _GFX12 = _family(12, _SPLIT, *_FROM_GFX12, *_GFX11_AND_GFX120, "large-vgpr-file")
 _GFX125 = _family(12, _SPLIT | {X: 63, ASYNC: 63, TENSOR: 63}, *_FROM_GFX12, "xcnt", "async-counters", "cumode")
 

@@ -51,7 +51,7 @@ def _spelled(opcode: str, immediates: tuple[int, ...], target: Target) -> str:
         return _depctr(immediates[0], target)
     if opcode in waits.REGISTER_OPCODES.values():
         return f"{mnemonic} null, {immediates[0]:#x}"
-    if opcode in waits.OPCODES:
+    if opcode in waits.OPCODES or opcode == "S_CLAUSE":
         return f"{mnemonic} {immediates[0]:#x}"
     if opcode == "S_SETREG_IMM32_B32":
         return f"{mnemonic} {_hwreg(immediates[1])}, {immediates[0]}"
