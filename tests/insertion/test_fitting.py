@@ -7,8 +7,6 @@ import pytest
 
 import waitkit as wk
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
-
 
 def side(listing, other):
     lines = (line.strip() for line in listing.strip().split("\n"))
@@ -125,11 +123,14 @@ def test_a_branch_by_a_number_gets_a_label():
         "s_get_pc_i64 s[4:5]\ns_load_b32 s8, s[4:5], 0x100",
     ],
 )
-def test_any_other_distance_in_bytes_is_warned_of_if_the_code_grows(reach):
+def test_any_other_distance_in_bytes_is_refused_if_the_code_grows(reach):
     text = "s_load_b32 s6, s[0:1], 0\n{}s_mov_b32 s7, s6\n" + reach + "\ns_endpgm\n"
-    wk.insert(wk.loads(text.format("s_wait_kmcnt 0x0\n"), "gfx1250"), rederive=True)
-    with pytest.warns(UserWarning, match=":3: .*number of bytes"):
-        wk.insert(wk.loads(text.format(""), "gfx1250"))
+    whole = text.format("s_wait_kmcnt 0x0\n")
+    assert wk.insert(wk.loads(whole, "gfx1250"), rederive=True).text == whole
+    run = wk.insert(wk.loads(text.format(""), "gfx1250"))
+    assert list(run.waits.input_line) == [2]
+    with pytest.raises(wk.WaitkitError, match=r":3: .*number of bytes"):
+        print(run.text)
 
 
 def test_a_wait_that_moves_leaves_its_wait_state():

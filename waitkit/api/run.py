@@ -33,7 +33,11 @@ class Run:
 
     @property
     def text(self) -> str:
-        """The input with the waits put in."""
+        """The input with the waits put in. Assembly is refused if they may have made one of its addresses wrong."""
+        if self.source.format == "asm":
+            from waitkit.insertion.distances import check_distances
+
+            check_distances(self.rewrite.source, self.rewrite.drafts)
         return self.rewrite.text
 
     @property

@@ -1,7 +1,6 @@
 """Hold the output to the distances that finished code gives in bytes, which no assembler works out again."""
 
 import re
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 
 from waitkit.errors import WaitkitError
@@ -19,13 +18,13 @@ _PARTED = (
     "the address; move the other instructions out of the sequence"
 )
 _STALE = (
-    "this instruction reaches its target by a number of bytes, which the added instructions may have made wrong; "
-    "name the target with a label before you run the output"
+    "this instruction reaches its target by a number of bytes, which the added instructions may make wrong; "
+    "name the target with a label, or read where they go in the table `decisions`"
 )
 
 
 def check_distances(source: Program, drafts: Sequence[Draft]) -> None:
-    """Refuse an output whose address is sure to be wrong, and warn of one whose address may be."""
+    """Refuse an output in which an address may be wrong."""
 
     def error(cause: str, line: int) -> WaitkitError:
         return WaitkitError(cause, source.path, source.input_lines[line] if source.input_lines else line)
@@ -43,7 +42,7 @@ def check_distances(source: Program, drafts: Sequence[Draft]) -> None:
             elif not (parted.isdisjoint(lines[:-1]) or all(map(_LESS_A_LABEL.search, symbols))):
                 raise error(_PARTED, lines[0])
         if numeric:
-            warnings.warn(str(error(_STALE, min(numeric))), stacklevel=2)
+            raise error(_STALE, min(numeric))
 
 
 def _has_grown(draft: Draft) -> bool:

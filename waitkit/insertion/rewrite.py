@@ -49,10 +49,6 @@ class Rewrite:
         else:
             self.drafts = self._run(None, lessons_of(source).drafts_for(policy.options))
             lessons_of(source).remember(policy.options, self.drafts)
-        if adds and source.format == "asm":
-            from waitkit.insertion.distances import check_distances
-
-            check_distances(source, self.drafts)
 
     @property
     def source(self) -> Program:
