@@ -169,3 +169,11 @@ def test_s_wait_idle_is_a_wait_for_everything(mcpu):
     assert wk.insert(program).text.count("s_wait") == wk.insert(program, rederive=True).text.count("s_wait") == 1
     assert wk.cycles(program).functions["wait_cycles"][0] > 100
     assert "line 1" in wk.insert(program).explain(2)
+
+
+@pytest.mark.parametrize(("name", "last"), [("bvh8", "v20"), ("bvh_dual", "v[20:21]")])
+def test_an_intersection_writes_its_ray_back(name, last):
+    text = f"image_{name}_intersect_ray v[0:9], [v[10:11], v[12:13], v[14:16], v[17:19], {last}], s[0:3]"
+    instruction = decode("gfx1200", text)
+    assert named(instruction.writes) == "v[0:9] v[14:19]"
+    assert named(instruction.sources) == ("s[0:3] v[10:20]" if last == "v20" else "s[0:3] v[10:21]")

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from waitkit.errors import WaitkitError, unknown
 from waitkit.formats.assembly import immediates
-from waitkit.formats.assembly.operands import Vocabulary
+from waitkit.formats.assembly.operands import WORDS, Vocabulary, register
 from waitkit.isa import mnemonics, registers, waits
 from waitkit.isa.mnemonics import Form, Variant
 from waitkit.isa.opcodes import Field, Opcode, opcode
@@ -49,8 +49,8 @@ class _Shape:
         name, _, _, fields = form.opcode
         named = {"vcc": "vcc_lo"} if target.wave_size == 32 else {}
         self.implicit = [
-            *(_implicit(named.get(register, register), written=True) for register in form.defines),
-            *(_implicit(named.get(register, register)) for register in form.uses),
+            *(_implicit(named.get(each, each), written=True) for each in form.defines),
+            *(_implicit(named.get(each, each)) for each in form.uses),
         ]
         # Before gfx9 every value had a register to itself.
         self.half = target.generation >= 9 and bool(_HALF_LOAD.search(name) or _HALF_STORE.search(name))
@@ -167,6 +167,8 @@ class Decoder(dict[str, Instruction]):
         if len(operands) < shape.least:
             raise WaitkitError(f"too few operands: {text}")
         results = shape.results
+        if results > 1 and shape.opcode.family == "image":
+            operands[1:1] = _ray(operands[1])
         named = operands[:results]
         for index, source in enumerate(named):
             operands[index] = self._written.get(source) or self._result(source)
@@ -218,8 +220,8 @@ class Decoder(dict[str, Instruction]):
         name = shape.opcode.name
         operands = []
         if shape.results or name in waits.REGISTER_OPCODES.values():
-            register, _, rest = rest.replace(",", " ", 1).strip().partition(" ")
-            operands = self._operands(register)
+            first, _, rest = rest.replace(",", " ", 1).strip().partition(" ")
+            operands = self._operands(first)
         value = _packed_value(name, rest, self.target)
         built = self._build(text, shape, [*operands, _number(value)])
         if name not in waits.OPCODES:
@@ -277,6 +279,14 @@ def _packed_value(name: str, text: str, target: Target) -> int:
     if name.startswith("S_SENDMSG"):
         return immediates.sendmsg(text)
     return immediates.hwreg(text, target) if name.startswith("S_GETREG") else immediates.simm16(text)
+
+
+def _ray(addresses: Operand) -> list[Operand]:
+    """The origin and the direction, which gfx12's wider intersections write back where they stand in the list."""
+    words = WORDS.findall(addresses.text[1:-1])
+    if len(words) != 5:
+        raise WaitkitError(f"expected a list of five addresses, not {addresses.text!r}")
+    return [Operand(word, register(word)) for word in words[2:4]]
 
 
 def _keeps_old_value(text: str) -> bool:
