@@ -382,3 +382,12 @@ def test_code_behind_an_indirect_branch_is_checked_alone():
     code = "s_setpc_b64 s[4:5]\nds_read_b32 v0, v1\nv_mov_b32 v1, v0 ; ! register-raw lgkmcnt 0\ns_endpgm"
     expect("gfx942", code)
     assert {item.kind for item in verdict_of("gfx942", code).unchecked} >= {"indirect-branch", "unreached"}
+
+
+def test_flat_and_scratch_accesses_read_flat_scratch():
+    load, error = "s_load_dwordx2 flat_scratch, s[0:1], 0\n", " ; ! register-raw lgkmcnt 0"
+    expect("gfx700 gfx803 gfx942", load + "flat_load_dword v1, v[2:3]" + error)
+    expect("gfx900 gfx942", load + "scratch_load_dword v1, off, s4" + error)
+    expect("gfx900", load + "s_scratch_load_dword s5, s[2:3], 0" + error)
+    expect("gfx942", load + "global_load_dword v1, v[2:3], off")
+    expect("gfx1250", "scratch_load_b32 v1, off, s4\ns_mov_b64 flat_scratch, 0")

@@ -13,6 +13,7 @@ from waitkit.checking.reading import (
     is_gds,
     is_gs_done,
     is_private,
+    may_use_scratch,
     operands,
     scheduling_mode,
     stores_registers,
@@ -116,6 +117,8 @@ class Semantics:
             return self._alu(instruction, reads, writes)
         if opcode.family == "salu":
             return self._scalar(instruction, reads, writes)
+        if self.target.has("flat-scratch-register") and may_use_scratch(instruction):
+            reads |= registers.SPECIAL["flat_scratch"]
         return self._memory(instruction, reads, writes, tokens)
 
     def entry(self) -> Effect:

@@ -47,6 +47,10 @@ def is_private(instruction: Instruction) -> bool:
     return instruction.opcode.family == "scratch" and "lds-dma" not in instruction.opcode.traits
 
 
+def may_use_scratch(instruction: Instruction) -> bool:
+    return instruction.opcode.family in ("flat", "scratch") or instruction.opcode.name.startswith("S_SCRATCH")
+
+
 def is_atomic(instruction: Instruction) -> bool:
     return "atomic-return" in instruction.opcode.traits or "atomic-no-return" in instruction.opcode.traits
 

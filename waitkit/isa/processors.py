@@ -20,6 +20,7 @@ Capability = Literal[
     "expert-mode",  # software can take over the checks behind va_vdst and vm_vsrc
     "flat-for-global",  # there are no global instructions, so compilers use flat ones for global memory
     "flat-counts-in-order",  # a flat access leaves both of its counters in order
+    "flat-scratch-register",  # the base of scratch memory is a pair of SGPRs, so a scalar load can write it
     "full-wait-ends-hazards",  # `s_waitcnt 0`, unlike s_nop, frees a vector access's sources for SALU or LDSDIR writes
     "gs-done-message",
     "images",  # image instructions and exports exist
@@ -66,6 +67,7 @@ _WIDE = {LOAD: 63, DS: 63, EXP: 7, STORE: 63}
 _SPLIT = _WIDE | {SAMPLE: 63, BVH: 7, KM: 31, VA_VDST: 15, VM_VSRC: 7}
 
 _UP_TO_GFX10: tuple[Capability, ...] = ("vmem-write-vgpr-in-order", "gs-done-message")
+_GFX7_TO_GFX9: tuple[Capability, ...] = (*_UP_TO_GFX10, "flat-scratch-register")
 _FROM_GFX10: tuple[Capability, ...] = ("vscnt", "flat-counts-in-order", "wavefrontsize32")
 _GFX10_HAZARDS: tuple[Capability, ...] = ("wait-ends-hazards", "full-wait-ends-hazards")
 _FROM_GFX11: tuple[Capability, ...] = (*_FROM_GFX10, "d16-write-vgpr32", "dealloc-vgprs")
@@ -73,9 +75,9 @@ _FROM_GFX12: tuple[Capability, ...] = (*_FROM_GFX11, "split-counters", "expert-m
 _GFX11_AND_GFX120: tuple[Capability, ...] = ("images", "dealloc-needs-nop", "late-back-off-barrier")
 
 _GFX6 = _family(6, _NARROW, *_UP_TO_GFX10, "images", "stale-vccz", "smem-corrupts-vccz", "store-data-lock")
-_GFX7 = _family(7, _NARROW, *_UP_TO_GFX10, "images", "stale-vccz", "smem-corrupts-vccz", "flat-for-global")
-_GFX8 = _family(8, _NARROW, *_UP_TO_GFX10, "images", "stale-vccz", "scalar-stores", "flat-for-global")
-_VEGA = _family(9, _NARROW | {LOAD: 63}, *_UP_TO_GFX10, "stale-vccz", "scalar-stores", "lds-dma-m0-wait-state")
+_GFX7 = _family(7, _NARROW, *_GFX7_TO_GFX9, "images", "stale-vccz", "smem-corrupts-vccz", "flat-for-global")
+_GFX8 = _family(8, _NARROW, *_GFX7_TO_GFX9, "images", "stale-vccz", "scalar-stores", "flat-for-global")
+_VEGA = _family(9, _NARROW | {LOAD: 63}, *_GFX7_TO_GFX9, "stale-vccz", "scalar-stores", "lds-dma-m0-wait-state")
 _GFX10 = _family(10, _WIDE, *_UP_TO_GFX10, *_FROM_GFX10, *_GFX10_HAZARDS, "images", "back-off-barrier")
 _GFX11 = _family(11, _WIDE, *_FROM_GFX11, *_GFX11_AND_GFX120, "vmem-write-vgpr-in-order", "full-wait-ends-hazards")
 _GFX12 = _family(12, _SPLIT, *_FROM_GFX12, *_GFX11_AND_GFX120, "large-vgpr-file")
