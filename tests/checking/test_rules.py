@@ -391,3 +391,14 @@ def test_flat_and_scratch_accesses_read_flat_scratch():
     expect("gfx900", load + "s_scratch_load_dword s5, s[2:3], 0" + error)
     expect("gfx942", load + "global_load_dword v1, v[2:3], off")
     expect("gfx1250", "scratch_load_b32 v1, off, s4\ns_mov_b64 flat_scratch, 0")
+
+
+@pytest.mark.parametrize("load", ["ds_param_load v1, attr0.x", "ds_direct_load v1"])
+def test_a_direct_load_from_lds_has_waits_built_in(load):
+    store = f"{EXPERT}\nglobal_store_b32 v[2:3], v1, off\n{load}"
+    expect("gfx1200", store)
+    expect("gfx1200", store + " wait_va_vdst:15 wait_vm_vsrc:0")
+    expect("gfx1200", store + " wait_va_vdst:0 wait_vm_vsrc:1 ; ! expert-mode-war vm_vsrc 0")
+    moves = f"{EXPERT}\nv_mov_b32 v1, 0\nv_mov_b32 v2, 0\n{load}"
+    expect("gfx1200", moves + " wait_va_vdst:1 wait_vm_vsrc:1")
+    expect("gfx1200", moves + " wait_va_vdst:2 wait_vm_vsrc:0 ; ! expert-mode-waw va_vdst 1")

@@ -13,6 +13,7 @@ from waitkit.checking.reading import (
     is_gds,
     is_gs_done,
     is_private,
+    lds_direct_waits,
     may_use_scratch,
     operands,
     scheduling_mode,
@@ -247,6 +248,8 @@ class Semantics:
         # An instruction that would overflow a counter stalls until there is room.
         counters = {queue.counter for queue, _, steps in entries if steps}
         waits = {counter: self.target.limits[counter] - 1 for counter in hardware.stalling if counter in counters}
+        if self.expert and instruction.opcode.family == "ldsdir":
+            waits |= lds_direct_waits(instruction)
         # Scalar and vector accesses are never in translation together.
         pairs = (("vector-replay", "scalar-replay"), ("scalar-replay", "vector-replay"))
         drains = [hardware.sources[other] for own, other in pairs if own in sources]

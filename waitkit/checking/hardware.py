@@ -110,6 +110,9 @@ STALLING_COUNTERS = {9: (LOAD, DS)}
 # These wait until nothing can replay, as do branches, calls and returns.
 REPLAY_DRAINS = ("S_BARRIER_SIGNAL", "S_BARRIER_WAIT", "S_GETREG", "S_SENDMSG", "S_SETREG", "S_SET_VGPR_MSB", "S_TRAP")
 
+# The waits built into a parameter or direct load from LDS. A count that the text leaves out is 0.
+LDS_DIRECT_WAITS = {VA_VDST: ("wait_va_vdst", 15), VM_VSRC: ("wait_vm_vsrc", 1)}  # the modifier, and its idle value
+
 SCC_WRITERS = ("S_BARRIER_SIGNAL_ISFIRST", "S_BARRIER_LEAVE")
 
 GS_DONE = 3  # the id of the message with which a geometry shader hands over what it stored

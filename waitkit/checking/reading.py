@@ -1,8 +1,12 @@
 """What one instruction's operands and modifiers say, in MIR and in assembly alike."""
 
+import re
+
 from waitkit.checking import hardware as facts
 from waitkit.checking.state import REGISTERS
+from waitkit.formats.assembly.operands import integer
 from waitkit.isa import registers
+from waitkit.isa.counters import Counts
 from waitkit.isa.opcodes import VECTOR_MEMORY
 from waitkit.isa.registers import EXEC, M0, MODE, NULL, SCC, VCC, Units
 from waitkit.program.instruction import PRIVATE, Instruction
@@ -81,6 +85,19 @@ def writes_back(instruction: Instruction) -> bool:
     # At the scope of one compute unit, which is the default, there is no cache to write back.
     is_wider = instruction.immediate or any(f"scope_{s}" in instruction.text.lower() for s in ("se", "dev", "sys"))
     return name in facts.WRITE_BACKS and bool(is_wider)
+
+
+def lds_direct_waits(instruction: Instruction) -> Counts:
+    """Only in assembly, which starts with the mnemonic: in MIR a later pass still changes these counts."""
+    text = instruction.text.lower()
+    if not text.startswith(("ds_", "lds_")):
+        return {}
+    given = dict(re.findall(r"(\w+):\s*(\w+)", text))
+    return {
+        counter: count
+        for counter, (modifier, idle) in facts.LDS_DIRECT_WAITS.items()
+        if (count := integer(given.get(modifier, "0"))) is not None and count < idle
+    }
 
 
 def scheduling_mode(instruction: Instruction) -> bool | None:
