@@ -307,3 +307,12 @@ def test_damaged_text_is_read_or_refused():
             assert error.path == "k.s"
         else:
             assert program.functions
+
+
+def test_a_name_with_quotes_in_it():
+    name, quoted = 'a<b>&"c"$x$', r'"a<b>&\"c\"$x$"'
+    text = KERNEL.replace("\nk:", f"\n{quoted}:").replace("\tk,", f"\t{quoted},")
+    (function,) = read(text.replace("_kernel k", f"_kernel {name}"), None).functions
+    assert (function.name, function.resources.lds_bytes) == (name, 512)
+    disassembly = read(f"<{name}>:\ns_endpgm // 00000000: BF810000\n")
+    assert read(disassembly.listing.text).functions[0].name == name

@@ -9,7 +9,7 @@ from itertools import accumulate
 from waitkit.errors import WaitkitError
 from waitkit.formats.assembly.decoder import UNTRACEABLE
 from waitkit.formats.assembly.errors import NeedsAssembler
-from waitkit.formats.assembly.operands import integer, is_local, number_in
+from waitkit.formats.assembly.operands import integer, is_local, number_in, unquoted
 from waitkit.formats.assembly.scanner import Code
 from waitkit.formats.assembly.sizes import size
 from waitkit.isa import registers
@@ -95,7 +95,7 @@ class Branches:
             places = self._labels.get(word[:-1], [])
             index = bisect_right(places, position) - (word[-1] == "b")
             return places[index] if 0 <= index < len(places) else None
-        places = [] if word.isdigit() else self._labels.get(word.strip('"'), [])
+        places = [] if word.isdigit() else self._labels.get(unquoted(word), [])
         if len(places) > 1:
             # llvm-objdump numbers its labels afresh under each symbol, and so does whoever pastes two listings.
             index = bisect_right(self._named, position)

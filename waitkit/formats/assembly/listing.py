@@ -75,7 +75,8 @@ class _Draft:
         return function.replace(blocks=blocks)
 
     def _frame(self, function: Function, number: int, last_line: int) -> None:
-        name = function.name if function.name.replace(".", "_").isidentifier() else f'"{function.name}"'
+        escaped = function.name.replace("\\", "\\\\").replace('"', '\\"')
+        name = function.name if function.name.replace(".", "_").isidentifier() else f'"{escaped}"'
         heading = [] if number else [f'\t.amdgcn_target "{_target_id(function)}"', "\t.text"]
         heading += [f"\t.globl {name}", f"\t.p2align {8 if function.is_kernel else 2}", f"\t.type {name},@function"]
         self._before[function.blocks[0].lines[0]] += [*heading, f"{name}:"]

@@ -16,6 +16,8 @@ WORDS = re.compile(
     r"(?:[^\s,\[(:]++|:\s*+|\[(?:[^\[\]]++|\[[^\[\]]*+\])*+\]|\((?:[^()]++|\([^()]*+\))*+\))++|[\[(]",
 )
 
+QUOTED = re.compile(r'"(?:\\.|[^"\\\n])*+"')
+
 _REGISTER = re.compile(r"(v|s|a|acc|ttmp)(?:([0-9]{1,9})|\[\s*([0-9]{1,9})\s*(?::\s*([0-9]{1,9})\s*)?\])(?:\.([lh]))?")
 _SOURCE_MODIFIER = re.compile(r"^-|^(?:neg|abs|sext|lit|lit64)\(|(?<!\))\)++$|\||abs\(")
 _FLOAT = re.compile(r"-?(?:[0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=e))(?:e[-+]?[0-9]+)?")
@@ -79,6 +81,10 @@ def _bare(piece: str) -> Operand | None:
     if units := register(piece):
         return Operand(piece, units)
     return Operand(piece, value=value) if piece.isalnum() and (value := integer(piece)) is not None else None
+
+
+def unquoted(name: str) -> str:
+    return re.sub(r'\\(["\\])', r"\1", name[1:-1]) if QUOTED.fullmatch(name) else name
 
 
 def is_local(label: str) -> bool:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from waitkit.errors import WaitkitError
 from waitkit.formats.assembly.errors import NeedsAssembler
-from waitkit.formats.assembly.operands import integer
+from waitkit.formats.assembly.operands import QUOTED, integer, unquoted
 
 _COMMENTS = re.compile(r'"(?:\\.|[^"\\\n])*+"?|(?:[;#]|//)[^\n]*| ?/\*(?s:.*?)(?:\*/|\Z)')
 _PREPROCESSOR = re.compile(
@@ -18,11 +18,13 @@ _PLAIN_LABEL = re.compile(r"(\.L\w++):\r?")
 _MARK = re.compile(r"(?:;|//)\s*(asyncmark|wait_asyncmark\(\d+\))", re.IGNORECASE)
 _BLOCK_COMMENT = re.compile(r"; %(bb\.\d+):")
 
-_LABEL = re.compile(r'([\w.$]+|"[^"]*")\s*:(?!:)')
+_LABEL = re.compile(rf"([\w.$]+|{QUOTED.pattern})\s*:(?!:)")
 _DEMANGLED_LABEL = re.compile(r"([^(]*+\(.*\)[^:)]*+):")
 _ASSIGNMENT = re.compile(r"([\w.$]+)\s*=")
+# LLVM prints the name of a kernel's descriptor without quotes, whatever it holds.
 _DECLARATION = re.compile(
-    r'\.(?:type\s+([\w.$]+|"[^"\n]*")\s*,\s*[@%]function|(?:amdhsa_kernel|amdgpu_hsa_kernel)\s+([\w.$]+|"[^"\n]*"))',
+    rf"\.(?:type\s+([\w.$]+|{QUOTED.pattern})\s*,\s*[@%]function"
+    rf"|(?:amdhsa_kernel|amdgpu_hsa_kernel)\s+({QUOTED.pattern}|[^\s;#/]+))",
     re.IGNORECASE,
 )
 
@@ -148,7 +150,7 @@ class _Scanner:
             text = self._without_block_comments(text)
         source.lines = text.split("\n")
         for function, kernel in _DECLARATION.findall(text):
-            source.functions.add((function or kernel).strip('"'))
+            source.functions.add(unquoted(function or kernel))
         self.rows = enumerate(source.lines, 1)
         self.seen: dict[str, str] = {}  # lines that are one instruction wherever they stand, or "" for nothing
         self.objects: set[str] = set()
@@ -207,7 +209,7 @@ class _Scanner:
 
     def _row(self, row: str, line: int) -> None:
         text, address = row.strip(), None
-        after_quoted_label = text.find('"', 1) + 1 if text.startswith('"') else 0
+        after_quoted_label = quoted.end() if text[:1] == '"' and (quoted := QUOTED.match(text)) else 0
         if cut := _COMMENT_START.search(text, after_quoted_label):
             comment = text[cut.start() :]
             if cut.start() == 0:
@@ -269,7 +271,7 @@ class _Scanner:
         """Any labels, and then a directive, an assignment, an instruction or nothing."""
         start = 0
         while label := _LABEL.match(text, start) or (text[-1] == ":" and _DEMANGLED_LABEL.fullmatch(text, start)):
-            self.source.add_label(label[1].strip('"'), line)
+            self.source.add_label(unquoted(label[1]), line)
             start = label.end()
             while text[start : start + 1].isspace():
                 start += 1
@@ -290,7 +292,8 @@ class _Scanner:
 
     def _directive(self, name: str, arguments: str, line: int) -> None:
         source = self.source
-        first = arguments.partition(",")[0].strip().strip('"')
+        quoted = QUOTED.match(arguments)
+        first = unquoted(quoted[0]) if quoted else arguments.partition(",")[0].strip()
         if name in (".set", ".equ", ".equiv"):
             source.symbols.add(first)
         elif _DATA.fullmatch(name):
