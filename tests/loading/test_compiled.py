@@ -142,3 +142,9 @@ def test_bundles_and_host_objects(build, run, tmp_path, options):
     host = run("llvm-mc-22", "-triple=x86_64-linux", "-filetype=obj", "-o", "-", data=twice.encode())
     functions = load_bytes(host, "lib.o", "gfx942").functions
     assert [(f.name, f.resources.workgroup_size) for f in functions if f.is_kernel] == [("k", 128), ("k.2", 128)]
+
+
+def test_features_reach_the_disassembler(run):
+    options = ["-triple=amdgcn-amd-amdhsa", "-mcpu=gfx1250", "-mattr=+real-true16", "-filetype=obj"]
+    data = run("llvm-mc-22", *options, data=b"k:\nv_mov_b16_e32 v4.h, v3.l\ns_endpgm\n")
+    assert "v4.h, v3.l" in load_bytes(data, "k.o", None, "+real-true16").text

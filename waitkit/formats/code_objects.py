@@ -39,8 +39,11 @@ def _as_llvm_encodes(data: bytes, disassembly: str) -> bytes:
 
 def disassemble(data: bytes, path: str, target: Target, *options: str) -> str:
     command = [*toolchain.find_encoder("llvm-objdump", target.mcpu), "--disassemble", *options]
+    features = [name for name in re.findall(r"[^,\s]+", target.mattr) if "wavefrontsize" not in name]
     if target.has("wavefrontsize32"):
-        command.append(f"--mattr=+wavefrontsize{target.wave_size}")
+        features.append(f"+wavefrontsize{target.wave_size}")
+    if features:
+        command.append(f"--mattr={','.join(features)}")
     # The rest of an undecoded instruction reads as other instructions, which may swallow the start of the next.
     for _ in range(_REPAIR_ROUNDS):
         text = files.decode(toolchain.run([*command, "-"], data, path))
