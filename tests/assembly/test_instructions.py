@@ -177,3 +177,20 @@ def test_an_intersection_writes_its_ray_back(name, last):
     instruction = decode("gfx1200", text)
     assert named(instruction.writes) == "v[0:9] v[14:19]"
     assert named(instruction.sources) == ("s[0:3] v[10:20]" if last == "v20" else "s[0:3] v[10:21]")
+
+
+@pytest.mark.parametrize(
+    ("text", "right", "wrong"),
+    [
+        ("global_load_b128 {}, v[8:9], off", "v[0:3]", "v0"),
+        ("s_load_b64 {}, s[8:9], 0", "vcc", "s[0:3]"),
+        ("s_load_b32 {}, s[8:9], 0", "null", "s[0:1]"),
+        ("ds_load_2addr_b64 {}, v8", "v[0:3]", "v[0:1]"),
+        ("buffer_load_b32 {}, off, s[0:3], 0 tfe", "v[0:1]", "v0"),
+        ("global_load_d16_hi_b16 {}, v[8:9], off", "v0", "v[0:1]"),
+    ],
+)
+def test_a_result_is_as_wide_as_the_name_says(text, right, wrong):
+    decode("gfx1100", text.format(right))
+    with pytest.raises(WaitkitError, match=r"the result must be . registers? wide"):
+        decode("gfx1100", text.format(wrong))

@@ -11,6 +11,7 @@ from waitkit.isa import mnemonics, registers, waits
 from waitkit.isa.mnemonics import Form, Variant
 from waitkit.isa.opcodes import Field, Opcode, opcode
 from waitkit.isa.processors import Target
+from waitkit.isa.widths import result_width
 from waitkit.program.instruction import NO_FIELDS, Instruction, Operand
 
 UNKNOWN = Opcode("UNKNOWN", "generic", frozenset(), {})
@@ -41,11 +42,12 @@ _PACKED_LAST = ("S_WAIT", "S_DELAY_ALU", "S_SENDMSG", "S_GETREG")
 class _Shape:
     """A form with all that is the same for each of its instructions worked out."""
 
-    __slots__ = ("half", "implicit", "is_plain", "least", "opcode", "results", "tied")
+    __slots__ = ("half", "implicit", "is_plain", "least", "opcode", "results", "tied", "width")
 
     def __init__(self, form: Form, target: Target) -> None:
         self.opcode, self.results, self.tied = form[:3]
         self.least = form.least
+        self.width = result_width(form.opcode) if form.results else None
         name, _, _, fields = form.opcode
         named = {"vcc": "vcc_lo"} if target.wave_size == 32 else {}
         self.implicit = [
@@ -172,6 +174,8 @@ class Decoder(dict[str, Instruction]):
         named = operands[:results]
         for index, source in enumerate(named):
             operands[index] = self._written.get(source) or self._result(source)
+        if shape.width and named[0].units.bit_count() != 2 * shape.width + 2 * ("tfe" in text):
+            _require_width(text, shape.width, named[0])
         if ":" in text and shape.opcode.family == "valu" and not shape.tied and _keeps_old_value(text.lower()):
             operands += [operand for operand in named[:1] if operand.units & registers.VECTOR]
         if shape.is_plain:
@@ -279,6 +283,12 @@ def _packed_value(name: str, text: str, target: Target) -> int:
     if name.startswith("S_SENDMSG"):
         return immediates.sendmsg(text)
     return immediates.hwreg(text, target) if name.startswith("S_GETREG") else immediates.simm16(text)
+
+
+def _require_width(text: str, width: int, result: Operand) -> None:
+    width += "tfe" in text.replace(",", " ").split()
+    if result.units != registers.NULL and registers.widened(result.units).bit_count() != 2 * width:
+        raise WaitkitError(f"the result must be {width} register{'s' * (width > 1)} wide: {text}")
 
 
 def _ray(addresses: Operand) -> list[Operand]:
