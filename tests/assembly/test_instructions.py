@@ -43,6 +43,7 @@ gfx942  | v_mov_b32_sdwa v1, sext(v3) dst_sel:WORD_1       | V_MOV_B32     | v1 
 gfx942  | v_mov_b32_sdwa v1, v3 dst_sel:WORD_1 dst_unused:UNUSED_PAD | V_MOV_B32 | v1    | v3 exec
 gfx1100 | v_mov_b16_e32 v1.h, v3.l                         | V_MOV_B16     | v1.h        | v3.l exec
 gfx1100 | v_dual_fmac_f32 v1, v3, v5 :: v_dual_cndmask_b32 v8, v10, v12 | V_DUAL | v1 v8 | v1 v3 v5 v10 v12 vcc_lo exec
+gfx1100 | v_illegal                                        | V_ILLEGAL     |             | exec
 gfx942  | s_addk_i32 s1, 0x40                              | S_ADDK        | s1 scc      | s1
 gfx942  | s_cmov_b32 s1, ttmp3                             | S_CMOV        | s1          | s1 ttmp3 scc
 gfx942  | s_cmpk_eq_i32 s1, 4                              | S_CMPK        | scc         | s1

@@ -26,6 +26,8 @@ FAMILIES = {22: [*_SHARED, (12,), (12,)], 24: [*_SHARED, (11,), (12,), (12,), ()
 SHARED_BY_8_AND_9 = 1
 IMAGE_GENERATIONS = {"si": (6, 7), "vi": (8, 9), "gfx90a": (9,), "gfx10": (10,), "gfx11": (11,), "gfx12": (12,)}
 IMAGE_GENERATIONS |= {"gfx13": ()}
+# These are their own encoding, so that table lacks them.
+SELF_ENCODED = {"V_ILLEGAL": (10, 11, 12)}
 
 PROCESSORS = {6: ["gfx600"], 7: ["gfx700"], 8: ["gfx803"], 9: ["gfx900", "gfx90a", "gfx942", "gfx950"]}
 PROCESSORS |= {10: ["gfx1010", "gfx1030"], 11: ["gfx1150"], 12: ["gfx1201", "gfx1250"]}
@@ -119,6 +121,8 @@ def candidates(opcodes, version):
         if opcode.name.startswith("IMAGE_") and opcode.mnemonic:
             for generation in IMAGE_GENERATIONS.get(opcode.name.rpartition("_")[2], range(6, 10)):
                 found[opcode.mnemonic, generation].append((opcode, None, opcode))
+        for generation in SELF_ENCODED.get(opcode.name, ()):
+            found[opcode.mnemonic, generation].append((opcode, None, opcode))
     return found
 
 
