@@ -402,3 +402,8 @@ def test_a_direct_load_from_lds_has_waits_built_in(load):
     moves = f"{EXPERT}\nv_mov_b32 v1, 0\nv_mov_b32 v2, 0\n{load}"
     expect("gfx1200", moves + " wait_va_vdst:1 wait_vm_vsrc:1")
     expect("gfx1200", moves + " wait_va_vdst:2 wait_vm_vsrc:0 ; ! expert-mode-waw va_vdst 1")
+
+
+def test_a_snippet_with_no_label_is_no_entry_of_a_function():
+    expect("gfx942", "v_add_f32 v0, v1, v2\ns_setpc_b64 s[30:31]")
+    expect("gfx942", "ds_read_b32 v0, v1\ns_setpc_b64 s[30:31] ; ! calling-convention lgkmcnt 0")

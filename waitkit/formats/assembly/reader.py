@@ -154,7 +154,7 @@ class _Reader:
             line,
             decoder.target,
             blocks,
-            is_kernel=name in self._kernels or not (returns or is_described_elsewhere),
+            is_kernel=name in self._kernels or not (extent.label and (returns or is_described_elsewhere)),
             has_calls="SI_CALL" in opcodes,
             resources=kernels.resources(self._kernels.get(name, {})),
         )
