@@ -1,6 +1,7 @@
 """`wk.check` and `waitkit check`."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -150,3 +151,10 @@ def test_the_command_needs_no_pandas(write):
     write("bad.s", BAD)
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True, timeout=60)
     assert done.stdout.splitlines()[-1] == "False"
+
+
+def test_a_line_of_generated_code_is_not_given_as_a_line_of_the_file(write, command, tool):
+    tool("llc-22")
+    body = 'call void asm sideeffect "ds_read_b32 v0, v1\\0Av_mov_b32 v2, v0", ""()\nret void'
+    _, out, _ = command(write("k.ll", f"define amdgpu_kernel void @k() {{\n{body}\n}}\n"), "--mcpu=gfx942")
+    assert re.findall(r"(?m)^k\.ll: at line \d+ of llc's output: (\w+): ", out) == ["error", "note"]

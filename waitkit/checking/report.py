@@ -23,6 +23,7 @@ class Report(NamedTuple):
     excerpts: list[tuple[str, str]]  # for each finding, the text of its consumer and of its producer
     input_lines: Sequence[int] | None  # kept only where the pass ran and there is a line to translate
     before_pass: bool  # MIR that seems not to have been through the pass
+    generated: str | None  # the tool's text in which lines count, if not the file
 
     def input_line(self, line: int) -> int:
         """The line of the user's file. A line that the pass added belongs to the next one that it did not."""
@@ -30,15 +31,19 @@ class Report(NamedTuple):
             return line
         return next((self.input_lines[n] for n in range(line, len(self.input_lines)) if self.input_lines[n]), line)
 
+    def place(self, line: int) -> str:
+        number = self.input_line(line)
+        return f"{self.path}: at line {number} of {self.generated}" if self.generated else f"{self.path}:{number}"
+
     def diagnostics(self) -> Iterator[str]:
         """`file:line: error: ...` for each finding, with lines counted in the user's file."""
         for finding, (consumer, producer) in zip(self.verdict.findings, self.excerpts, strict=True):
-            place = f"{self.path}:{self.input_line(finding.line)}"
+            place = self.place(finding.line)
             message = _LINE_NUMBER.sub(lambda match: str(self.input_line(int(match[0]))), finding.message)
             yield f"{place}: {finding.severity}: {message}; it needs `{finding.fix}` [{finding.rule}]"
             yield f"    {consumer}"
             if finding.producer_line:
-                place = f"{self.path}:{self.input_line(finding.producer_line)}"
+                place = self.place(finding.producer_line)
                 yield f"{place}: note: issued here, in {finding.function}{self._by_way_of(finding)}"
                 yield f"    {producer}"
 
@@ -56,7 +61,7 @@ def report(program: Program, policy: str | None = None) -> Report:
     input_lines = program.input_lines if policy and has_lines else None
     before_pass = program.format == "mir" and not policy and _is_before_pass(program, verdict)
     mcpu = {function.name: function.target.mcpu for function in program.functions}
-    return Report(program.path, mcpu, policy, verdict, excerpts, input_lines, before_pass)
+    return Report(program.path, mcpu, policy, verdict, excerpts, input_lines, before_pass, program.generated)
 
 
 def _excerpts(program: Program, findings: list[Finding]) -> list[tuple[str, str]]:

@@ -9,8 +9,6 @@ from waitkit.cli.output import add_output_options, emit, emit_table, note
 from waitkit.cli.policy_options import add_policy_options, chosen_policy
 from waitkit.cli.workers import add_worker_options, chosen_workers, note_failures
 
-_TRANSLATED = (".ll", ".bc", ".cl", ".co", ".hsaco", ".o")
-
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("inputs", nargs="+", metavar="INPUT", help="a file or a folder; - is standard input")
@@ -35,8 +33,6 @@ def run(args: argparse.Namespace) -> int:
     if raw := [one.path for one in result.reports if one.before_pass]:
         others = f" (and {len(raw) - 1} more)" if len(raw) > 1 else ""
         note(f"note: {raw[0]}{others} looks like MIR from before the pass; add --policy safe to run the pass first")
-    if any(one.verdict.findings and one.path.endswith(_TRANSLATED) for one in result.reports):
-        note("note: for IR, OpenCL and code objects, lines count in the compiler's or the disassembler's output")
     _note_unchecked(result)
     note(result.summary)
     return status or int(any(one.verdict.errors for one in result.reports))
@@ -47,7 +43,7 @@ def _note_unchecked(result: Check) -> None:
     places: dict[str, list[tuple[str, int]]] = defaultdict(list)
     for one in result.reports:
         for item in one.verdict.unchecked:
-            places[item.message] += [(f"{one.path}:{one.input_line(item.line)}", item.places)] if item.line else []
+            places[item.message] += [(one.place(item.line), item.places)] if item.line else []
     for message, found in places.items():
         others = sum(count for _, count in found) - 1
         where = f" ({found[0][0]}{f' and {others:,} more' if others else ''})" if found else ""

@@ -120,4 +120,4 @@ def read_objects(data: bytes, path: str, mcpu: str | None, mattr: str | None, *,
     code = [function for function in program.functions if not _is_padding(function)] or program.functions
     ends = list(accumulate(listing.count("\n") for listing in listings))
     functions = [_as_described(f, objects[bisect_right(ends, f.line - 1)]) for f in code]
-    return program.replace(functions=_named_apart(functions))
+    return program.replace(functions=_named_apart(functions)).as_generated("the disassembly")

@@ -184,11 +184,13 @@ def _compile(ir: bytes, path: str, mcpu: str | None, mattr: str | None, options:
     text, target = compile_ir(ir, path, mcpu, mattr, final=final, llc=options.get("llc"))
     try:
         if final:
-            return _read_assembly(text, path, target.mcpu, target.mattr, options)
-        return _read_mir(text, path, target.mcpu, target.mattr)
+            program = _read_assembly(text, path, target.mcpu, target.mattr, options)
+        else:
+            program = _read_mir(text, path, target.mcpu, target.mattr)
     except WaitkitError as error:
         place = f"at line {error.line} of" if error.line else "in"
         raise WaitkitError(f"{error.cause} ({place} llc's output)") from None
+    return program.as_generated("llc's output")
 
 
 def _include_dirs(path: str, options: Options) -> list[str]:

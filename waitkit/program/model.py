@@ -167,6 +167,7 @@ class Program(_Value):
         unordered: Program | None = None,
         marks_are_meta: bool = True,
         assumptions: tuple[str, ...] = (),
+        generated: str | None = None,
     ) -> None:
         self.path = path
         self.format = format
@@ -181,6 +182,7 @@ class Program(_Value):
         self.unordered = unordered  # where the pass moved instructions: the program before it did
         self.marks_are_meta = marks_are_meta  # whether ASYNCMARK and WAIT_ASYNCMARK take no issue slot
         self.assumptions = assumptions  # what the user declared and no analysis proved
+        self.generated = generated  # where lines count in a tool's text and not in the file: "llc's output"
 
     @cached_property
     def lines(self) -> list[str]:
@@ -205,6 +207,9 @@ class Program(_Value):
             listing=self.listing and self.listing.select(name),
             unordered=self.unordered and self.unordered.select(name),
         )
+
+    def as_generated(self, name: str) -> Program:
+        return self.replace(generated=name, listing=self.listing and self.listing.as_generated(name))
 
     def is_meta(self, instruction: Instruction) -> bool:
         """Whether an instruction takes no issue slot and fills no wait state."""
