@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from waitkit.checking.steps import Steps
+from waitkit.program.instruction import SubroutineCall
 
 
 class Unchecked(NamedTuple):
@@ -27,6 +28,7 @@ _MESSAGES = {
     "inline-assembly": "the text of inline assembly; check the final assembly to cover it",
     "indirect-branch": "what is in flight across an indirect branch",
     "call": "the callee, which is taken to wait as the calling convention says",
+    "subroutine": "a subroutine that is recursive, ambiguous, nested too deeply or not among the chosen functions",
     "indexed": "which register an access indexed by m0 touches",
     "async-stages": "async marks that name a stage",
     "unreached": "what is in flight on entering code that no direct branch reaches",
@@ -36,7 +38,9 @@ _MESSAGES = {
 
 def unchecked_in(steps: Steps) -> Iterator[Unchecked]:
     function, survey = steps.function, steps.survey
-    sites = {kind: survey.sites.get(kind, []) for kind in ("unknown", "inline-assembly", "call")}
+    sites = {kind: survey.sites.get(kind, []) for kind in ("unknown", "inline-assembly")}
+    for site in survey.sites.get("call", []):
+        sites.setdefault("subroutine" if isinstance(survey.at(site), SubroutineCall) else "call", []).append(site)
     sites["indirect-branch"] = survey.jumps
     sites["indexed"] = survey.sites.get("indexed", []) if survey.is_assembly else []
     sites["async-stages"] = survey.marks if survey.has_stages else []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from waitkit.checking.declarations import under
 from waitkit.checking.findings import Finding, describe
+from waitkit.checking.inlining import inlined
 from waitkit.checking.proof import Proof
 from waitkit.checking.reordering import check_reordering
 from waitkit.checking.spacing import check_spacing
@@ -12,6 +13,8 @@ from waitkit.checking.survey import Survey
 from waitkit.checking.unchecked import OTHER_PASSES, Unchecked, unchecked_in
 from waitkit.program.model import Program
 from waitkit.progress import long_call, tracked
+
+_UNPROVED = ("unknown", "subroutine")
 
 
 class Verdict:
@@ -26,11 +29,11 @@ class Verdict:
         self.assumptions = assumptions  # what the user declared, on which the verdict rests
         self.errors = [finding for finding in findings if finding.severity == "error"]
         self._unproved = {error.function for error in self.errors}
-        self._unproved.update(item.function for item in unchecked if item.kind == "unknown" and item.function)
+        self._unproved.update(item.function for item in unchecked if item.kind in _UNPROVED and item.function)
 
     @property
     def safe(self) -> bool:
-        """Whether there is no error and no unknown instruction. Warnings do not count."""
+        """Whether there is no error, unknown instruction or unfollowed subroutine. Warnings do not count."""
         return not self._unproved
 
     def is_safe(self, function: str) -> bool:
@@ -43,7 +46,7 @@ def verify(program: Program, effects: Effects | None = None) -> Verdict:
     effects = effects or Effects()
     findings: list[Finding] = []
     unchecked: list[Unchecked] = []
-    for function in tracked(program.functions, "checking"):
+    for function in tracked(list(inlined(program)), "checking"):
         if function.blocks:
             declared = under(program.assumptions, function)
             steps = Steps(declared, Survey(declared, program.format == "asm"), effects)

@@ -138,3 +138,18 @@ class Instruction:
 
     def __repr__(self) -> str:
         return f"Instruction({self.text!r})"
+
+
+class Entry(NamedTuple):
+    function: str | None  # None for the caller's own
+    block: int
+
+
+class SubroutineCall(Instruction):
+    """A call in assembly, outside the calling convention, to one of `entries`. It returns through its result."""
+
+    __slots__ = ("entries",)
+
+    def __init__(self, call: Instruction, entries: tuple[Entry, ...]) -> None:
+        super().__init__(call.text, call.opcode, call.operands)
+        self.entries = entries  # empty where the reader cannot tell the block

@@ -17,6 +17,9 @@ from waitkit.isa.opcodes import opcode
 from waitkit.isa.processors import Target
 from waitkit.program.instruction import Instruction
 
+# Where a call leads: a position in the caller's code, or else a label or an address elsewhere in the file.
+Place = tuple[Code, int] | str | int
+
 _RETURN_ADDRESS = registers.numbered("s", 30, 2)
 _NAME = re.compile(r"[\w.$]+")
 
@@ -38,6 +41,8 @@ class Branches:
         self.numeric: set[int] = set()  # the branches that count words instead of naming a label
         # For a long branch by a number: the instruction that holds it, and the one from whose end it counts.
         self.distances: dict[int, tuple[int, int]] = {}
+        self.calls: dict[int, set[Place]] = {}  # where each call outside the calling convention may lead
+        self._held: dict[tuple[int, int], set[Place] | None] = {}  # the answers of `_places_in`
 
     def resolve(self, position: int) -> None:
         instruction = self._instructions[position]
@@ -49,7 +54,7 @@ class Branches:
         elif name in UNTRACEABLE:
             self._rename(position, "S_SETPC_B64")
         elif "call" in traits:
-            self._rename(position, "SI_CALL")
+            self._call(position)
         elif "branch" in traits:
             self._branch(position, _last_word(instruction))
 
@@ -68,7 +73,7 @@ class Branches:
             # Of several symbols at one address, llvm-objdump shows one as the label and may name another here.
             words = self._code.counts.get(self._code.addresses[position])
         if target is None and words is not None:
-            target = self._counted(position, 4 * ((words + 0x8000 & 0xFFFF) - 0x8000))
+            target = self._counted(position, _in_bytes(words))
             self.numeric.add(position)
         if target is not None:
             self.targets[position] = target
@@ -195,12 +200,10 @@ class Branches:
         return setters[0] if is_constant else None
 
     def _jump_from(self, start: int, adder: int, position: int) -> None:
-        terms = [operand.text for operand in self._instructions[adder].operands if not operand.units]
+        terms, distance = _constants(self._instructions[adder])
         if not terms:
             return
-        numbers = [number_in(term) for term in terms]
-        distance = _signed(sum(filter(None, numbers)))
-        if numbers[0] is None:
+        if distance is None:
             target, may_be_call = self._label_in(terms[0], position), "@" in terms[0]
         else:
             # Zero is left for the linker to fill in.
@@ -211,16 +214,92 @@ class Branches:
             raise WaitkitError("the long branch leads to no instruction of its function; is the file cut short?")
         elif all(start <= source < position for p in range(start, position) for source in self._sources.get(p + 1, ())):
             self._lead(position, target)
-            if numbers[0] is not None:
+            if distance is not None:
                 self.distances[position] = (adder, start)
 
     @cached_property
     def _sources(self) -> dict[int, list[int]]:
         """The ordinary branches to each position. A path that joins after `s_getpc_b64` may bring another address."""
-        sources: dict[int, list[int]] = {}
-        for position, target in self.targets.items():
-            sources.setdefault(target, []).append(position)
-        return sources
+        return _inverted(self.targets)
+
+    @cached_property
+    def _all_sources(self) -> dict[int, list[int]]:
+        """With the long branches, so only for calls, which are resolved last."""
+        return _inverted(self.targets)
+
+    def _call(self, position: int) -> None:
+        call = self._instructions[position]
+        self._rename(position, "SI_CALL")
+        is_direct = call.opcode.name == "S_CALL_B64"
+        places = self._named_by(position) if is_direct else self._places_in(call.sources, position)
+        # Compilers call a function through a register, and have it return through s[30:31].
+        if places and (call.results != _RETURN_ADDRESS or not any(self._is_callable(p, is_direct) for p in places)):
+            self.calls[position] = places
+
+    def _is_callable(self, place: Place, is_direct: bool) -> bool:
+        """Whether a function of the calling convention may start there."""
+        if isinstance(place, tuple):
+            return place[1] == 0 or (not is_direct and self._is_function(place[1]))
+        return not is_direct or place in self._functions
+
+    def _named_by(self, call: int) -> set[Place] | None:
+        word = _last_word(self._instructions[call])
+        target, words = self._label(word, call), integer(word)
+        if target is not None:
+            return {(self._code, target)}
+        return {unquoted(word)} if words is None else self._beyond(call, _in_bytes(words))
+
+    def _beyond(self, origin: int, distance: int) -> set[Place] | None:
+        if (target := self._counted(origin, distance)) is not None:
+            return {(self._code, target)}
+        return {self._code.addresses[origin] + 4 + distance} if origin in self._code.addresses else None
+
+    def _places_in(self, address: int, call: int) -> set[Place] | None:
+        """What a register pair holds on each path to a call, if the code shows it. Tensile picks among several."""
+        places: set[Place] = set()
+        self._held[call, address] = None
+        work, seen = [call], {call}
+        while work:
+            position = work.pop()
+            before = self._all_sources.get(position, [])
+            if position and "no-fallthrough" not in self._instructions[position - 1].opcode.traits:
+                before = [*before, position - 1]
+            if not (position and before):
+                return None
+            for earlier in before:
+                if earlier in seen and not self._instructions[earlier].writes & address:
+                    continue
+                seen.add(earlier)
+                if self._instructions[earlier].writes & address:
+                    found = self._computed(address, earlier + 1)
+                elif (earlier, address) in self._held:
+                    found = self._held[earlier, address]
+                else:
+                    work.append(earlier)
+                    continue
+                if not found:
+                    return None
+                places |= found
+        self._held[call, address] = places
+        return places
+
+    def _computed(self, address: int, end: int) -> set[Place] | None:
+        """The place whose address the instructions before `end` work out from the program counter."""
+        start = self._address_source(end, address)
+        if start == end or not self._instructions[start].opcode.name.startswith("S_GETPC"):
+            return None
+        is_joined = any(not start <= p < end for inner in range(start + 1, end) for p in self._sources.get(inner, ()))
+        if is_joined or self._instructions[start].writes != address:
+            return None
+        adder = self._only_adder(start, end, address)
+        terms, distance = ([], None) if adder is None else _constants(self._instructions[adder])
+        if distance is not None:
+            # In a listing without addresses, a distance to another function may be out of date.
+            return self._beyond(start, distance) if distance and self._code.addresses else None
+        if not terms or not (name := _NAME.search(terms[0].removeprefix("lit64("))):
+            return None
+        target = self._label(name[0], start)
+        return {name[0] if target is None else (self._code, target)}
 
     def _is_function(self, position: int) -> bool:
         index = bisect_left(self._named, position)
@@ -229,6 +308,24 @@ class Branches:
 
 def _last_word(instruction: Instruction) -> str:
     return next(operand.text for operand in reversed(instruction.operands) if not operand.implicit)
+
+
+def _constants(adder: Instruction) -> tuple[list[str], int | None]:
+    """What an addition adds, and the sum if it starts with a number."""
+    terms = [operand.text for operand in adder.operands if not operand.units]
+    numbers = [number_in(term) for term in terms]
+    return terms, _signed(sum(filter(None, numbers))) if terms and numbers[0] is not None else None
+
+
+def _inverted(targets: dict[int, int]) -> dict[int, list[int]]:
+    sources: dict[int, list[int]] = {}
+    for position, target in targets.items():
+        sources.setdefault(target, []).append(position)
+    return sources
+
+
+def _in_bytes(words: int) -> int:
+    return 4 * ((words + 0x8000 & 0xFFFF) - 0x8000)
 
 
 def _signed(value: int) -> int:

@@ -27,12 +27,12 @@ def falls_through(instruction: Instruction) -> bool:
 
 class Layout:
     def __init__(
-        self, code: Code, instructions: list[Instruction], control: list[int], targets: dict[int, int]
+        self, code: Code, instructions: list[Instruction], control: list[int], targets: dict[int, int], called: set[int]
     ) -> None:
         self._code = code
         self._instructions = instructions
         self._targets = targets
-        self._entered = set(targets.values())
+        self._entered = called.union(targets.values())
         ends = (position + 1 for position in control if instructions[position].opcode.name != "SI_CALL")
         self._cuts = sorted(self._entered.union(ends))
         # Of several labels in one place, the compiler's for the block says most, and those for the debugger least.

@@ -11,8 +11,10 @@ from waitkit.formats.assembly.errors import NeedsAssembler
 from waitkit.formats.assembly.layout import Extent, Layout
 from waitkit.formats.assembly.listing import Distance, listing
 from waitkit.formats.assembly.scanner import Code, Source, refuse_preprocessor_lines, scan
+from waitkit.formats.assembly.subroutines import Placed, link
 from waitkit.formats.assembly.syntax import AssemblySyntax
 from waitkit.isa.processors import Target, target
+from waitkit.program.flow import reverse_postorder
 from waitkit.program.instruction import Instruction
 from waitkit.program.model import Function, Program
 from waitkit.progress import tracked
@@ -20,6 +22,9 @@ from waitkit.progress import tracked
 __all__ = ["NeedsAssembler", "read_assembly", "read_expansion", "read_rows"]
 
 SNIPPET = "snippet"  # the name of code that has no label
+
+# What is known of a jump's address depends on where the branches lead, and of a call's on the jumps too.
+_RESOLVED_LATER = {"S_SETPC_B64": 1, "S_CALL_B64": 2, "S_SWAPPC_B64": 2}
 
 
 def read_assembly(
@@ -92,8 +97,10 @@ class _Reader:
 
     def program(self, text: str) -> Program:
         source = self._source
-        functions = [function for code in tracked(source.code, "reading") for function in self._functions(code)]
-        program = Program(source.path, "asm", text, functions, AssemblySyntax())
+        placed = [one for code in tracked(source.code, "reading") for one in self._functions(code)]
+        if any(one.calls for one in placed):
+            link(placed)
+        program = Program(source.path, "asm", text, [one.function for one in placed], AssemblySyntax())
         if source.is_disassembly or source.crowded or self._numeric or self._distances:
             program.listing = listing(program, source, self._numeric, self._distances)
         return program
@@ -108,7 +115,7 @@ class _Reader:
             self._decoders[own] = Decoder(own, self._labels, self._source.symbols, self._allow_unknown)
         return self._decoders[own]
 
-    def _functions(self, code: Code) -> list[Function]:
+    def _functions(self, code: Code) -> list[Placed]:
         path = self._source.path
         if not code.texts:
             if code.declared and code.closed_at < 0 and code is self._source.code[-1]:
@@ -122,15 +129,21 @@ class _Reader:
         except WaitkitError as error:
             raise error.at(path, code.lines[len(instructions)]) from None
         control = [position for position, instruction in enumerate(instructions) if instruction in decoder.control]
-        layout = Layout(code, instructions, control, self._targets(code, instructions, control, decoder.target))
-        functions = [self._function(code, layout, extent, decoder) for extent in layout.extents()]
-        self._require_end(code, functions[-1], layout)
-        return functions
+        branches = self._branches(code, instructions, control, decoder.target)
+        called = {place[1] for places in branches.calls.values() for place in places if isinstance(place, tuple)}
+        layout = Layout(code, instructions, control, branches.targets, called)
+        placed = [
+            Placed(self._function(code, layout, extent, decoder, bool(called)), code, extent.start, branches.calls)
+            for extent in layout.extents()
+        ]
+        self._require_end(code, placed[-1].function, layout)
+        return placed
 
-    def _targets(self, code: Code, instructions: list[Instruction], control: list[int], own: Target) -> dict[int, int]:
+    def _branches(self, code: Code, instructions: list[Instruction], control: list[int], own: Target) -> Branches:
         branches = Branches(code, instructions, self._source.functions, own)
-        # Jumps go last, since what is known of their address depends on where the other branches lead.
-        for position in sorted(control, key=lambda position: instructions[position].opcode.name == "S_SETPC_B64"):
+        for position in sorted(
+            control, key=lambda position: _RESOLVED_LATER.get(instructions[position].opcode.name, 0)
+        ):
             try:
                 branches.resolve(position)
             except WaitkitError as error:
@@ -139,15 +152,21 @@ class _Reader:
         self._numeric.update(lines[position] for position in branches.numeric)
         for jump, (holder, origin) in branches.distances.items():
             self._distances[lines[jump]] = Distance(lines[holder], lines[origin])
-        return branches.targets
+        return branches
 
-    def _function(self, code: Code, layout: Layout, extent: Extent, decoder: Decoder) -> Function:
+    def _function(
+        self, code: Code, layout: Layout, extent: Extent, decoder: Decoder, has_subroutines: bool
+    ) -> Function:
         blocks = layout.blocks(extent)
         name, line = (extent.label.name, extent.label.line) if extent.label else (SNIPPET, code.lines[extent.start])
         opcodes = {instruction.opcode.name for block in blocks for instruction in block.instructions}
         if "S_SET_VGPR_MSB" in opcodes:
             Banks(decoder, self._source.path).resolve(blocks)
-        returns = not opcodes.isdisjoint(("S_SETPC_B64_return", "SI_TCRETURN"))
+        own = opcodes
+        if has_subroutines:  # their returns are not the function's
+            reached = reverse_postorder([block.successors for block in blocks])
+            own = {instruction.opcode.name for index in reached for instruction in blocks[index].instructions}
+        returns = not own.isdisjoint(("S_SETPC_B64_return", "SI_TCRETURN"))
         is_described_elsewhere = bool(self._kernels) and code.declared and "S_ENDPGM" not in opcodes
         return Function(
             legible(name),

@@ -1,0 +1,121 @@
+"""Functions with a copy of each subroutine for each call, so that a return leads only to its own caller."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from waitkit.isa.opcodes import opcode
+from waitkit.isa.registers import Units
+from waitkit.program.instruction import Instruction, SubroutineCall
+from waitkit.program.model import Block, Function, Program
+
+# Nested calls multiply the copies. Past this many blocks a call is left as it is, and the function is not proved.
+_MOST_BLOCKS = 200_000
+
+
+class _Start(NamedTuple):
+    """Where a piece of code starts: at a block, or after a call."""
+
+    function: int
+    block: int
+    position: int = 0
+
+
+class _Frame(NamedTuple):
+    back: _Start
+    link: Units  # the registers that hold the return address
+
+
+_Stack = tuple[_Frame, ...]
+_Copy = tuple[_Stack, _Start]
+
+
+def inlined(program: Program) -> Iterator[Function]:
+    """The functions to prove. One that the others enter as a subroutine is proved only within them."""
+    functions = program.functions
+    calls = [_calls(function) if program.format == "asm" else [] for function in functions]
+    if not any(calls):
+        yield from functions
+        return
+    called = {entry.function for own in calls for call in own for entry in call.entries if entry.block == 0}
+    inliner = _Inliner(functions)
+    for number in sorted(range(len(functions)), key=lambda number: functions[number].name in called):
+        if number not in inliner.entered or functions[number].is_kernel:
+            yield inliner.function(number) if calls[number] else functions[number]
+
+
+def _calls(function: Function) -> list[SubroutineCall]:
+    blocks = function.blocks if function.has_calls else ()
+    return [each for block in blocks for each in block.instructions if isinstance(each, SubroutineCall)]
+
+
+def _as_branch(instruction: Instruction) -> Instruction:
+    return Instruction(instruction.text, opcode("S_BRANCH"), instruction.operands)
+
+
+class _Inliner:
+    def __init__(self, functions: list[Function]) -> None:
+        self._functions = functions
+        self._numbers = {function.name: number for number, function in enumerate(functions)}
+        self.entered: set[int] = set()  # the functions whose entry has been copied
+
+    def function(self, number: int) -> Function:
+        copies: dict[_Copy, tuple[Block, list[_Copy]]] = {}
+        covered: dict[int, set[_Start]] = defaultdict(set)
+        whole = [number]
+        for owner in whole:
+            # What no call reaches is kept too, since an indirect branch may lead there.
+            for root in self._starts(owner):
+                work: list[_Copy] = [] if root in covered[owner] else [((), root)]
+                while work:
+                    stack, start = copy = work.pop()
+                    if copy not in copies:
+                        copies[copy] = self._piece(stack, start, len(copies) < _MOST_BLOCKS)
+                        work += copies[copy][1]
+                        covered[start.function].add(start)
+                        if start[1:] == (0, 0) and start.function not in whole:
+                            whole.append(start.function)
+        self.entered.update(whole)
+        order = sorted(copies, key=lambda copy: (copy[0], copy[1].function != number, copy[1]))
+        indices = {copy: index for index, copy in enumerate(order)}
+        blocks = [
+            block.replace(successors=[indices[copy] for copy in onward])
+            for block, onward in map(copies.__getitem__, order)
+        ]
+        return self._functions[number].replace(blocks=blocks)
+
+    def _starts(self, number: int) -> Iterator[_Start]:
+        for index, block in enumerate(self._functions[number].blocks):
+            yield _Start(number, index)
+            for position, instruction in enumerate(block.instructions, 1):
+                if isinstance(instruction, SubroutineCall):
+                    yield _Start(number, index, position)
+
+    def _piece(self, stack: _Stack, start: _Start, has_room: bool) -> tuple[Block, list[_Copy]]:
+        """The code up to the next call or the end of the block, and what follows it."""
+        block = self._functions[start.function].blocks[start.block]
+        calls = (
+            p
+            for p in range(start.position, len(block.instructions))
+            if isinstance(block.instructions[p], SubroutineCall)
+        )
+        stop = next(calls, len(block.instructions) - 1) + 1
+        instructions, lines = block.instructions[start.position : stop], block.lines[start.position : stop]
+        onward = [(stack, _Start(start.function, successor)) for successor in block.successors]
+        last = instructions[-1] if instructions else None
+        if isinstance(last, SubroutineCall):
+            frame = _Frame(start._replace(position=stop), last.results)
+            numbers = [self._numbers.get(name) if name else start.function for name, _ in last.entries]
+            entries = [_Start(n, entry.block) for n, entry in zip(numbers, last.entries, strict=True) if n is not None]
+            if entries and len(entries) == len(numbers) and has_room and frame not in stack:
+                instructions[-1], onward = _as_branch(last), [((*stack, frame), entry) for entry in entries]
+            else:
+                onward = [(stack, frame.back)]
+        elif last and "no-fallthrough" in last.opcode.traits:
+            depth = next((d for d in reversed(range(len(stack))) if stack[d].link == last.sources), None)
+            if depth is not None:
+                instructions[-1], onward = _as_branch(last), [(stack[:depth], stack[depth].back)]
+            elif stack and last.opcode.name in ("S_SETPC_B64_return", "SI_TCRETURN"):
+                onward = [(stack[:-1], stack[-1].back)]
+        line = block.lines[min(start.position, len(block.lines) - 1)] if start.position else block.line
+        return Block(block.name, line, instructions, lines), onward
