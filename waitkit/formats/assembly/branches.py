@@ -247,7 +247,10 @@ class Branches:
         target, words = self._label(word, call), integer(word)
         if target is not None:
             return {(self._code, target)}
-        return {unquoted(word)} if words is None else self._beyond(call, _in_bytes(words))
+        if words is None:
+            return {unquoted(word)}
+        self.numeric.add(call)
+        return self._beyond(call, _in_bytes(words))
 
     def _beyond(self, origin: int, distance: int) -> set[Place] | None:
         if (target := self._counted(origin, distance)) is not None:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from waitkit.formats.assembly.scanner import Source
-from waitkit.program.instruction import Instruction, Operand
+from waitkit.program.instruction import Instruction, Operand, SubroutineCall
 from waitkit.program.model import Function, Program
 
 
@@ -19,6 +19,7 @@ def listing(program: Program, source: Source, numeric: set[int], distances: dict
     """`numeric` has the lines of the branches that count words, and `distances` is by the line of the jump."""
     draft = _Draft(source, numeric, distances)
     functions = [draft.relabelled(index, function) for index, function in enumerate(program.functions)]
+    draft.label_calls(functions)
     rows, input_lines, moved = draft.rows(functions)
     for index, function in enumerate(functions):
         blocks = [
@@ -73,6 +74,20 @@ class _Draft:
             place = self._before[blocks[index].lines[0]] if blocks[index].lines else self._after[last_line]
             place.insert(len(place) if blocks[index].lines else 0, f".Lblock{number}_{index}:")
         return function.replace(blocks=blocks)
+
+    def label_calls(self, functions: list[Function]) -> None:
+        """Give each `s_call_b64` that counts words to a subroutine a label. `functions` are the relabelled ones."""
+        by_name = {function.name: function for function in functions}
+        for function in functions:
+            for block in function.blocks if function.has_calls else ():
+                for position, (line, call) in enumerate(zip(block.lines, block.instructions, strict=True)):
+                    if isinstance(call, SubroutineCall) and call.entries and line in self._numeric:
+                        name, index = call.entries[0]
+                        for first in (by_name[name] if name else function).blocks[index].lines[:1]:
+                            label = f".Lcalled{first}"
+                            self._before[first] += [f"{label}:"] * (f"{label}:" not in self._before[first])
+                            block.instructions[position] = SubroutineCall(_with_label(call, label), call.entries)
+                            self._changed.add(line)
 
     def _frame(self, function: Function, number: int, last_line: int) -> None:
         escaped = function.name.replace("\\", "\\\\").replace('"', '\\"')
