@@ -15,6 +15,7 @@ _NOT_IN_LLVM_22 = {"gfx940", "gfx941", "gfx1154", "gfx1170", "gfx1171", "gfx1172
 _INSTRUCTIONS = {
     "scalar-stores": "s_store_dword s0, s[0:1], 0",
     "async-counters": "s_wait_asynccnt 0",
+    "flat-scratch-register": "s_load_dwordx2 flat_scratch, s[0:1], 0",
 }
 
 
