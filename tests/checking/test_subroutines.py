@@ -89,3 +89,8 @@ def test_a_call_that_counts_words_survives_new_waits():
     text = wk.insert(wk.loads(code, "gfx942"), "safe").text
     assert "s_call_b64 s[4:5], .Lcalled" in text
     assert wk.check(wk.loads(text, "gfx942")).safe
+
+
+def test_code_that_no_call_reaches_is_still_checked():
+    routines = f".Lsub:\ns_setpc_b64 s[4:5]\n.Lother:\n{LOAD}\n{USE}{ERROR}\ns_endpgm"
+    expect("gfx942", f"k:\ns_call_b64 s[4:5], .Lsub\ns_endpgm\n{routines}")

@@ -59,8 +59,9 @@ def verify(program: Program, effects: Effects | None = None) -> Verdict:
 
 def _findings(program: Program, steps: Steps) -> list[Finding]:
     function, survey = steps.function, steps.survey
-    # A subroutine, or the target of an indirect branch, is checked as if it started with nothing in flight.
-    roots = [0, *survey.unreached] if survey.is_assembly and (survey.jumps or "call" in survey.sites) else [0]
+    # Code that a call or an indirect branch may enter unseen is checked as if it started with nothing in flight.
+    is_open = survey.jumps or function.has_calls or "call" in survey.sites
+    roots = [0, *survey.unreached] if survey.is_assembly and is_open else [0]
     from_caller = not function.is_kernel and "naked" not in function.attributes
     proof = Proof(steps, roots, from_caller)
     findings = [describe(proof, violation, survey.is_assembly) for violation in proof.violations]
