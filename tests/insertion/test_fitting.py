@@ -92,7 +92,7 @@ def test_rederive_leaves_a_wait_in_an_address_sequence():
 def test_a_wait_that_cannot_leave_an_address_sequence_is_refused():
     text = "s_getpc_b64 s[4:5]\ns_load_dword s6, s[0:1], 0\ns_add_u32 s6, s4, tab@rel32@lo+12\n"
     with pytest.raises(wk.WaitkitError, match=r":1: .*would change the address"):
-        wk.insert(wk.loads(text, "gfx942"))
+        print(wk.insert(wk.loads(text, "gfx942")).text)
 
 
 def test_a_difference_of_labels_allows_a_wait():
