@@ -197,3 +197,36 @@ def test_an_address_space_comes_from_the_ir_where_its_functions_agree(other, spa
 
 def test_implicit_operands_may_stand_anywhere():
     assert first("implicit $exec = V_CMPX_EQ_I32_e32 $vgpr0, implicit $vcc, $vgpr1").writes == registers.EXEC
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("(ptr byval(i32) %p)", "(i32 %a, ; the first (of two\n    i32 %b)"),
+        ("nounwind ", "nounwind ; }\n    "),
+        ("\n...", '\n  ; attributes #0 = { "target-cpu"="gfx900" }\n...'),
+        ("\n  target", '\n  ; target triple = "x86_64"\n  ; define void @k() {\n  target'),
+    ],
+)
+def test_a_module_may_be_wrapped_and_commented(old, new):
+    head = module('"target-cpu"="gfx1100"').replace(old, new)
+    assert wk.loads(mir(head=head), "gfx900").mcpu == "gfx1100"
+
+
+def test_a_flag_may_be_quoted():
+    assert wk.loads(mir().replace("true", "'true'"), "gfx900").functions[0].is_kernel
+
+
+@pytest.mark.parametrize(("flag", "option"), [("forcezero", "force_zero"), ("load-forcezero", "force_zero_loads")])
+def test_a_run_line_may_force_zero(flag, option):
+    body = LOAD_AND_USE.replace("    $vgpr1 =", "    $vgpr4 = GLOBAL_LOAD_DWORD $vgpr2_vgpr3, 4, 0\n    $vgpr1 =")
+    head = RUN.format(f"gfx900 -amdgpu-waitcnt-{flag}")
+    plain = wk.loads(mir(body), "gfx900")
+    forced = wk.insert(wk.loads(mir(body, head))).text.removeprefix(head)
+    assert wk.insert(plain).text != forced == wk.insert(plain, wk.policy(**{option: True})).text
+
+
+def test_a_misspelt_feature_is_refused():
+    wk.loads(mir(), "gfx900", "+unaligned-access-mode")
+    with pytest.raises(wk.WaitkitError, match="did you mean 'precise-memory'"):
+        wk.loads(mir(), "gfx900", "+precise-memroy")

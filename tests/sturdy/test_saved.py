@@ -73,7 +73,9 @@ def test_traces(kind, way):
     assert result((SAVED | PASTED)[way](TRACES[kind])) == result(TRACES[kind])
 
 
-@pytest.mark.parametrize("way", [*SAVED, "UTF-8", "fenced", "colour codes", "non-breaking spaces", "tabs"])
+@pytest.mark.parametrize(
+    "way", [*SAVED, *COMMENTED, "fenced", "quoted", "bug report", "colour codes", "non-breaking spaces", "tabs"]
+)
 @pytest.mark.parametrize(("text", "read"), [(originals.POLICY, wk.policy), (originals.MODEL, machine)])
 def test_settings(text, read, way, tmp_path):
     ways = SAVED | COMMENTED | PASTED | {"tabs": lambda text: text.replace("  ", "\t")}

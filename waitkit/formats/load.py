@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypedDict, Unpack
 from waitkit import files
 from waitkit.errors import WaitkitError, unknown
 from waitkit.formats.detection import TEXT_BUNDLE_MAGIC, binary_kind, kind_of_text, may_be_pasted
+from waitkit.isa.processors import refuse_misspelt_features
 from waitkit.program.model import Program, Resources
 from waitkit.progress import long_call
 
@@ -92,6 +93,7 @@ def load_bytes(
     for name in options.keys() - Options.__optional_keys__:
         raise unknown("option", name, Options.__annotations__)
     try:
+        refuse_misspelt_features(mattr or "")
         program = _read(data, path, mcpu or None, mattr, options)
     except WaitkitError as error:
         raise error.at(path) from None

@@ -1,6 +1,7 @@
 """Undoing what a terminal, a web page, a mail or a bug tracker did to a listing. Every line keeps its number."""
 
 import re
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 
 from waitkit.errors import WaitkitError
 from waitkit.formats.detection import LONE_RETURN, Kind, holds_instructions, kind_of_text
@@ -28,9 +29,14 @@ def unpasted(data: bytes, path: str) -> bytes:
 
 
 def unpasted_settings(data: bytes) -> bytes:
-    """A policy or a machine model as YAML takes it, which is without fences, and without tabs for indentation."""
-    lines = _plain(data).removeprefix(b"\xef\xbb\xbf").split(b"\n")
-    return b"\n".join(b"" if _FENCE.fullmatch(line) else line.expandtabs() for line in lines)
+    """A policy or a machine model as YAML takes it: in UTF-8, out of its fences and quoting, and without tabs."""
+    if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+        return data
+    text = _plain(data).decode("utf-8-sig", "backslashreplace").encode()
+    lines = [line[quote.end() :] if (quote := _QUOTE.match(line)) else line for line in text.split(b"\n")]
+    fences = [index for index, line in enumerate(lines) if _FENCE.fullmatch(line)]
+    kept = range(fences[0], fences[-1]) if len(fences) > 1 else range(len(lines))
+    return b"\n".join(line.expandtabs() * (at in kept and at not in fences) for at, line in enumerate(lines))
 
 
 def _plain(data: bytes) -> bytes:

@@ -56,6 +56,8 @@ def attributes_of(function: Function, is_final: bool) -> tuple[bool, ...]:
         "amdgpu-expand-waitcnt-profiling" in attributes,
         attributes.get("amdgpu-dynamic-vgpr-block-size", "0") != "0",
         is_final and not flat_may_reach_lds(function),
+        "amdgpu-waitcnt-forcezero" in attributes,
+        "amdgpu-waitcnt-load-forcezero" in attributes,
     )
 
 
@@ -66,7 +68,10 @@ class Setup:
         self, options: Options, target: Target, syntax: Syntax, is_final: bool, attributes: tuple[bool, ...]
     ) -> None:
         wants_expert, self.optnone, self.no_flat_scratch, *others = attributes
-        self.expands_waits, self.dynamic_vgprs, self.flat_is_global = others
+        self.expands_waits, self.dynamic_vgprs, self.flat_is_global, zero, zero_loads = others
+        if zero or zero_loads:
+            zero, zero_loads = zero or options.force_zero, zero_loads or options.force_zero_loads
+            options = options._replace(force_zero=zero, force_zero_loads=zero_loads)
         self.options = options
         self.target = target
         self.syntax = syntax

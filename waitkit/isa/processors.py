@@ -134,6 +134,7 @@ _SWITCHES: tuple[Capability, ...] = (
     "vmem-write-vgpr-in-order",
     "xnack",
 )
+_LOOKALIKES = ("wavefrontsize16",)
 
 
 class Target:
@@ -173,6 +174,17 @@ def target(mcpu: str, mattr: str = "") -> Target:
         raise unknown("processor", mcpu, [*PROCESSORS, *ALIASES])
     features = [setting[-1:] + setting[:-1] for setting in settings]
     return _shared_target(name, ",".join(filter(None, [*features, mattr])))
+
+
+def refuse_misspelt_features(mattr: str) -> None:
+    """LLVM has hundreds of features that do not bear on waits, so only a near miss of one that does is refused."""
+    known = (*_SWITCHES, "wavefrontsize32", "wavefrontsize64")
+    for name in re.findall(r"\w[^,\s]*", mattr):
+        if name not in (*known, *_LOOKALIKES):
+            from difflib import get_close_matches
+
+            if nearest := get_close_matches(name[:100].lower(), known, cutoff=0.8):
+                raise unknown("feature", name, nearest)
 
 
 _shared_target = cache(Target)

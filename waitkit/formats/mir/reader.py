@@ -27,7 +27,7 @@ _MODULE = re.compile(r"\n--- *\|")
 _DOCUMENT = re.compile(r"body:|\n---")
 _BODY = re.compile(r"body:[ \t]*\|[-+]?[ \t]*(?:#.*)?\r?\n")
 _BODY_END = re.compile(r"\n(?=[^\s#;])")
-_FLAGS = {key: re.compile(rf"{key}: *(\w+)") for key in ("isEntryFunction", "hasCalls", "ldsSize")}
+_FLAGS = {key: re.compile(rf"""{key}: *["']?(\w+)""") for key in ("isEntryFunction", "hasCalls", "ldsSize")}
 _TRUE = ("true", "yes", "y", "on")
 _MASKED = VECTOR_MEMORY | {"valu", "ds", "export"}
 

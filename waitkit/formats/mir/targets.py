@@ -1,7 +1,7 @@
 """Which processor a MIR function is for, and with which attributes: what llc takes from the IR and its options."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,8 +9,13 @@ from waitkit.errors import WaitkitError
 from waitkit.isa.processors import Target, target
 
 _ATTRIBUTE = re.compile(r'"([^"]*)"(?:="([^"]*)")?|([a-z_]+)(?:\([^()]*\))?|#(\d+)')
-_DEFINITION = re.compile(r'define (?:[^@\n]*+@(?:"([^"\n]*+)"|([^(\n]*+))\((.*)|.*)')  # or else, skip the line
-_GROUP = re.compile(r"attributes #(\d+) *= *\{(.*)")
+# The last group is the rest of the line if the body opens there, and otherwise as many lines as a person would take.
+_DEFINITION = re.compile(
+    r'define (?:[^@\n]*+@(?:"([^"\n]*+)"|([^(\n]*+))\((?=(.*\{\r?$|(?:.{0,4096}\n?){1,64})).*|.*)', re.MULTILINE
+)
+_GROUP = re.compile(r'attributes #(\d+)\s*=\s*\{((?:[^"};]++|"[^"\n]*+"|;.*)*+)')
+_TRIPLE_LINE = re.compile(r'target triple = "(.*)"')
+_COMMENT = re.compile(r'("[^"\n]*")|;.*')
 
 # LLVM 24git names the processor in the triple: `amdgpu9.0a` is gfx90a, and `amdgpu12.50` is gfx1250.
 _TRIPLE = re.compile(r"amdgpu(\d+)\.(\w\w)\b")
@@ -18,6 +23,8 @@ _TRIPLE = re.compile(r"amdgpu(\d+)\.(\w\w)\b")
 # The options of a RUN line that mean the same as an attribute on every function.
 _OPTION_ATTRIBUTES = {
     r"-amdgpu-expert-scheduling-mode(=(1|true))?(?!\S)": ("amdgpu-expert-scheduling-mode", "true"),
+    r"-amdgpu-waitcnt-forcezero(=(1|true))?(?!\S)": ("amdgpu-waitcnt-forcezero", ""),
+    r"-amdgpu-waitcnt-load-forcezero(=(1|true))?(?!\S)": ("amdgpu-waitcnt-load-forcezero", ""),
     r" -O=?0\b": ("optnone", ""),
 }
 
@@ -39,26 +46,40 @@ def _triple_processor(text: str) -> str | None:
     return f"gfx{match[1]}{match[2]}" if match else None
 
 
+def _outside_comments(pattern: re.Pattern[str], module: str) -> Iterator[re.Match[str]]:
+    position = 0
+    while match := pattern.search(module, position):
+        if ";" in module[max(position, module.rfind("\n", position, match.start())) : match.start()]:
+            position = module.find("\n", match.start()) + 1 or len(module)
+        else:
+            position = match.end()
+            yield match
+
+
+def _bare(text: str) -> str:
+    return _COMMENT.sub(r"\1", text) if ";" in text else text
+
+
 class Targets:
     """A function's own `target-cpu` comes first, then `mcpu`, then the IR's triple, then a RUN line."""
 
     def __init__(self, file_text: str, module: str, mcpu: str | None, mattr: str | None) -> None:
         self._file_text = file_text
         self._mattr = mattr
-        triple = re.search(r'target triple = "(.*)"', module)
+        triple = next(_outside_comments(_TRIPLE_LINE, module), None)
         if triple and not triple[1].startswith(("amdgcn", "amdgpu")):
             raise WaitkitError(f"this is MIR for {triple[1]}, not for an AMD GPU")
         self.has_new_triple = bool(triple and _TRIPLE.match(triple[1])) or "=amdgpu" in file_text[:2000]
         self._default = target(mcpu).mcpu if mcpu else _triple_processor(triple[1]) if triple else None
         self._mcpu = mcpu or self._default
-        self._groups = dict(_GROUP.findall(module))
-        found = _DEFINITION.findall(module)
+        self._groups = {match[1]: _bare(match[2]) for match in _outside_comments(_GROUP, module)}
+        found = (match.groups("") for match in _outside_comments(_DEFINITION, module))
         self.definitions = {_unescaped(quoted) or plain: rest for quoted, plain, rest in found if quoted or plain}
         self._resolved: dict[str, tuple[Target, Mapping[str, str]]] = {}
 
     def of(self, function: str) -> tuple[Target, Mapping[str, str]]:
         """The function's target and its attributes."""
-        suffix = _after_parameters(self.definitions.get(function, ""))
+        suffix = _after_parameters(_bare(self.definitions.get(function, "")))
         if suffix not in self._resolved:
             self._resolved[suffix] = self._resolve(self._attributes(suffix), function)
         return self._resolved[suffix]
