@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Iterable
 from typing import BinaryIO
 
 from waitkit.errors import WaitkitError
@@ -46,6 +47,19 @@ def decode(data: bytes) -> str:
 
 def encode(content: str | bytes) -> bytes:
     return content.encode("utf-8", "surrogateescape") if isinstance(content, str) else content
+
+
+def is_same_file(one: FilePath, other: FilePath) -> bool:
+    paths = [os.path.expanduser(path) for path in (one, other)]
+    return all(map(os.path.isfile, paths)) and os.path.samefile(*paths)
+
+
+def refuse_to_replace(path: FilePath, harmless: Iterable[str] = ()) -> None:
+    """For a path that is an input. It may be written over only while it holds one of the `harmless` texts."""
+    if read_bytes(path) not in map(encode, harmless):
+        raise WaitkitError(
+            "this is an input, and the output would not hold all of it; name another file", os.fspath(path)
+        )
 
 
 def write(path: FilePath, content: str | bytes) -> None:

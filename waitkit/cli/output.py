@@ -14,7 +14,7 @@ from waitkit.errors import WaitkitError, legible
 if TYPE_CHECKING:
     import pandas as pd
 
-_INPUT_ARGUMENTS = ("file", "inputs", "before", "after", "model")
+_INPUT_ARGUMENTS = ("file", "inputs", "before", "after", "model", "policy")
 _TABLE_FORMATS = {".csv": "csv", ".json": "json"}
 REPORTS = (".html", ".htm", ".md")
 
@@ -78,14 +78,11 @@ def _discard(stream: TextIO) -> None:
 
 def refuse_to_lose_an_input(args: argparse.Namespace) -> None:
     """Only the same text with other waits may replace an input: no table, and nothing compiled or expanded."""
-    output = os.path.expanduser(args.output)
     given = [vars(args).get(name) or [] for name in _INPUT_ARGUMENTS]
-    paths = [os.path.expanduser(path) for each in given for path in ([each] if isinstance(each, str) else each)]
-    if not os.path.isfile(output) or not any(os.path.isfile(path) and os.path.samefile(path, output) for path in paths):
-        return
-    program = args.program if args.command == "insert" and not (args.table or args.format) else None
-    if program is None or program.listing or files.encode(program.text) != files.read_bytes(output):
-        raise WaitkitError("this is an input, and the output would not hold all of it; name another file", args.output)
+    paths = (path for each in given for path in ([each] if isinstance(each, str) else each))
+    if any(files.is_same_file(path, args.output) for path in paths):
+        program = args.program if args.command == "insert" and not (args.table or args.format) else None
+        files.refuse_to_replace(args.output, [program.text] if program and not program.listing else [])
 
 
 def emit_table(frame: pd.DataFrame, args: argparse.Namespace) -> None:
