@@ -10,6 +10,7 @@ from waitkit.views.scene import Change, Focus, Row, Scene, Site
 _SHORT_FUNCTION = 40  # rows; up to here nothing folds
 _ROWS_PER_HAZARD = 30
 _CONTEXT = 3  # rows on either side of the focus
+_UNCHANGED = 3  # waits beside the changed ones; more would drown them
 _SHARE_FOR_WAITS = 0.8  # of the rows; if all waits fit in this, they come before any producer
 _BRIEF = ("va_vdst", "vm_vsrc", "xcnt")  # these end long before memory answers
 
@@ -74,7 +75,8 @@ def _by_interest(scene: Scene, focus: Focus, sites: list[Site], page: "_Page", m
     waits = [site for site in ranked if site not in missing]
     changed = [site for site in waits if scene.baseline and (wait := scene.row(site).wait) and wait.change != "kept"]
     if changed and not focus.sites:
-        waits = changed  # the others would drown them
+        costliest = sorted(set(waits) - set(changed), key=lambda site: (-scene.row(site).stall, site))
+        waits = changed + costliest[:_UNCHANGED]
     if focus.sites:
         block, position = focus.sites[0]
         waits.sort(key=lambda site: (abs(site[0] - block), abs(site[1] - position) if site[0] == block else 0))

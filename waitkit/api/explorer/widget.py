@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -279,12 +280,15 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
+_MCPU_OPTION = re.compile(r"(?<!conflicts )with --mcpu(?: \([^()]*\))?")
+
+
 @contextmanager
 def _noting(errors: list[str]) -> Iterator[None]:
     """Jupyter sends a callback's exception to a log that nobody has open, so all are caught."""
     try:
         yield
     except WaitkitError as error:
-        errors += str(error).splitlines()
+        errors += _MCPU_OPTION.sub("in the Processor menu", str(error)).splitlines()
     except Exception as error:
         errors.append(f"internal error: {error!r}")
