@@ -162,3 +162,29 @@ def test_a_rule_travels_to_another_process_but_not_into_a_file(tmp_path):
     assert done.stdout.strip() == b"{'vmcnt': 1}"
     with pytest.raises(wk.WaitkitError, match="holds no code"):
         policy.save(tmp_path / "p.yaml")
+
+
+def test_a_site_can_be_kept_and_read_under_either_name():
+    sites = []
+    wk.insert(wk.loads(KERNEL, "gfx942"), wk.policy(rules=sites.append))
+    assert [site.pending.get("loadcnt") for site in sites[:4]] == [0, 1, 2, 3]
+    assert "loadcnt" in sites[3].demands
+    assert dict(sites[3].demands) == {"vmcnt": 2}
+
+
+def test_a_dropped_demand_is_not_credited_with_a_fences_wait():
+    def drop(site):
+        return {"vmcnt": None} if site.is_barrier else None
+
+    program = wk.loads(KERNEL.replace("S_BARRIER", "S_WAITCNT_soft 3952\nS_BARRIER"), "gfx900")
+    run = wk.insert(program, wk.policy(rules=[drop]))
+    assert list(run.waits.rule) == ["raw", "soft-wait-relax"]
+    assert "drop" in set(run.decisions.rule)
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_every_option_value_runs_on_every_preset(preset):
+    program = wk.sample("flat", "gfx942")
+    for option in all_options():
+        for value in option.values:
+            assert wk.insert(program, wk.policy(preset, **{option.name: value})).functions.instructions.sum() > 0

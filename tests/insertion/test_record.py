@@ -45,7 +45,7 @@ def test_waits(run):
     assert run.waits[columns].values.tolist() == [
         [9, 9, "vmcnt", 1, "raw", 3, 10, "inserted"],
         [15, 14, "lgkmcnt", 0, "raw", 13, 16, "inserted"],
-        [17, 15, "vmcnt", 0, "soft-wait-relax", 8, 18, "relaxed"],
+        [17, 15, "vmcnt", 0, "soft-wait-relax", 8, 18, "kept"],
     ]
     assert run.waits.register[:2].tolist() == ["v1", "v6"]
 
@@ -182,3 +182,32 @@ def test_under_safe_an_all_ones_field_retires_nothing():
     text = f"$vgpr0 = BUFFER_LOAD_DWORD_OFFSET {access}{stores}S_WAITCNT 127\nS_NOP 0\n$vgpr1 = COPY $vgpr0\n"
     counters = [wk.insert(wk.loads(text, "gfx700"), name).waits.counter.tolist() for name in ("llvm-22", "safe")]
     assert counters == [["lgkmcnt"], ["lgkmcnt", "vmcnt"]]
+
+
+def test_merged_hard_waits_name_the_producer_of_the_lower_count():
+    loads = "".join(KERNEL.splitlines(keepends=True)[1:3])
+    run = wk.insert(wk.loads(f"{loads}S_WAITCNT 3953\nS_WAITCNT 3952\n", "gfx942"))
+    assert run.waits[["count", "producer_line", "origin"]].values.tolist() == [[0, 2, "tightened"]]
+
+
+def test_a_mark_explains_the_wait_after_it_on_the_path_that_sets_its_count():
+    program = wk.sample("patch-189981")
+    line = next(number for number, text in enumerate(program.lines, 1) if text.strip() == "WAIT_ASYNCMARK 1")
+    explanation = wk.insert(program).explain(line)
+    assert "vmcnt(2) is inserted" in explanation
+    assert "path: bb.1 -> bb.1 -> bb.1" in explanation
+
+
+def test_an_unreached_line_is_called_so():
+    run = wk.insert(wk.loads("bb.0:\n  S_ENDPGM 0\nbb.1:\n  S_ENDPGM 0\n", "gfx942"))
+    assert "no path reaches" in run.explain(4)
+
+
+def test_saving_replaces_only_an_input_that_the_output_holds(tmp_path):
+    (path := tmp_path / "k.mir").write_text(KERNEL)
+    run = wk.insert(wk.load(path, "gfx942"))
+    run.save(path)
+    assert path.read_text() == run.text
+    (path := tmp_path / "k.s").write_text("s_cbranch_scc0 1\ns_nop 0\ns_endpgm\n")
+    with pytest.raises(wk.WaitkitError, match="this is an input"):
+        wk.insert(wk.load(path, "gfx942")).save(path)

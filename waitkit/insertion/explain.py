@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from heapq import heappop, heappush
+from itertools import dropwhile, takewhile
 
 from waitkit.errors import WaitkitError
 from waitkit.insertion.rewrite import Rewrite
@@ -62,7 +63,14 @@ class _Explainer:
         place = f"{self._path}:{line}: in {function.name} ({function.target.mcpu})"
         yield f"{place}: {shown(instructions[0], function)}{more}"
         all_waits = list(self._rows.waits())
-        here = [row for row in all_waits if line in (row.input_line, self._input(row.consumer_line))]
+        is_mark = instructions[0].opcode.name == "WAIT_ASYNCMARK"
+        marked = self._waits_after() if is_mark else ()
+        here = [
+            row
+            for row in all_waits
+            if line in (row.input_line, self._input(row.consumer_line))
+            or (row.line in marked and row.rule == "async-mark")
+        ]
         for row in here:
             yield from self._wait(row)
         others = self._last_decisions(here)
@@ -71,8 +79,19 @@ class _Explainer:
         later = [row for row in all_waits if self._input(row.producer_line) == line and row not in here]
         for row in later:
             yield f"  {row.counter}({row.count}) at line {row.input_line} waits for this instruction [{row.rule}]."
-        if not (here or others):
+        if here or others:
+            return
+        if not any(line in map(self._input, function.blocks[index].lines) for index in function.flow.order):
+            yield "  No wait here: no path reaches this block, so the pass never visits it."
+        elif is_mark:
+            yield "  No wait here: this policy finds no async operation in flight that the mark must wait for."
+        else:
             yield "  No wait here: it touches nothing that is in flight."
+
+    def _waits_after(self) -> list[int]:
+        """The output lines from this one up to the next instruction that does any work."""
+        rest = dropwhile(lambda line: self._input(line) != self._line, self._at)
+        return list(takewhile(lambda line: self._at[line].wait is not None or self._at[line].is_meta(True), rest))
 
     def _wait(self, row: WaitRow) -> Iterator[str]:
         where = "here" if row.input_line == self._line else f"at line {row.input_line}"
@@ -82,7 +101,7 @@ class _Explainer:
         if not row.producer_line:
             return
         yield f"    {'from' if row.register else 'waits for'} {self._quoted(row.producer_line)}"
-        route = _route(self._function, self._steps, BY_NAME[row.counter], row.producer_line, row.line)
+        route = _route(self._function, self._steps, BY_NAME[row.counter], row.producer_line, row.line, row.count)
         if route:
             blocks, younger = route
             if younger:
@@ -114,9 +133,9 @@ class _Explainer:
 
 
 def _route(
-    function: Function, steps: Steps, counter: Counter, producer: int, wait: int
+    function: Function, steps: Steps, counter: Counter, producer: int, wait: int, least: int
 ) -> tuple[list[str], list[int]] | None:
-    """The path from a producer to a wait with the fewest younger operations: its blocks, and their lines."""
+    """The blocks and younger operations of the way from a producer to a wait that has the fewest, from `least` up."""
     index, position = next(
         (i, list(b.lines).index(producer)) for i, b in enumerate(function.blocks) if producer in b.lines
     )
@@ -126,14 +145,14 @@ def _route(
     entered = set()
     while heap:
         count, length, parent, index, start = heappop(heap)
-        if not start and index in entered:
-            continue
         if not start:
-            entered.add(index)
+            if (index, min(count, least)) in entered:
+                continue
+            entered.add((index, min(count, least)))
         block, younger = function.blocks[index], list[int]()
         trail.append((parent, index, younger))
         for instruction, line in zip(block.instructions[start:], block.lines[start:], strict=True):
-            if line == wait:
+            if line == wait and count + len(younger) >= least:
                 return _unwound(function, trail)
             if instruction.wait is not None:
                 if instruction.wait.get(counter) == 0:

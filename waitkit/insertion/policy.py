@@ -161,10 +161,12 @@ def _unpickled(preset: str, options: Options, rules: bytes, notes: tuple[str, ..
     return Policy(preset, options, cloudpickle.loads(rules), notes)
 
 
-def policy(preset: Policy | FilePath = DEFAULT, *, rules: Iterable[UserRule] = (), **options: object) -> Policy:
+def policy(
+    preset: Policy | FilePath = DEFAULT, *, rules: Iterable[UserRule] | UserRule = (), **options: object
+) -> Policy:
     """A policy from a preset, a short name, a YAML file or another policy, with `options` changed and `rules` added."""
     result = (preset if isinstance(preset, Policy) else _named(preset)).with_options(**options)
-    for rule in rules:
+    for rule in rules if isinstance(rules, Iterable) else [rules]:
         result = result.with_rule(rule)
     return result
 

@@ -224,7 +224,7 @@ class Recorder:
         reason = wording.of_demand(demand, state)
         action: Action
         count, tag = final.get(counter, (None, 0))
-        if count is None or count > demand.count:
+        if count is None or count > demand.count or demand.dropped_by:
             action, tag = "elided", 0
             rule, reason = wording.of_dropped(demand, counts_of(demands), asked, state)
             demand = demand._replace(rule=rule)
@@ -251,7 +251,7 @@ class Recorder:
         is_ours = edit.tag < 0 or (edit.tag in self.causes and not self.steps.setup.restarts)
         rule = "soft-wait-relax" if wait.is_soft_wait else "in-place" if is_ours else "hard-wait"
         if rule == "hard-wait":
-            self._note_covered(wait, edit.tag, state)
+            self._note_covered(fate or wait, edit.tag, state)
         decisions = []
         for counter, count in wait.wait.items():
             action: Action

@@ -9,7 +9,7 @@ from waitkit.insertion.draft import Code, Tag
 from waitkit.insertion.recorder import Decision, Recorder
 from waitkit.insertion.rewrite import Rewrite
 from waitkit.isa import registers
-from waitkit.isa.counters import Counter
+from waitkit.isa.counters import Counter, Counts
 from waitkit.program.model import Function
 from waitkit.progress import long_call, tracked
 
@@ -68,6 +68,13 @@ def _register(places: kinds.Places) -> str | None:
     return registers.name(kinds.registers_in(places)) or ("lds" if places >= kinds.ALL_LDS else None)
 
 
+def _origin(old: Counts | None, counter: Counter, count: int) -> str:
+    if old is None:
+        return "inserted"
+    before = old.get(counter, count + 1)
+    return "kept" if count == before else "tightened" if count < before else "relaxed"
+
+
 class FunctionRows:
     """The rows of one function."""
 
@@ -97,16 +104,6 @@ class FunctionRows:
                 input_line = self._input_line(tag) or self._input_line_near(code, position)
                 for counter, count in sorted(wait.wait.items()):
                     cause, weakest = self._cause(index, positions.get(tag, 0), tag, counter, count)
-                    if old is None:
-                        origin = "inserted"
-                    else:
-                        origin = (
-                            "tightened"
-                            if old.get(counter) != count
-                            else "relaxed"
-                            if old.keys() - wait.wait.keys()
-                            else "kept"
-                        )
                     yield WaitRow(
                         function.name,
                         block.name,
@@ -119,7 +116,7 @@ class FunctionRows:
                         self._line(cause.producer),
                         self._line(cause.consumer),
                         depth,
-                        origin,
+                        _origin(old, counter, count),
                         weakest,
                         cause.reason,
                     )

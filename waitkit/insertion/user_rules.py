@@ -1,9 +1,8 @@
 """Users' own rules: plain functions that see a Site and may change what its instruction waits for."""
 
 import traceback
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
-from types import MappingProxyType
 from typing import NamedTuple
 
 from waitkit.errors import WaitkitError, unknown
@@ -25,15 +24,26 @@ class InFlight(NamedTuple):
     younger: int  # operations after it on the same counter
 
 
-class _ByCounter(dict[str, int]):
+class _ByCounter(Mapping[str, int]):
     """Keyed by the target's own names, and readable under either generation's."""
 
     def __init__(self, counts: Counts, state: State) -> None:
-        super().__init__({state.setup.target.counter_name(counter): count for counter, count in counts.items()})
-        self._counts = counts
+        self._counts = dict(counts)
+        self._target = state.setup.target
 
-    def __missing__(self, name: str) -> int:
+    def __getitem__(self, name: str) -> int:
+        if counters.BY_NAME.get(name) not in self._counts:
+            raise KeyError(name)
         return self._counts[counters.BY_NAME[name]]
+
+    def __iter__(self) -> Iterator[str]:
+        return map(self._target.counter_name, self._counts)
+
+    def __len__(self) -> int:
+        return len(self._counts)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
 
 
 class Site:
@@ -52,7 +62,7 @@ class Site:
         self.is_barrier = is_barrier(instruction.opcode)
         self.demands: Mapping[str, int] = {}  # what the instruction waits for so far, by counter
         self._instruction = instruction
-        self._state = state
+        self._state = state.copy()  # a rule may keep the site, and read it later
 
     @property
     def reads(self) -> tuple[str, ...]:
@@ -66,7 +76,7 @@ class Site:
     def pending(self) -> Mapping[str, int]:
         """How many operations may be in flight on each counter."""
         state = self._state
-        return MappingProxyType(_ByCounter({c: state.pending(c) for c in state.setup.target.limits}, state))
+        return _ByCounter({c: state.pending(c) for c in state.setup.target.limits}, state)
 
     def in_flight(self, counter: str) -> tuple[InFlight, ...]:
         """The operations on one counter, oldest first."""
@@ -111,7 +121,7 @@ def apply_rules(rules: tuple[UserRule, ...], site: Site, state: State, demands: 
     """Each rule may set a counter's count, or drop it with None. `demands` gains what they asked."""
     for rule in rules:
         name = rule_name(rule)
-        site.demands = MappingProxyType(_ByCounter(counts, state))
+        site.demands = _ByCounter(counts, state)
         try:
             changes = _changes(rule(site), state)
         except WaitkitError as error:

@@ -180,7 +180,7 @@ class Visitor:
                 self._flush_is_due = False
                 demands += (flushes := self._flush_demands())
                 counts |= counts_of(flushes)
-                if options.flush_names_idle_counters and LOAD in self._flushes[self._block]:
+                if options.flush_names_idle_counters and LOAD in self._flushes.get(self._block, ()):
                     counts |= dict.fromkeys((LOAD, SAMPLE, BVH), 0)
         elif options.force_zero:
             demands += plainly("force-zero", self._setup.all_zero)
