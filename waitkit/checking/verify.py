@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from waitkit.checking.declarations import under
 from waitkit.checking.findings import Finding, describe
-from waitkit.checking.inlining import inlined
 from waitkit.checking.proof import Proof
 from waitkit.checking.reordering import check_reordering
 from waitkit.checking.spacing import check_spacing
 from waitkit.checking.steps import Effects, Steps
 from waitkit.checking.survey import Survey
 from waitkit.checking.unchecked import OTHER_PASSES, Unchecked, unchecked_in
+from waitkit.program.inlining import inlined
 from waitkit.program.model import Program
 from waitkit.progress import long_call, tracked
 
