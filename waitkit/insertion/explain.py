@@ -10,6 +10,7 @@ from waitkit.insertion.rows import DecisionRow, FunctionRows, WaitRow
 from waitkit.insertion.steps import Steps
 from waitkit.isa import waits
 from waitkit.isa.counters import BY_NAME, Counter
+from waitkit.program.inlining import linked
 from waitkit.program.instruction import Instruction
 from waitkit.program.model import Function
 
@@ -48,7 +49,11 @@ class _Explainer:
         self._steps = rewrite.steps(rewrite.source.functions[index])
         self._input_lines = rewrite.program.input_lines or ()
         self._rows = FunctionRows(rewrite, index)
-        self._at = {number: instruction for _, number, instruction in self._function.walk()}
+        is_linked = index in rewrite.linked.members
+        related = rewrite.linked.members if is_linked else [index]
+        self._related_rows = [FunctionRows(rewrite, each) for each in related]
+        self._graphs = list(linked(rewrite.program).inlined.values()) if is_linked else [self._function]
+        self._at = {number: each for n in related for _, number, each in rewrite.program.functions[n].walk()}
 
     def _input(self, output_line: int | None) -> int:
         return self._input_lines[output_line or 0]
@@ -62,7 +67,7 @@ class _Explainer:
         more = f" (and {len(instructions) - 1} more from this line)" if len(instructions) > 1 else ""
         place = f"{self._path}:{line}: in {function.name} ({function.target.mcpu})"
         yield f"{place}: {shown(instructions[0], function)}{more}"
-        all_waits = list(self._rows.waits())
+        all_waits = [row for rows in self._related_rows for row in rows.waits()]
         is_mark = instructions[0].opcode.name == "WAIT_ASYNCMARK"
         marked = self._waits_after() if is_mark else ()
         here = [
@@ -101,8 +106,11 @@ class _Explainer:
         if not row.producer_line:
             return
         yield f"    {'from' if row.register else 'waits for'} {self._quoted(row.producer_line)}"
-        route = _route(self._function, self._steps, BY_NAME[row.counter], row.producer_line, row.line, row.count)
-        if route:
+        routes = (
+            _route(each, self._steps, BY_NAME[row.counter], row.producer_line, row.line, row.count)
+            for each in self._graphs
+        )
+        if route := min(filter(None, routes), key=lambda route: len(route[1]), default=None):
             blocks, younger = route
             if younger:
                 listed = ", ".join(str(self._input(line)) for line in younger[:_MOST_LINES_LISTED])
@@ -136,12 +144,9 @@ def _route(
     function: Function, steps: Steps, counter: Counter, producer: int, wait: int, least: int
 ) -> tuple[list[str], list[int]] | None:
     """The blocks and younger operations of the way from a producer to a wait that has the fewest, from `least` up."""
-    index, position = next(
-        (i, list(b.lines).index(producer)) for i, b in enumerate(function.blocks) if producer in b.lines
-    )
     # Each step of a path points back to the one before it.
     trail: list[tuple[int, int, list[int]]] = []
-    heap = [(0, 0, -1, index, position + 1)]
+    heap = [(0, 0, -1, i, b.lines.index(producer) + 1) for i, b in enumerate(function.blocks) if producer in b.lines]
     entered = set()
     while heap:
         count, length, parent, index, start = heappop(heap)

@@ -19,7 +19,7 @@ _LEGACY_COUNTERS = {"S_WAITCNT": (LOAD, DS, EXP, SAMPLE, BVH), "S_WAITCNT_VSCNT"
 Fates = list[Instruction | None]
 
 
-def _tighten(counts: Counts, others: Counts) -> None:
+def tighten(counts: Counts, others: Counts) -> None:
     for counter, count in others.items():
         if counter not in counts or count < counts[counter]:
             counts[counter] = count
@@ -53,7 +53,7 @@ def _ask_pseudo(wait: Instruction, counts: Counts, state: State, demands: list[D
     else:
         asked = [] if state.setup.split else list(on_places("lds-direct", LOAD, kinds.ALL_LDS, state))
     demands += asked
-    _tighten(counts, counts_of(asked))
+    tighten(counts, counts_of(asked))
     return fate
 
 
@@ -77,7 +77,7 @@ def _merge_legacy(run: list[Instruction], counts: Counts, state: State, demands:
             asked = pruned(asked, state)
             if only_invalidates(state):
                 asked.pop(LOAD, None)
-        _tighten(counts, asked)
+        tighten(counts, asked)
         if name in carriers:
             continue
         if not relaxes or not counts.keys().isdisjoint(_LEGACY_COUNTERS[name]):
@@ -102,16 +102,16 @@ def _merge_split(run: list[Instruction], counts: Counts, state: State, demands: 
             fates[index] = wait
         else:
             relaxes = name == _DEPCTR or (setup.relaxes_soft and wait.is_soft_wait)
-            _tighten(counts if relaxes else required, _asked_by(wait, name, setup))
+            tighten(counts if relaxes else required, _asked_by(wait, name, setup))
             if firsts.setdefault(name, index) != index and name == _DEPCTR:
                 fates[index] = _emptied_depctr(wait, counts, setup)
 
     total = counts.copy()
-    _tighten(total, required)
+    tighten(total, required)
     left = pruned(counts, state, total)
     counts.clear()
     counts |= left
-    _tighten(counts, required)
+    tighten(counts, required)
 
     for counter, name in _PAIRS.items():
         if name in firsts and counter in counts and DS in counts:

@@ -11,6 +11,7 @@ from waitkit.insertion.state import Pending, State
 from waitkit.insertion.steps import Step, Steps
 from waitkit.isa.counters import LOAD, VA_VDST, VM_VSRC, Counter, Counts, X
 from waitkit.program.instruction import Instruction
+from waitkit.program.model import Function
 
 Action = Literal["inserted", "tightened", "relaxed", "merged", "kept", "deleted", "elided"]
 
@@ -57,7 +58,8 @@ class Recorder:
         self.steps = steps
         self.decisions: list[Decision] = []
         self.causes: dict[Tag, dict[Counter, Decision]] = {}  # what set each count of each wait
-        self.covered: dict[Tag, dict[Counter, list[Covered]]] = {}
+        self.covered: dict[tuple[int, Tag], dict[Counter, list[Covered]]] = {}  # by block too: copies share tags
+        self.inlined: list[tuple[Function, Recorder]] = []  # where the pass swept copies of this function instead
         self.marked: dict[tuple[Tag, Counter], Decision] = {}  # the waits of finished code that a mark asks for
         self._asked_by_mark: dict[Counter, Decision] = {}
         self.visits: dict[int, int] = {}
@@ -113,7 +115,9 @@ class Recorder:
             self.causes[tag][counter] = decision._replace(subject=tag)
             if counter in self._asked_by_mark and count <= ((asked := self._asked_by_mark.pop(counter)).count or 0):
                 self.marked[tag, counter] = asked
-            self._land(counter, [each.event for each in self.covered[tag][counter] if count <= each.needed], tag)
+            self._land(
+                counter, [each.event for each in self.covered[self._block, tag][counter] if count <= each.needed], tag
+            )
         self.decisions += self.causes[tag].values()
 
     def mark_wait(self, tag: Tag, demands: list[Demand], state: State) -> None:
@@ -126,7 +130,7 @@ class Recorder:
         }
 
     def _note_covered(self, wait: Instruction, tag: Tag, state: State) -> None:
-        self.covered[tag] = {
+        self.covered[self._block, tag] = {
             counter: [
                 Covered(event, state.top[counter] - event.stamp, state.count_for(counter, event.stamp))
                 for event in state.queues.get(counter, ())

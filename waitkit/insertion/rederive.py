@@ -5,7 +5,7 @@ loads, and every path uses all their results before the next instruction that an
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from waitkit.insertion.consumers import touched
 from waitkit.insertion.draft import Draft, Edit, Vacancy, edited
@@ -14,9 +14,10 @@ from waitkit.insertion.rewrite import Rewrite
 from waitkit.insertion.spans import joined_lines
 from waitkit.insertion.steps import ENDS, RETURNS, Steps
 from waitkit.isa import registers, waits
-from waitkit.isa.counters import BVH, COUNTERS, DS, KM, LOAD, SAMPLE, Counter
+from waitkit.isa.counters import BVH, COUNTERS, DS, KM, LOAD, SAMPLE, Counter, Counts
+from waitkit.program.inlining import has_unfollowed_call
 from waitkit.program.instruction import MARKS, Instruction
-from waitkit.program.model import Function, Program
+from waitkit.program.model import Block, Function, Program
 
 _RESULT_COUNTERS = (LOAD, SAMPLE, BVH, DS, KM)
 _ORDERING = (
@@ -38,10 +39,16 @@ _HORIZON = 4096
 
 def without_register_waits(explained: Rewrite) -> Program:
     """`explained` is a fresh Rewrite that adds nothing. Each wait that goes leaves a Vacancy."""
-    for draft, recorder in zip(explained.drafts, explained.recorders, strict=True):
+    pairs = list(zip(explained.drafts, explained.recorders, strict=True))
+    swept = dict(run for draft, recorder in pairs for run in recorder.inlined or [(draft.function, recorder)])
+    kept: dict[int, Counts] = {}
+    for function, recorder in swept.items():
+        for line, counts in _kept(function, recorder):
+            kept[line] = kept.get(line, {}) | counts
+    for draft, recorder in pairs:
         joined = joined_lines(draft.function)
-        for index, dirty in _dirty_at_entry(draft.function, recorder.steps).items():
-            edits = [edit for edit in _edits(draft.function, index, dirty, recorder) if edit.tag not in joined]
+        for index, block in enumerate(draft.function.blocks):
+            edits = [edit for edit in _edits(block, kept, recorder.steps) if edit.tag not in joined]
             draft.blocks[index] = edited(draft.blocks[index], [_vacated(edit, draft, recorder.steps) for edit in edits])
     return explained.program
 
@@ -53,23 +60,32 @@ def _vacated(edit: Edit, draft: Draft, steps: Steps) -> Edit:
     return edit._replace(instruction=Vacancy(nop.text, nop.opcode, nop.operands), tag=draft.new_tag())
 
 
-def _edits(function: Function, index: int, dirty: frozenset[Counter], recorder: Recorder) -> list[Edit]:
-    block, steps = function.blocks[index], recorder.steps
-    edits = []
-    for position, (instruction, line) in enumerate(zip(block.instructions, block.lines, strict=True)):
-        covered = recorder.covered.get(line, {})
-        left = {
-            counter: count
-            for counter, count in (instruction.wait or {}).items()
-            if counter not in _RESULT_COUNTERS
-            or counter in dirty
-            or _may_end_hazard(instruction, steps)
-            or not _is_used_in_time(function, index, position, counter, covered.get(counter, []), steps)
-        }
-        if instruction.wait and left != instruction.wait and instruction.opcode.name in waits.OPCODES:
-            edits.append(Edit(position, True, steps.setup.wait(instruction.opcode.name, left) if left else None, line))
-        dirty = _dirty_after(instruction, dirty, steps)
-    return edits
+def _edits(block: Block, kept: dict[int, Counts], steps: Steps) -> Iterator[Edit]:
+    for position, (wait, line) in enumerate(zip(block.instructions, block.lines, strict=True)):
+        if wait.wait and (left := kept.get(line, wait.wait)) != wait.wait and wait.opcode.name in waits.OPCODES:
+            yield Edit(position, True, steps.setup.wait(wait.opcode.name, left) if left else None, line)
+
+
+def _kept(function: Function, recorder: Recorder) -> Iterator[tuple[int, Counts]]:
+    """The line of each wait, and the counts that must stay: all of them, where it is not known what is in flight."""
+    steps = recorder.steps
+    entries = {} if has_unfollowed_call(function) else _dirty_at_entry(function, steps)
+    for index in recorder.visits:
+        block, dirty = function.blocks[index], entries.get(index, frozenset())
+        for position, (instruction, line) in enumerate(zip(block.instructions, block.lines, strict=True)):
+            if instruction.wait:
+                covered = recorder.covered.get((index, line), {})
+                left = {
+                    counter: count
+                    for counter, count in instruction.wait.items()
+                    if counter not in _RESULT_COUNTERS
+                    or index not in entries
+                    or counter in dirty
+                    or _may_end_hazard(instruction, steps)
+                    or not _is_used_in_time(function, index, position, counter, covered.get(counter, []), steps)
+                }
+                yield line, left
+            dirty = _dirty_after(instruction, dirty, steps)
 
 
 def _may_end_hazard(wait: Instruction, steps: Steps) -> bool:

@@ -15,6 +15,7 @@ from waitkit.insertion.reuse import lessons_of
 from waitkit.insertion.setup import Setup, attributes_of
 from waitkit.insertion.steps import Everyday, Steps
 from waitkit.insertion.sweep import insert_waits
+from waitkit.program.inlining import linked
 from waitkit.program.model import Function, Program
 from waitkit.progress import long_call, tracked
 
@@ -39,6 +40,7 @@ class Rewrite:
         self._steps: dict[tuple[object, ...], Steps] = {}
         self.schedule = _schedule(source, policy) if adds else None
         self._functions = self.schedule.functions if self.schedule else source.functions
+        self.linked = linked(source)
         # A user's rule need not answer the same way twice, so it is recorded the first time.
         self._recorders = self._new_recorders() if policy.rules else None
         self.adds = adds
@@ -72,6 +74,10 @@ class Rewrite:
     @long_call
     def _run(self, recorders: list[Recorder] | None, known: dict[int, Draft]) -> list[Draft]:
         try:
+            if self.linked.members:
+                from waitkit.insertion.subroutines import insert_across_calls
+
+                known = known | insert_across_calls(self.linked, self.steps, self.policy.rules, recorders)
             return [
                 known.get(index)
                 or insert_waits(

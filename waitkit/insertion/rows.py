@@ -1,6 +1,7 @@
 """The record of a Rewrite as rows. `line`, `producer_line` and `consumer_line` count in the output's text."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from waitkit.insertion import kinds, wording
@@ -10,6 +11,7 @@ from waitkit.insertion.recorder import Decision, Recorder
 from waitkit.insertion.rewrite import Rewrite
 from waitkit.isa import registers
 from waitkit.isa.counters import Counter, Counts
+from waitkit.program.inlining import pieces
 from waitkit.program.model import Function
 from waitkit.progress import long_call, tracked
 
@@ -62,6 +64,15 @@ class EdgeRow(NamedTuple):
     counter: str
     pending: int
     register: str | None
+
+
+class _Site(NamedTuple):
+    """Where the pass met a wait of the input."""
+
+    function: Function
+    recorder: Recorder
+    block: int
+    position: int
 
 
 def _register(places: kinds.Places) -> str | None:
@@ -136,10 +147,16 @@ class FunctionRows:
             return Decision(block, 0, "hard-wait", "kept", reason), None
         if cause.rule != "hard-wait":
             return cause, count
-        if not self._function.is_kernel and block == 0 and self._opens_function(position):
+        if block == 0 and self._owes_entry_wait() and self._opens_function(position):
             return cause._replace(rule="function-entry", reason=wording.RULES["function-entry"], consumer=0), count
-        covered = self._recorder.covered.get(tag, {}).get(counter, [])
-        need = strictest_need(self._function, block, position, counter, covered, self._recorder.steps)
+        needs, covered = [], []
+        for function, recorder, index, at in self._copies.get(tag) or [
+            _Site(self._function, self._recorder, block, position)
+        ]:
+            retired = recorder.covered.get((index, tag), {}).get(counter, [])
+            needs.append(strictest_need(function, index, at, counter, retired, recorder.steps))
+            covered += retired
+        need = min(filter(None, needs), default=None)
         marked = self._recorder.marked.get((tag, counter))
         if marked and (need is None or need.weakest > (marked.count or 0)):
             return marked, marked.count
@@ -149,6 +166,21 @@ class FunctionRows:
         reason = wording.of_existing(need.rule, self._name_of(counter), count, need.weakest, need.covered.distance)
         found = Decision(block, 0, need.rule, "kept", reason, counter, count, tag, need.consumer)
         return found._replace(producer=need.covered.event.line, places=need.places), need.weakest
+
+    @cached_property
+    def _copies(self) -> dict[Tag, list[_Site]]:
+        """Each wait of an inlined function has one for each call that reaches it."""
+        copies: dict[Tag, list[_Site]] = {}
+        for function, recorder in self._recorder.inlined:
+            blocks = pieces(function)
+            for index, tag in recorder.covered:
+                if blocks[index].start.function == self._index:
+                    copies.setdefault(tag, []).append(_Site(function, recorder, index, blocks[index].lines.index(tag)))
+        return copies
+
+    def _owes_entry_wait(self) -> bool:
+        members, inlined = self._rewrite.linked
+        return not self._function.is_kernel and (self._index in inlined or self._index not in members)
 
     def _opens_function(self, position: int) -> bool:
         before = self._function.blocks[0].instructions[:position]

@@ -11,6 +11,7 @@ from waitkit.insertion.policy import UserRule
 from waitkit.insertion.state import State
 from waitkit.insertion.steps import Steps
 from waitkit.insertion.visit import Visitor
+from waitkit.program.flow import Flow
 from waitkit.program.model import Function
 from waitkit.progress import Meter
 
@@ -28,20 +29,24 @@ def insert_waits(function: Function, steps: Steps, rules: tuple[UserRule, ...], 
     visitor = visitor_type(draft, steps, rules, recorder)
     framing = Framing(draft, steps.setup, recorder)
     framing.before_sweeps()
-    _sweep(draft, visitor, steps, recorder)
+    sweep_blocks(draft, function.flow, visitor, steps, recorder)
     if steps.setup.is_final:
-        from waitkit.insertion.fitting import Fitting
-
-        Fitting(draft, steps, recorder).fit()
-        framing.add_wait_states()
+        finish_assembly(draft, steps, recorder)
     else:
         framing.after_sweeps(visitor.stores_at_end)
     return draft
 
 
-def _sweep(draft: Draft, visitor: Visitor, steps: Steps, recorder: Recorder | None) -> None:
+def finish_assembly(draft: Draft, steps: Steps, recorder: Recorder | None) -> None:
+    from waitkit.insertion.fitting import Fitting
+
+    Fitting(draft, steps, recorder).fit()
+    Framing(draft, steps.setup, recorder).add_wait_states()
+
+
+def sweep_blocks(draft: Draft, flow: Flow, visitor: Visitor, steps: Steps, recorder: Recorder | None) -> None:
     function, setup = draft.function, steps.setup
-    order, rank = function.flow.order, function.flow.rank
+    order, rank = flow.order, flow.rank
     # LLVM edits in place, so a later visit finds an earlier one's waits, and takes them for hard.
     starts = draft.blocks[:] if setup.restarts else draft.blocks
     entries: dict[int, State] = {}
@@ -50,7 +55,7 @@ def _sweep(draft: Draft, visitor: Visitor, steps: Steps, recorder: Recorder | No
         entries[0].assume_stores(0)
     dirty = [(0, index) for index in range(len(order))]  # a heap of (sweep, rank)
     waiting = set(order)
-    may_revisit = function.flow.has_cycle
+    may_revisit = flow.has_cycle
     meter = Meter("inserting", len(order), "block")
     while dirty:
         sweep, index = heappop(dirty)

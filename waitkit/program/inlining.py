@@ -1,8 +1,8 @@
 """Functions with a copy of each subroutine for each call, so that a return leads only to its own caller."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, cast
 
 from waitkit.isa.opcodes import opcode
 from waitkit.isa.registers import Units
@@ -13,7 +13,7 @@ from waitkit.program.model import Block, Function, Program
 _MOST_BLOCKS = 200_000
 
 
-class _Start(NamedTuple):
+class Start(NamedTuple):
     """Where a piece of code starts: at a block, or after a call."""
 
     function: int
@@ -21,13 +21,30 @@ class _Start(NamedTuple):
     position: int = 0
 
 
+class Piece(Block):
+    """A block of an inlined function: a copy of the code from `start` to the next call or the end of its block."""
+
+    def __init__(
+        self, start: Start, name: str, line: int, instructions: list[Instruction], lines: Sequence[int]
+    ) -> None:
+        super().__init__(name, line, instructions, lines)
+        self.start = start
+
+
+class Linked(NamedTuple):
+    """The functions that call or hold subroutines, by their index in the program."""
+
+    members: dict[int, Function]
+    inlined: dict[int, Function]  # those that also run other than as a subroutine
+
+
 class _Frame(NamedTuple):
-    back: _Start
+    back: Start
     link: Units  # the registers that hold the return address
 
 
 _Stack = tuple[_Frame, ...]
-_Copy = tuple[_Stack, _Start]
+_Copy = tuple[_Stack, Start]
 
 
 def inlined(program: Program) -> Iterator[Function]:
@@ -42,6 +59,30 @@ def inlined(program: Program) -> Iterator[Function]:
     for number in sorted(range(len(functions)), key=lambda number: functions[number].name in called):
         if number not in inliner.entered or functions[number].is_kernel:
             yield inliner.function(number) if calls[number] else functions[number]
+
+
+def linked(program: Program) -> Linked:
+    """Where a call is not followed, each subroutine is also a function of its own, since that call may enter it."""
+    functions = program.functions
+    if program.format != "asm" or not any(map(_calls, functions)):
+        return Linked({}, {})
+    proved = set(inlined(program))
+    roots = {pieces(each)[0].start.function: each for each in proved.difference(functions)}
+    members = sorted({piece.start.function for each in roots.values() for piece in pieces(each)})
+    is_open = any(map(has_unfollowed_call, roots.values()))
+    inliner = _Inliner(functions)
+    roots |= {n: inliner.function(n) for n in members if n not in roots and (is_open or functions[n] in proved)}
+    return Linked({number: functions[number] for number in members}, dict(sorted(roots.items())))
+
+
+def pieces(function: Function) -> list[Piece]:
+    """The blocks of an inlined function."""
+    return cast(list[Piece], function.blocks)
+
+
+def has_unfollowed_call(function: Function) -> bool:
+    """Of an inlined function, in which the followed calls are branches."""
+    return any(isinstance(each, SubroutineCall) for block in function.blocks for each in block.instructions[-1:])
 
 
 def _calls(function: Function) -> list[SubroutineCall]:
@@ -61,7 +102,7 @@ class _Inliner:
 
     def function(self, number: int) -> Function:
         copies: dict[_Copy, tuple[Block, list[_Copy]]] = {}
-        covered: dict[int, set[_Start]] = defaultdict(set)
+        covered: dict[int, set[Start]] = defaultdict(set)
         whole = [number]
         for owner in whole:
             # What no call reaches is kept too, since an indirect branch may lead there.
@@ -84,14 +125,14 @@ class _Inliner:
         ]
         return self._functions[number].replace(blocks=blocks)
 
-    def _starts(self, number: int) -> Iterator[_Start]:
+    def _starts(self, number: int) -> Iterator[Start]:
         for index, block in enumerate(self._functions[number].blocks):
-            yield _Start(number, index)
+            yield Start(number, index)
             for position, instruction in enumerate(block.instructions, 1):
                 if isinstance(instruction, SubroutineCall):
-                    yield _Start(number, index, position)
+                    yield Start(number, index, position)
 
-    def _piece(self, stack: _Stack, start: _Start, has_room: bool) -> tuple[Block, list[_Copy]]:
+    def _piece(self, stack: _Stack, start: Start, has_room: bool) -> tuple[Block, list[_Copy]]:
         """The code up to the next call or the end of the block, and what follows it."""
         block = self._functions[start.function].blocks[start.block]
         calls = (
@@ -101,12 +142,12 @@ class _Inliner:
         )
         stop = next(calls, len(block.instructions) - 1) + 1
         instructions, lines = block.instructions[start.position : stop], block.lines[start.position : stop]
-        onward = [(stack, _Start(start.function, successor)) for successor in block.successors]
+        onward = [(stack, Start(start.function, successor)) for successor in block.successors]
         last = instructions[-1] if instructions else None
         if isinstance(last, SubroutineCall):
             frame = _Frame(start._replace(position=stop), last.results)
             numbers = [self._numbers.get(name) if name else start.function for name, _ in last.entries]
-            entries = [_Start(n, entry.block) for n, entry in zip(numbers, last.entries, strict=True) if n is not None]
+            entries = [Start(n, entry.block) for n, entry in zip(numbers, last.entries, strict=True) if n is not None]
             if entries and len(entries) == len(numbers) and has_room and frame not in stack:
                 instructions[-1], onward = _as_branch(last), [((*stack, frame), entry) for entry in entries]
             else:
@@ -118,4 +159,4 @@ class _Inliner:
             elif stack and last.opcode.name in ("S_SETPC_B64_return", "SI_TCRETURN"):
                 onward = [(stack[:-1], stack[-1].back)]
         line = block.lines[min(start.position, len(block.lines) - 1)] if start.position else block.line
-        return Block(block.name, line, instructions, lines), onward
+        return Piece(start, block.name, line, instructions, lines), onward

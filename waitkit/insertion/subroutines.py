@@ -1,0 +1,56 @@
+"""The pass on functions that call or hold subroutines: it sweeps them inlined, and edits them as they are written."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from waitkit.insertion.draft import Draft
+from waitkit.insertion.folding import fold
+from waitkit.insertion.framing import Framing
+from waitkit.insertion.policy import UserRule
+from waitkit.insertion.steps import Steps
+from waitkit.insertion.sweep import finish_assembly, sweep_blocks
+from waitkit.insertion.visit import Visitor
+from waitkit.program.flow import Flow, reverse_postorder
+from waitkit.program.inlining import Linked
+from waitkit.program.model import Function
+
+if TYPE_CHECKING:
+    from waitkit.insertion.recorder import Recorder
+
+
+def insert_across_calls(
+    linked: Linked, steps_of: Callable[[Function], Steps], rules: tuple[UserRule, ...], recorders: list[Recorder] | None
+) -> dict[int, Draft]:
+    """A draft for each of `linked.members`."""
+    runs, records = [], []
+    for function in linked.inlined.values():
+        draft, steps, record = Draft(function), steps_of(function), None
+        if recorders:
+            from waitkit.insertion.recorder import Recorder
+
+            records.append((draft, record := Recorder(steps)))
+        sweep_blocks(draft, _flow(function), Visitor(draft, steps, rules, record), steps, record)
+        runs.append((draft, steps.setup))
+    drafts = {number: Draft(function) for number, function in linked.members.items()}
+    folded = fold(runs, drafts)
+    if recorders:
+        from waitkit.insertion.folded_record import fold_records
+
+        fold_records(records, folded, drafts, recorders)
+    for number, draft in drafts.items():
+        steps, recorder = steps_of(draft.function), recorders[number] if recorders else None
+        if number in linked.inlined:
+            Framing(draft, steps.setup, recorder).before_sweeps()
+        finish_assembly(draft, steps, recorder)
+    return drafts
+
+
+def _flow(function: Function) -> Flow:
+    """A call may enter code that nothing is seen to reach, so that is swept too, from nothing in flight."""
+    flow = Flow(function.flow.successors)
+    if function.has_calls:
+        count = len(function.blocks)
+        flow.order = reverse_postorder([*flow.successors, range(count)], count)[1:]
+    return flow
