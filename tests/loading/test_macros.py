@@ -95,6 +95,16 @@ def test_the_assemblers_error_has_the_users_line():
         wk.loads(".macro m\n.endm\n\nv_oops v0\n", "gfx942")
 
 
+def test_an_older_assembler_reads_what_the_newest_refuses(tool, tmp_path, monkeypatch):
+    newer = tmp_path / "llvm-mc-99"
+    newer.write_text(f'#!/bin/sh\n[ "$2" = -mcpu=help ] && exec {tool("llvm-mc-22")} "$@"\nexit 1\n')
+    newer.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    assert code(wk.loads(".macro m\ns_endpgm\n.endm\nm\n", "gfx906")) == [(4, "s_endpgm")]
+    with pytest.raises(wk.WaitkitError, match="llvm-mc-99 failed"):
+        wk.loads(".macro m\n.endm\nv_oops v0\n", "gfx906")
+
+
 def test_a_processor_that_llvm_dropped():
     assert wk.loads('.amdgcn_target "amdgcn-amd-amdhsa--gfx941"\n.long 0xbf810000').mcpu == "gfx941"
 

@@ -161,12 +161,16 @@ def _installed(name: str) -> Iterator[str]:
                 yield tool
 
 
-def find_tool(name: str, mcpu: str | None = None) -> str:
-    """The newest installed `name` that knows the processor; among equals, the first on the PATH."""
+def _newest_first(name: str) -> list[str]:
     distinct: dict[str, str] = {}
     for tool in _installed(name):
         distinct.setdefault(os.path.realpath(tool), tool)
-    tools = sorted(distinct.values(), key=_version, reverse=True)
+    return sorted(distinct.values(), key=_version, reverse=True)
+
+
+def find_tool(name: str, mcpu: str | None = None) -> str:
+    """The newest installed `name` that knows the processor; among equals, the first on the PATH."""
+    tools = _newest_first(name)
     for tool in tools:
         if mcpu is None or _knows(tool, name, mcpu):
             return tool
@@ -179,6 +183,15 @@ def find_encoder(name: str, mcpu: str) -> list[str]:
     """The start of a command that assembles or disassembles for a processor, which may have left LLVM since."""
     successor = _SAME_ENCODING.get(mcpu, mcpu)
     return [find_tool(name, successor), f"--mcpu={successor}"]
+
+
+def encoders(name: str, mcpu: str) -> Iterator[list[str]]:
+    """As `find_encoder`, and then each older tool that knows the processor."""
+    newest, option = find_encoder(name, mcpu)
+    yield [newest, option]
+    for tool in _newest_first(name):
+        if _version(tool) < _version(newest) and _knows(tool, name, option.removeprefix("--mcpu=")):
+            yield [tool, option]
 
 
 def named_llc(llc: files.FilePath, mcpu: str) -> str:

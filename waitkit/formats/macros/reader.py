@@ -47,18 +47,18 @@ def _target_of(job: Job) -> Target:
     return target(found.mcpu, ",".join(filter(None, [found.mattr, job.mattr])))
 
 
-def _command(job: Job, chosen: Target) -> list[str]:
+def _options(job: Job, chosen: Target) -> list[str]:
     system = "amdpal" if ".amdgpu_pal_metadata" in job.text else "amdhsa"
     features = chosen.mattr
     if chosen.has("wavefrontsize32"):
         features += f",+wavefrontsize{chosen.wave_size}"
-    command = [*toolchain.find_encoder("llvm-mc", chosen.mcpu), f"--triple=amdgcn-amd-{system}", f"--mattr={features}"]
-    command += [f"-I={folder}" for folder in job.include_dirs]
-    return command + [f"--defsym={definition}" for definition in job.definitions]
+    options = [f"--triple=amdgcn-amd-{system}", f"--mattr={features}"]
+    options += [f"-I={folder}" for folder in job.include_dirs]
+    return options + [f"--defsym={definition}" for definition in job.definitions]
 
 
-def _expand(job: Job, chosen: Target, source: str) -> str:
-    command = [*_command(job, chosen), "--show-encoding"]
+def _expand(assembler: list[str], job: Job, chosen: Target, source: str) -> str:
+    command = [*assembler, *_options(job, chosen), "--show-encoding"]
     limits = LIMITS._replace(cpu_seconds=_LEAST_CPU_SECONDS + (len(source) >> 20))
     try:
         return files.decode(toolchain.run(command, files.encode(source), job.path, limits))
@@ -75,28 +75,40 @@ def _wave_sizes(given: Target) -> list[Target]:
     return [given, target(given.mcpu, ",".join(filter(None, [given.mattr, "+wavefrontsize64"])))]
 
 
-def _expand_marked(job: Job, given: Target) -> tuple[Listing, Target]:
+def _expand_marked(assembler: list[str], job: Job, given: Target) -> tuple[Listing, Target]:
     with tempfile.TemporaryDirectory() as folder:
         sources = MarkedSources(job.text, job.include_dirs, folder)
         for chosen in _wave_sizes(given):
             try:
-                return Listing(_expand(job, chosen, sources.main), sources.names), chosen
+                return Listing(_expand(assembler, job, chosen, sources.main), sources.names), chosen
             except toolchain.ToolError:
                 continue
     # The markers have moved every line, so the assembler's errors come from the text as the user wrote it.
     failures = []
     for chosen in _wave_sizes(given):
         try:
-            return Listing(_expand(job, chosen, prepared(job.text)), []), chosen
+            return Listing(_expand(assembler, job, chosen, prepared(job.text)), []), chosen
         except toolchain.ToolError as failure:
             failures.append(failure)
     raise min(failures, key=lambda failure: failure.cause.count("wave") + failure.cause.count("operands are not valid"))
 
 
+def _expand_with_any(job: Job, given: Target) -> tuple[Listing, Target]:
+    """Under `.altmacro`, newer assemblers replace a parameter's bare name too, which breaks macros of MIOpen."""
+    failures = []
+    for assembler in toolchain.encoders("llvm-mc", given.mcpu):
+        try:
+            return _expand_marked(assembler, job, given)
+        except toolchain.ToolError as failure:
+            failures.append(failure)
+    raise failures[0]
+
+
 def _disassemble(source: str, job: Job, chosen: Target) -> str:
     from waitkit.formats.code_objects import disassemble
 
-    image = toolchain.run([*_command(job, chosen), "--filetype=obj", "-o", "-"], source.encode(), job.path, LIMITS)
+    command = [*toolchain.find_encoder("llvm-mc", chosen.mcpu), *_options(job, chosen), "--filetype=obj", "-o", "-"]
+    image = toolchain.run(command, source.encode(), job.path, LIMITS)
     return disassemble(image, job.path, chosen, "--disassemble-zeroes")
 
 
@@ -112,7 +124,7 @@ def read_macros(job: Job, reason: WaitkitError, *, allow_unknown: bool) -> Progr
         toolchain.find_encoder("llvm-mc", given.mcpu)
     except WaitkitError as missing:
         raise WaitkitError(f"{reason.cause}, but {missing.cause}", job.path, reason.line) from None
-    expansion, chosen = _expand_marked(job, given)
+    expansion, chosen = _expand_with_any(job, given)
     text, lines = expansion.render(lambda source: _disassemble(source, job, chosen))
     # llvm-mc may have run for the processor's successor.
     text = TARGET_DIRECTIVE.sub(lambda match: re.sub(r"gfx[\w-]*\w", chosen.mcpu, match[0]), text, count=1)
