@@ -105,6 +105,18 @@ def test_an_older_assembler_reads_what_the_newest_refuses(tool, tmp_path, monkey
         wk.loads(".macro m\n.endm\nv_oops v0\n", "gfx906")
 
 
+@pytest.mark.parametrize("name", ["v", "s", "v2", "off", "glc"])
+def test_a_symbol_may_be_named_like_a_register_or_modifier(name):
+    text = f"{name} = 1\ns_load_dwordx2 s[0:1], s[4:5], 0\nglobal_load_dwordx2 v[2:3], v[0:1], off glc\n"
+    assert list(wk.check(wk.loads(text + "v_mov_b32 v4, v2\ns_endpgm", "gfx906")).findings.line) == [4]
+
+
+@pytest.mark.parametrize("name", ["later", "V1", "glc"])
+def test_a_symbol_that_the_assembler_leaves_in_the_code_is_refused(name):
+    with pytest.raises(wk.WaitkitError, match=r"^<string>:1: "):
+        wk.loads(f"v_mov_b32 v0, {name}\ns_endpgm\n{name} = 1", "gfx906")
+
+
 def test_a_processor_that_llvm_dropped():
     assert wk.loads('.amdgcn_target "amdgcn-amd-amdhsa--gfx941"\n.long 0xbf810000').mcpu == "gfx941"
 

@@ -58,6 +58,8 @@ def read_expansion(text: str, path: str, target: Target, *, allow_unknown: bool 
     """Read an assembler's output. It has addresses as a disassembly does, but its listing keeps the directives."""
     source = scan(text, path)
     source.is_disassembly = False
+    # The values are in the code by now, so `v` or `off` there is the assembler's own word, which has no capitals.
+    source.symbols = {name for name in source.symbols if not name.islower()}
     _require_code(source)
     return _Reader(source, target, target.mattr, allow_unknown).program(text)
 
