@@ -19,10 +19,8 @@ _COMMENT_SIGNS: dict[Kind, bytes] = {"mir": b"# ", "assembly": b"; ", "ir": b"; 
 def unpasted(data: bytes, path: str) -> bytes:
     """The listing in `data`. The prose around it becomes comments, so that writing over the file loses none."""
     data = _plain(data)
-    lines = data.removeprefix(b"\xef\xbb\xbf").split(b"\n")
-    if quoted := [index for index, line in enumerate(lines) if line.startswith(b">")]:
-        lines = [line[quote.end() :] if (quote := _QUOTE.match(line)) else line for line in lines]
-    for stretches in (_fenced(lines), [range(quoted[0], quoted[-1] + 1)] if quoted else []):
+    lines, quoted = _unquoted(data.removeprefix(b"\xef\xbb\xbf").split(b"\n"))
+    for stretches in (_fenced(lines), quoted):
         if listing := _only_listing(lines, stretches, path):
             return listing
     return _dedented(data)
@@ -33,10 +31,20 @@ def unpasted_settings(data: bytes) -> bytes:
     if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
         return data
     text = _plain(data).decode("utf-8-sig", "backslashreplace").encode()
-    lines = [line[quote.end() :] if (quote := _QUOTE.match(line)) else line for line in text.split(b"\n")]
-    fences = [index for index, line in enumerate(lines) if _FENCE.fullmatch(line)]
-    kept = range(fences[0], fences[-1]) if len(fences) > 1 else range(len(lines))
-    return b"\n".join(line.expandtabs() * (at in kept and at not in fences) for at, line in enumerate(lines))
+    lines, quoted = _unquoted(text.split(b"\n"))
+    versions = [index for index, line in enumerate(lines) if line.lstrip().startswith(b"version:")]
+    holders = (each for each in (*_fenced(lines), *quoted) if len(versions) == 1 and versions[0] in each)
+    kept = next(holders, range(len(lines)))
+    return b"\n".join(line.expandtabs() * (at in kept and not _FENCE.fullmatch(line)) for at, line in enumerate(lines))
+
+
+def _unquoted(lines: list[bytes]) -> tuple[list[bytes], list[range]]:
+    """The lines without a mail's quoting, and the stretch that had it, if any."""
+    quoted = [index for index, line in enumerate(lines) if line.startswith(b">")]
+    if not quoted:
+        return lines, []
+    bare = [line[quote.end() :] if (quote := _QUOTE.match(line)) else line for line in lines]
+    return bare, [range(quoted[0], quoted[-1] + 1)]
 
 
 def _plain(data: bytes) -> bytes:

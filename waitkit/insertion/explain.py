@@ -86,7 +86,8 @@ class _Explainer:
             yield f"  {row.counter}({row.count}) at line {row.input_line} waits for this instruction [{row.rule}]."
         if here or others:
             return
-        if not any(line in map(self._input, function.blocks[index].lines) for index in function.flow.order):
+        reached = (graph.blocks[index] for graph in self._graphs for index in graph.flow.order)
+        if not any(line in map(self._input, block.lines) for block in reached):
             yield "  No wait here: no path reaches this block, so the pass never visits it."
         elif is_mark:
             yield "  No wait here: this policy finds no async operation in flight that the mark must wait for."
