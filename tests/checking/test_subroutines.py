@@ -63,7 +63,10 @@ def test_a_subroutine_that_is_not_followed_is_not_proved():
     program = wk.loads(code.format("s_nop 0"), "gfx942")
     assert [function.is_kernel for function in program.functions] == [True, False]
     assert wk.check(program).safe
-    assert not wk.check(program.select("k")).safe
+    assert not verdict_of("gfx942", "s_swappc_b64 s[4:5], s[8:9]\ns_endpgm").safe
+    assert not verdict_of(
+        "gfx942", code.format("s_branch g\n.type g,@function\ng:").replace("sub:", ".type sub,@function\nsub:")
+    ).safe
 
 
 def test_the_pass_makes_a_named_subroutine_wait():
@@ -94,3 +97,32 @@ def test_a_call_that_counts_words_survives_new_waits():
 def test_code_that_no_call_reaches_is_still_checked():
     routines = f".Lsub:\ns_setpc_b64 s[4:5]\n.Lother:\n{LOAD}\n{USE}{ERROR}\ns_endpgm"
     expect("gfx942", f"k:\ns_call_b64 s[4:5], .Lsub\ns_endpgm\n{routines}")
+
+
+SHARED = f"k:\n{LOAD}\ns_call_b64 s[4:5], sub\ns_endpgm\n.type sub,@function\nsub:\n{USE}\ns_setpc_b64 s[4:5]\n"
+
+
+@pytest.mark.parametrize("name", ["k", "sub"])
+def test_every_view_of_one_function_has_the_verdict_of_the_whole(name):
+    bad = wk.loads(SHARED, "gfx942")
+    good = wk.loads(wk.insert(bad.select(name)).text, "gfx942")
+    assert wk.check(bad).findings.function.tolist() == ["sub"]
+    for program, is_safe in ((bad, False), (good, True)):
+        assert wk.check(program, function=name).safe == is_safe
+        assert wk.cycles(program, function=name).functions.safe.tolist() == [is_safe]
+        assert ("UNSAFE" in wk.plot.cfg(wk.check(program), function=name).source) == (name == "sub" and not is_safe)
+    assert wk.compare(good, ["safe"]).functions.safe.all()
+    assert wk.cycles(good).not_costed.empty
+
+
+def test_a_subroutine_may_return_through_a_copy_of_its_link():
+    routine = f".Lsub:\ns_mov_b64 s[6:7], s[4:5]\n{LOAD}\ns_setpc_b64 s[6:7]"
+    expect("gfx942", f"k:\ns_call_b64 s[4:5], .Lsub\n{USE}{ERROR}\ns_endpgm\n{routine}")
+
+
+def test_a_call_in_other_vgpr_banks_is_not_proved_and_keeps_its_waits():
+    code = "k:\ns_set_vgpr_msb 0x41\nglobal_load_b32 v1, v0, s[0:1]\ns_call_i64 s[4:5], .Lsub\ns_endpgm\n"
+    code += ".Lsub:\ns_wait_loadcnt 0x0\nv_mov_b32 v2, v1\ns_set_pc_i64 s[4:5]\n"
+    program = wk.loads(code, "gfx1250")
+    assert not wk.check(program).safe
+    assert wk.insert(program, rederive=True).text == code

@@ -163,3 +163,10 @@ def test_a_wait_comes_back_ahead_of_padding(padding):
 )
 def test_a_wait_stays_where_an_s_nop_would_not_end_the_hazard(hazard):
     expect("gfx1010", hazard, rederive=True)
+
+
+def test_a_distance_in_a_function_that_is_not_chosen_is_held_too():
+    text = "a:\ns_getpc_b64 s[0:1]\ns_add_u32 s0, s0, 32\ns_endpgm\n"
+    text += ".type b,@function\nb:\ns_load_dword s6, s[0:1], 0\ns_mov_b32 s7, s6\ns_endpgm\n"
+    with pytest.raises(wk.WaitkitError, match="number of bytes"):
+        print(wk.insert(wk.loads(text, "gfx942", function="b")).text)

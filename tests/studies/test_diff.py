@@ -47,6 +47,8 @@ def test_an_unrolled_loop_with_assumed_trips_is_inconclusive():
     body = f"{LOADS}s_waitcnt vmcnt(0)\n"
     rolled, unrolled = (code(f".L:\n{times * body}s_cbranch_scc1 .L\ns_endpgm\n") for times in (1, 2))
     assert wk.diff(rolled, unrolled).functions.outcome.tolist() == ["inconclusive"]
+    short, long = (code(f".L:\n{times * FILLER}s_cbranch_scc1 .L\ns_endpgm\n") for times in (1, 4))
+    assert wk.diff(short, long).functions.outcome.tolist() == ["slower"]
 
 
 def test_an_error_on_both_sides_is_not_blamed_on_the_change(tmp_path):

@@ -43,6 +43,11 @@ def test_the_name_of_the_output_chooses_its_format(cycles, tmp_path):
     assert (status, "only compare and diff write reports" in err) == (2, True)
 
 
+def test_an_input_that_a_folder_holds_is_not_written_over(cycles, tmp_path):
+    assert cycles(".", "-o", "k.s")[0] == 2
+    assert (tmp_path / "k.s").read_text() == KERNEL
+
+
 def test_a_missing_wait_is_marked_until_the_pass_adds_it(cycles, tmp_path):
     (tmp_path / "k.s").write_text(KERNEL.replace("s_waitcnt vmcnt(0)\n", ""))
     status, out, err = cycles("k.s")

@@ -30,6 +30,7 @@ def executions(result, *names):
         ("s_mov_b64 s[4:5], 0", "s_add_u32 s4, s4, 16\ns_addc_u32 s5, s5, 0\ns_cmp_lg_u64 s[4:5], 64", "scc1", 4),
         (WIDE + "s_mov_b32 s7, 1", f"{WIDE_STEP}s_cmp_lg_u64 s[4:5], s[6:7]", "scc1", 2**22 + 5),
         ("s_mov_b32 s4, 0", "s_addc_u32 s4, s4, 1\ns_cmp_lt_u32 s4, 100", "scc1", None),
+        ("s_mov_b64 s[4:5], 64", "s_add_i32 s4, s4, -4\ns_cmp_lg_u64 s[4:5], 0", "scc1", 16),
         (WIDE, f"{WIDE_STEP}s_cmp_lg_u64 s[4:5], s[6:7]", "scc1", None),
         ("s_mov_b64 s[4:5], 64", "s_add_u32 s4, s4, -2\ns_addc_u32 s5, s5, -1\ns_cmp_lg_u64 s[4:5], 0", "scc1", 32),
         ("s_mov_b64 s[4:5], -8", "s_add_u32 s4, s4, 1\ns_addc_u32 s5, s5, 0\ns_cmp_eq_u64 s[4:5], 0", "scc0", 8),

@@ -47,7 +47,7 @@ class Run:
 
     def save(self, path: files.FilePath) -> None:
         """Write `text`. It replaces the input only where that is the same text with other waits."""
-        if files.is_same_file(path, self.source.path):
+        if files.is_same_file(path, self.source.file or self.source.path):
             files.refuse_to_replace(path, [] if self.source.listing else [self.source.text, self.text])
         files.write(path, self.text)
 

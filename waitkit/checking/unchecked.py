@@ -28,7 +28,7 @@ _MESSAGES = {
     "inline-assembly": "the text of inline assembly; check the final assembly to cover it",
     "indirect-branch": "what is in flight across an indirect branch",
     "call": "the callee, which is taken to wait as the calling convention says",
-    "subroutine": "a subroutine that is recursive, ambiguous, nested too deeply or not among the chosen functions",
+    "subroutine": "a subroutine that is recursive, nested too deeply, at an unknown address or in other VGPR banks",
     "indexed": "which register an access indexed by m0 touches",
     "async-stages": "async marks that name a stage",
     "unreached": "what is in flight on entering code that no direct branch reaches",

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 _INPUT_ARGUMENTS = ("file", "inputs", "before", "after", "model", "policy")
 _TABLE_FORMATS = {".csv": "csv", ".json": "json"}
-REPORTS = (".html", ".htm", ".md")
+PAGES = (".html", ".htm")
 
 
 def add_output_options(parser: argparse.ArgumentParser, tables: Sequence[str] = ()) -> None:
@@ -39,7 +39,7 @@ def settle_format(args: argparse.Namespace) -> None:
     if "format" not in args or args.format or (args.command == "insert" and not args.table):
         return
     args.format = _TABLE_FORMATS.get(ending(args))
-    if ending(args) in REPORTS and args.command not in ("compare", "diff"):
+    if ending(args) in PAGES and args.command not in ("compare", "diff"):
         raise WaitkitError("only compare and diff write reports; name a .txt, .csv or .json file", args.output)
 
 
@@ -80,9 +80,19 @@ def refuse_to_lose_an_input(args: argparse.Namespace) -> None:
     """Only the same text with other waits may replace an input: no table, and nothing compiled or expanded."""
     given = [vars(args).get(name) or [] for name in _INPUT_ARGUMENTS]
     paths = (path for each in given for path in ([each] if isinstance(each, str) else each))
-    if any(files.is_same_file(path, args.output) for path in paths):
+    if os.path.isfile(os.path.expanduser(args.output)) and any(
+        files.is_same_file(each, args.output) for path in paths for each in _files_of(path)
+    ):
         program = args.program if args.command == "insert" and not (args.table or args.format) else None
         files.refuse_to_replace(args.output, [program.text] if program and not program.listing else [])
+
+
+def _files_of(path: str) -> list[str]:
+    if not os.path.isdir(os.path.expanduser(path)):
+        return ["/dev/stdin" if path == "-" else path]
+    from waitkit.formats.load import find_inputs
+
+    return find_inputs(path)
 
 
 def emit_table(frame: pd.DataFrame, args: argparse.Namespace) -> None:

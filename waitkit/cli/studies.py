@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from waitkit.cli.cycles import chosen_assumptions
 from waitkit.cli.inputs import load_options, note_other_processors
-from waitkit.cli.output import REPORTS, emit_table, ending, note
+from waitkit.cli.output import PAGES, emit_table, ending, note
 from waitkit.cli.workers import chosen_workers, note_failures
 from waitkit.errors import WaitkitError
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from waitkit.api.compare import Comparison
     from waitkit.api.diff import Diff
 
+_REPORTS = (*PAGES, ".md")
 _PLAIN = ("", ".txt")
 
 
@@ -26,14 +27,14 @@ def study_options(args: argparse.Namespace) -> dict[str, Any]:
     assumed |= {name: dict(assumed[name]) for name in ("trips", "branches")}
     if _wants_report(args) and (args.table or args.format):
         raise WaitkitError("a report has every table; leave out --table and --format, or name another file")
-    if not args.format and ending(args) not in (*REPORTS, *_PLAIN):
+    if not args.format and ending(args) not in (*_REPORTS, *_PLAIN):
         cause = "a report's name ends in .html or .md, and a table's in .txt, .csv or .json, unless --format is given"
         raise WaitkitError(cause, args.output)
     return load_options(args) | assumed | {"executor": chosen_workers(args)}
 
 
 def _wants_report(args: argparse.Namespace) -> bool:
-    return ending(args) in REPORTS
+    return ending(args) in _REPORTS
 
 
 def finish(result: Comparison | Diff, table: str, notes: list[str], args: argparse.Namespace) -> int:

@@ -61,7 +61,9 @@ def load(
     if os.path.isdir(os.path.expanduser(path)):
         path = _only_input(path)
     data, launch = read_source(path)
-    return load_bytes(data, "<stdin>" if path == "-" else path, mcpu, mattr, launch=launch, **options)
+    program = load_bytes(data, "<stdin>" if path == "-" else path, mcpu, mattr, launch=launch, **options)
+    program.file = os.path.abspath(os.path.expanduser(path))
+    return program
 
 
 def loads(text: str, mcpu: str | None = None, mattr: str | None = None, **options: Unpack[Options]) -> Program:

@@ -31,7 +31,7 @@ def check_distances(source: Program, drafts: Sequence[Draft]) -> None:
 
     if not any(map(_has_grown, drafts)):
         return
-    for draft in drafts:
+    for draft in (*drafts, *map(Draft, source.left_out)):
         sequences = list(address_sequences(draft.function))
         parted = draft.lines_before_new() if sequences else set()
         numeric = list(_numeric_jumps(draft.function))

@@ -29,7 +29,7 @@ def explain(rewrite: Rewrite, line: int) -> Explanation:
         found = [each for _, number, each in function.walk() if rewrite.input_line(number) == line]
         if found:
             return Explanation("\n".join(_Explainer(rewrite, index, line).paragraphs(found)))
-    cause = "there is no instruction on this line of the input; `input_line` in the waits table gives those with waits"
+    cause = "there is no instruction on this line of the input, or rederive took it out; see `input_line` in `waits`"
     raise WaitkitError(cause, rewrite.source.path, line)
 
 

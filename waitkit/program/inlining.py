@@ -12,6 +12,8 @@ from waitkit.program.model import Block, Function, Program
 # Nested calls multiply the copies. Past this many blocks a call is left as it is, and the function is not proved.
 _MOST_BLOCKS = 200_000
 
+_LEAVES = ("S_SETPC_B64", "S_SETPC_B64_return", "SI_TCRETURN")
+
 
 class Start(NamedTuple):
     """Where a piece of code starts: at a block, or after a call."""
@@ -50,7 +52,7 @@ _Copy = tuple[_Stack, Start]
 def inlined(program: Program) -> Iterator[Function]:
     """The functions to prove. One that the others enter as a subroutine is proved only within them."""
     functions = program.functions
-    calls = [_calls(function) if program.format == "asm" else [] for function in functions]
+    calls = [function.subroutine_calls if program.format == "asm" else [] for function in functions]
     if not any(calls):
         yield from functions
         return
@@ -64,7 +66,7 @@ def inlined(program: Program) -> Iterator[Function]:
 def linked(program: Program) -> Linked:
     """Where a call is not followed, each subroutine is also a function of its own, since that call may enter it."""
     functions = program.functions
-    if program.format != "asm" or not any(map(_calls, functions)):
+    if program.format != "asm" or not any(function.subroutine_calls for function in functions):
         return Linked({}, {})
     proved = set(inlined(program))
     roots = {pieces(each)[0].start.function: each for each in proved.difference(functions)}
@@ -83,11 +85,6 @@ def pieces(function: Function) -> list[Piece]:
 def has_unfollowed_call(function: Function) -> bool:
     """Of an inlined function, in which the followed calls are branches."""
     return any(isinstance(each, SubroutineCall) for block in function.blocks for each in block.instructions[-1:])
-
-
-def _calls(function: Function) -> list[SubroutineCall]:
-    blocks = function.blocks if function.has_calls else ()
-    return [each for block in blocks for each in block.instructions if isinstance(each, SubroutineCall)]
 
 
 def _as_branch(instruction: Instruction) -> Instruction:
@@ -156,7 +153,10 @@ class _Inliner:
             depth = next((d for d in reversed(range(len(stack))) if stack[d].link == last.sources), None)
             if depth is not None:
                 instructions[-1], onward = _as_branch(last), [(stack[:depth], stack[depth].back)]
-            elif stack and last.opcode.name in ("S_SETPC_B64_return", "SI_TCRETURN"):
+            elif stack and not onward and last.opcode.name in _LEAVES:
+                # It may be the return, through a copy of the link or by way of another function.
                 onward = [(stack[:-1], stack[-1].back)]
+                if last.opcode.name == "SI_TCRETURN":
+                    instructions[-1] = SubroutineCall(last, ())
         line = block.lines[min(start.position, len(block.lines) - 1)] if start.position else block.line
         return Piece(start, block.name, line, instructions, lines), onward

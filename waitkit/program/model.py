@@ -13,7 +13,7 @@ from waitkit.isa.counters import Counts
 from waitkit.isa.opcodes import Opcode, Trait
 from waitkit.isa.processors import Target
 from waitkit.program.flow import Flow
-from waitkit.program.instruction import Instruction
+from waitkit.program.instruction import Instruction, SubroutineCall
 
 MAX_WORKGROUP_SIZE = 1024
 
@@ -115,6 +115,11 @@ class Function(_Value):
         """Every trait that one of its instructions has."""
         return frozenset().union(*(opcode.traits for opcode in self.opcodes))
 
+    @property
+    def subroutine_calls(self) -> list[SubroutineCall]:
+        blocks = self.blocks if self.has_calls else ()
+        return [each for block in blocks for each in block.instructions if isinstance(each, SubroutineCall)]
+
     def walk(self) -> Iterator[tuple[Block, int, Instruction]]:
         """Every instruction in layout order, with its block and line."""
         for block in self.blocks:
@@ -173,6 +178,8 @@ class Program(_Value):
         self.format = format
         self.text = text
         self.functions = functions
+        self.left_out: Sequence[Function] = ()  # by `select`; they are still in the text
+        self.file: str | None = None  # `path` as it was resolved when it was read
         self.syntax = syntax
         # Where `text` was made from the user's file: for each line of it, the line there, or 0. Index 0 is unused.
         self.input_lines = input_lines
@@ -200,13 +207,28 @@ class Program(_Value):
                 return function
         raise unknown("function", name, (function.name for function in self.functions)).at(self.path)
 
-    def select(self, name: str) -> Program:
-        """The same text with only one of its functions."""
+    def select(self, *names: str) -> Program:
+        """The same text with only these functions, and those that subroutine calls tie to them."""
+        kept = {self.function(name) for name in names}
+        kept.update(other for function in list(kept) for other in self.tied.get(function, ()))
         return self.replace(
-            functions=[self.function(name)],
-            listing=self.listing and self.listing.select(name),
-            unordered=self.unordered and self.unordered.select(name),
+            functions=[each for each in self.functions if each in kept],
+            left_out=[*self.left_out, *(each for each in self.functions if each not in kept)],
+            listing=self.listing and self.listing.select(*names),
+            unordered=self.unordered and self.unordered.select(*names),
         )
+
+    @cached_property
+    def tied(self) -> dict[Function, list[Function]]:
+        """For each function that calls another as a subroutine or is called so, all that are proved together."""
+        by_name = {function.name: function for function in self.functions}
+        groups: dict[Function, set[Function]] = {}
+        for function in self.functions if self.format == "asm" else ():
+            for name in {entry.function for call in function.subroutine_calls for entry in call.entries}:
+                if name in by_name:
+                    group = groups.get(function, {function}) | groups.get(by_name[name], {by_name[name]})
+                    groups |= dict.fromkeys(group, group)
+        return {function: [each for each in self.functions if each in group] for function, group in groups.items()}
 
     def as_generated(self, name: str) -> Program:
         return self.replace(generated=name, listing=self.listing and self.listing.as_generated(name))

@@ -160,7 +160,8 @@ class _Memo:
         alone, results = _apart(program), []
         for number, model in enumerate(tracked(estimate(program, self._assumptions), "modelling")):
             code = code_of[model.function]
-            key = (number, code, terms, *model.callees.values())
+            tied = (code_of[each] for each in program.tied.get(model.function, ()))
+            key = (number, code, terms, *tied, *model.callees.values())
             if key not in self._functions:
                 if self._first:
                     model.routing = self._first[number].estimate.routing  # the pass leaves the control flow alone
@@ -173,10 +174,13 @@ class _Memo:
 
 
 def _apart(program: Program) -> dict[Function, Program]:
-    """Each function as a program of its own."""
+    """Each function as a program of its own, with those that are proved together with it."""
     before = program.unordered
     if before is None:
-        return {function: program.replace(functions=[function]) for function in program.functions}
+        return {
+            function: program.replace(functions=program.tied.get(function, [function]))
+            for function in program.functions
+        }
     # Else the proof of each function's order would split the whole text again, to number its lines.
     before = before.replace(input_lines=before.input_lines or range(len(before.lines) + 1))
     return {

@@ -9,13 +9,11 @@ from waitkit.checking.verify import Verdict
 from waitkit.program.tally import tally
 from waitkit.timing.assumptions import OTHERS
 from waitkit.timing.estimate import Estimate
-from waitkit.timing.routes import work
 
 Outcome = Literal["baseline", "same", "faster", "slower", "inconclusive", "unproved", "unsafe"]
 
 _LEAST_CHANGE = 0.5  # cycles
 _LEAST_SHARE = 0.00005  # a smaller one shows as 0.00%
-_UNROLLED = 1.4  # the least growth of a loop that is unrolled twice, since its counter and addresses are not repeated
 _DATA_ACCESSES = ("global", "flat", "buffer", "image", "ds", "smem")
 
 
@@ -112,19 +110,22 @@ def have_comparable_paths(before: Estimate, after: Estimate) -> bool:
     ours, theirs = _assumed_loops(before), _assumed_loops(after)
     if len(ours) != len(theirs):
         return len(_trips(before)) == len(_trips(after))
-    pairs = (sorted(pair) for pair in zip(ours, theirs, strict=True))
-    return not any(large[0] >= _UNROLLED * small[0] and large[1] >= 2 * small[1] for small, large in pairs)
+    return not any(0 < 2 * min(pair) <= max(pair) for pair in zip(ours, theirs, strict=True))
 
 
-def _assumed_loops(estimate: Estimate) -> list[tuple[int, int]]:
-    """The work and the memory accesses of one iteration, less its inner loops. Spills say nothing of unrolling."""
-    sizes = []
-    for loop, (_, source) in sorted(estimate.routing.trips.items(), key=lambda item: item[0].header):
-        if source in ("default", "set"):
-            blocks = [estimate.function.blocks[index] for index in loop.own_blocks]
-            accesses = sum(each.opcode.family in _DATA_ACCESSES for block in blocks for each in block.instructions)
-            sizes.append((max(1, sum(map(work, blocks))), accesses))
-    return sizes
+def _assumed_loops(estimate: Estimate) -> list[int]:
+    """How many halves of registers one iteration loads, less its inner loops. Spills say nothing of unrolling."""
+    loops = sorted(estimate.routing.trips.items(), key=lambda item: item[0].header)
+    return [
+        sum(
+            each.results.bit_count()
+            for index in loop.own_blocks
+            for each in estimate.function.blocks[index].instructions
+            if each.opcode.family in _DATA_ACCESSES
+        )
+        for loop, (_, source) in loops
+        if source in ("default", "set")
+    ]
 
 
 def _trips(estimate: Estimate) -> list[tuple[str, float, str]]:

@@ -3,7 +3,7 @@
 import re
 
 from waitkit.program.flow import reverse_postorder
-from waitkit.program.instruction import Instruction
+from waitkit.program.instruction import Instruction, SubroutineCall
 from waitkit.program.model import Function
 
 # MIR names a callee as `@f`, and assembly adds `f@rel32@lo` or `f@gotpcrel32@lo` to the program counter.
@@ -29,7 +29,10 @@ def callee_names(function: Function) -> dict[int, str | None]:
         symbol = _SYMBOL.search(instruction.text.partition(" :: ")[0]) if "@" in instruction.text else None
         held = (name for units, name in holders.items() if units & instruction.sources)
         name = symbol[1] or symbol[2] if symbol else next(held, None)
-        if is_call(instruction):
+        if isinstance(instruction, SubroutineCall):
+            is_whole = len(instruction.entries) == 1 and instruction.entries[0].block == 0
+            names[line] = instruction.entries[0].function if is_whole else None
+        elif is_call(instruction):
             names[line] = name
         elif instruction.results:
             holders = {units: name for units, name in holders.items() if not units & instruction.results}

@@ -85,6 +85,7 @@ def _progression(
     flow = function.flow
     words = operand.units.bit_count() // 2
     start = step = 0
+    stepped = 32  # bits
     is_ahead = False  # whether the step comes before the comparison
     for word in range(words):
         register = _lowest(operand.units) * 3 << 2 * word
@@ -104,9 +105,9 @@ def _progression(
                 return None
             if not all(flow.dominators.dominates(index, latch) for latch in loop.latches):
                 return None
-            step += added << 32 * word
+            step, stepped = step + (added << 32 * word), 32 * (word + 1)
             is_ahead = (flow.rank[index], position) < (flow.rank[use[0]], use[1])
-    step = _wrapped(step, True, 32 * words)
+    step = _wrapped(step, True, stepped)
     return start + step * is_ahead, step
 
 

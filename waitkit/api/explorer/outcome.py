@@ -44,15 +44,7 @@ def narrowed(program: Program, function: str) -> Program:
         callees = {name for name in callee_names(by_name[unvisited.pop()]).values() if name and name in by_name}
         unvisited += callees - names
         names |= callees
-    return _only(program, names)
-
-
-def _only(program: Program, names: set[str]) -> Program:
-    return program.replace(
-        functions=[each for each in program.functions if each.name in names],
-        listing=program.listing and _only(program.listing, names),
-        unordered=program.unordered and _only(program.unordered, names),
-    )
+    return program.select(*names)
 
 
 class Outcome:

@@ -16,6 +16,8 @@ Mode = tuple[int | None, ...]
 _SRC0, _SRC1, _SRC2, _DST = range(4)
 _FIRST_BANKS: Mode = (0, 0, 0, 0)
 
+_CALLS_AND_JUMPS = ("SI_CALL", "SI_TCRETURN", "S_SETPC_B64", "S_SETPC_B64_return")
+
 _VGPR = re.compile(r"\bv(?:\d+\b|\[[\d\s:]+\])", re.IGNORECASE)
 
 
@@ -63,18 +65,23 @@ class Banks:
         self._path = path
         self._resolved: dict[tuple[Instruction, Mode], Instruction] = {}
 
-    def resolve(self, blocks: list[Block]) -> None:
-        """Give each instruction of a function that is still being built its real registers."""
-        line = None
+    def resolve(self, blocks: list[Block]) -> bool:
+        """Give each instruction of a function that is still being built its real registers.
+
+        Returns whether it calls or jumps with other banks than those that the code at the target is read with.
+        """
+        line, carries = None, False
         try:
             for block, mode in zip(blocks, _entry_modes(blocks), strict=True):
                 for position, instruction in enumerate(block.instructions):
                     line = block.lines[position]
                     if mode != _FIRST_BANKS and (instruction.reads | instruction.writes) & registers.VGPRS:
                         block.instructions[position] = self._in_mode(instruction, mode)
+                    carries |= mode != _FIRST_BANKS and instruction.opcode.name in _CALLS_AND_JUMPS
                     mode = _mode_after(instruction, mode)
         except WaitkitError as error:
             raise error.at(self._path, line) from None
+        return carries
 
     def _in_mode(self, instruction: Instruction, mode: Mode) -> Instruction:
         if (instruction, mode) not in self._resolved:

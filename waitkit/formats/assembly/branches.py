@@ -20,7 +20,7 @@ from waitkit.program.instruction import Instruction
 # Where a call leads: a position in the caller's code, or else a label or an address elsewhere in the file.
 Place = tuple[Code, int] | str | int
 
-_RETURN_ADDRESS = registers.numbered("s", 30, 2)
+RETURN_ADDRESS = registers.numbered("s", 30, 2)
 _NAME = re.compile(r"[\w.$]+")
 
 # How many instructions before a jump its address may be worked out, and what may change it in between.
@@ -163,7 +163,7 @@ class Branches:
                 self._jump_from(start, adder, position)
         elif source.opcode.name.startswith("S_LOAD") and self._is_from_the_offset_table(start):
             self._rename(position, "SI_TCRETURN")
-        elif address == _RETURN_ADDRESS:
+        elif address == RETURN_ADDRESS:
             self._rename(position, "S_SETPC_B64_return")
 
     def _address_source(self, position: int, address: int) -> int:
@@ -233,8 +233,8 @@ class Branches:
         is_direct = call.opcode.name == "S_CALL_B64"
         places = self._named_by(position) if is_direct else self._places_in(call.sources, position)
         # Compilers call a function through a register, and have it return through s[30:31].
-        if places and (call.results != _RETURN_ADDRESS or not any(self._is_callable(p, is_direct) for p in places)):
-            self.calls[position] = places
+        if call.results != RETURN_ADDRESS or (places and not any(self._is_callable(p, is_direct) for p in places)):
+            self.calls[position] = places or set()
 
     def _is_callable(self, place: Place, is_direct: bool) -> bool:
         """Whether a function of the calling convention may start there."""

@@ -95,13 +95,14 @@ class _Reader:
         self._labels = {label.name for code in source.code for label in code.labels}
         self._decoders: dict[Target, Decoder] = {}
         self._numeric: set[int] = set()  # these two are for the listing
+        self._carries_banks = False
         self._distances: dict[int, Distance] = {}
 
     def program(self, text: str) -> Program:
         source = self._source
         placed = [one for code in tracked(source.code, "reading") for one in self._functions(code)]
         if any(one.calls for one in placed):
-            link(placed)
+            link(placed, follows=not self._carries_banks)
         program = Program(source.path, "asm", text, [one.function for one in placed], AssemblySyntax())
         if source.is_disassembly or source.crowded or self._numeric or self._distances:
             program.listing = listing(program, source, self._numeric, self._distances)
@@ -163,7 +164,7 @@ class _Reader:
         name, line = (extent.label.name, extent.label.line) if extent.label else (SNIPPET, code.lines[extent.start])
         opcodes = {instruction.opcode.name for block in blocks for instruction in block.instructions}
         if "S_SET_VGPR_MSB" in opcodes:
-            Banks(decoder, self._source.path).resolve(blocks)
+            self._carries_banks |= Banks(decoder, self._source.path).resolve(blocks)
         own = opcodes
         if has_subroutines:  # their returns are not the function's
             reached = reverse_postorder([block.successors for block in blocks])

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from waitkit.formats.assembly.branches import Place
+from waitkit.formats.assembly.branches import RETURN_ADDRESS, Place
 from waitkit.formats.assembly.scanner import Code
 from waitkit.isa.opcodes import opcode
 from waitkit.isa.registers import Units
@@ -18,19 +18,19 @@ class Placed(NamedTuple):
     calls: dict[int, set[Place]]  # those of the whole code, by position
 
 
-def link(placed: list[Placed]) -> None:
-    """The functions are still being built, so this changes them."""
+def link(placed: list[Placed], follows: bool) -> None:
+    """The functions are still being built, so this changes them. Unless it `follows`, no call gets its entries."""
     blocks_at, names = _blocks_at(placed), Counter(one.function.name for one in placed)
     links: dict[Function, set[Units]] = defaultdict(set)  # what holds the return address of each whole subroutine
     for function, _, start, calls in placed:
         for block in function.blocks if calls else ():
             for offset, call in enumerate(block.instructions):
                 found = [blocks_at[place] for place in calls.get(start + offset, ()) if place in blocks_at]
-                if not found:
+                if not found and (start + offset not in calls or call.results == RETURN_ADDRESS):
                     continue
                 callees = [each[0] for each in found if len(each) == 1]
                 entries = [Entry(None if f is function else f.name, index) for f, index in callees]
-                is_clear = len(entries) == len(calls[start + offset])
+                is_clear = follows and len(entries) == len(calls[start + offset])
                 is_clear &= all(callee is function or names[callee.name] == 1 for callee, _ in callees)
                 entries.sort(key=lambda entry: (entry.function or "", entry.block))
                 block.instructions[offset] = SubroutineCall(call, tuple(entries) if is_clear else ())
