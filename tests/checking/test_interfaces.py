@@ -102,7 +102,7 @@ def test_text_reads_like_a_compilers(write, command):
         "bad.s:4: error: v_mov_b32 reads v1 while global_load_dword on line 3 may still write it;"
         " it needs `s_waitcnt vmcnt(0)` [register-raw]",
         "    v_mov_b32 v0, v1",
-        "bad.s:3: note: issued here, in k; path: 3 -> 4",
+        "bad.s:3: note: issued here, used in k; path: 3 -> 4",
         "    global_load_dword v1, v[2:3], off",
     ]
     assert "not checked: " in err

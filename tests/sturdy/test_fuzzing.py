@@ -13,6 +13,7 @@ HUNK = "+++ b/k.ll\n@@ -1,9 +1,9 @@\n"
 FOUND = {
     "a counter that the processor lacks": ("mir", "GLOBAL_LOAD_ASYNC_TO_LDS_B32 $vgpr0, $vgpr2_vgpr3, 0, 0"),
     "a negative count": ("mir", "$vgpr5 = V_INTERP_P2_F32_inreg 0, $vgpr3, 0, $vgpr1, 0, $vgpr5, 0, -1"),
+    "a large count": ("mir", "$vgpr5 = V_INTERP_P2_F32_inreg 0, $vgpr3, 0, $vgpr1, 0, $vgpr5, 0, 999"),
     "many halves": ("mir", "$vgpr0" + "_lo16" * 5000 + " = IMPLICIT_DEF"),
     "a long count": ("mir", "bb.0:\nS_WAITCNT .Vmcnt_" + "9" * 5000),
     "many open comments": ("mir", MIR.replace("ENDPGM 0", "ENDPGM 0" + "/* " * LONG)),

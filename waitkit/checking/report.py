@@ -44,7 +44,7 @@ class Report(NamedTuple):
             yield f"    {consumer}"
             if finding.producer_line:
                 place = self.place(finding.producer_line)
-                yield f"{place}: note: issued here, in {finding.function}{self._by_way_of(finding)}"
+                yield f"{place}: note: issued here, used in {finding.function}{self._by_way_of(finding)}"
                 yield f"    {producer}"
 
     def _by_way_of(self, finding: Finding) -> str:

@@ -51,6 +51,6 @@ def _subject(args: argparse.Namespace) -> Any:
 
 def run(args: argparse.Namespace) -> int:
     format = args.format or ("svg" if args.output in (None, "-") else format_of(args.output))
-    view = {name: getattr(args, name) for name in ("baseline", "line", "loop", "finding", "rows")}
+    view = {name: getattr(args, name) for name in ("function", "baseline", "line", "loop", "finding", "rows")}
     emit(plot.cfg(_subject(args), **view).render(format), args)
     return 0

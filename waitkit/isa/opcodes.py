@@ -9,7 +9,7 @@ from bisect import bisect_left
 from functools import cache
 from typing import Literal, NamedTuple, cast
 
-from waitkit.errors import unknown
+from waitkit.errors import WaitkitError, unknown
 
 # The unit that executes an instruction. `generic` is LLVM's own: COPY, BUNDLE, INLINEASM and the like.
 Family = Literal[
@@ -66,6 +66,15 @@ Trait = Literal[
 # A modifier that bears on waits: the `gds` bit, an export's `target`, the `waitexp` of an interpolation,
 # and whether an LDS DMA is `async`, which MIR from LLVM 22 and earlier does not have.
 Field = Literal["gds", "target", "waitexp", "async"]
+
+
+_FIELD_BITS: dict[Field, int] = {"target": 6, "waitexp": 3}
+
+
+def checked_field(field: Field, value: int) -> int:
+    if field in _FIELD_BITS and value >> _FIELD_BITS[field]:
+        raise WaitkitError(f"the {field} operand cannot be {value}")
+    return value
 
 
 class Opcode(NamedTuple):

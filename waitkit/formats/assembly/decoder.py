@@ -9,7 +9,7 @@ from waitkit.formats.assembly import immediates
 from waitkit.formats.assembly.operands import WORDS, Vocabulary, register
 from waitkit.isa import mnemonics, registers, waits
 from waitkit.isa.mnemonics import Form, Variant
-from waitkit.isa.opcodes import Field, Opcode, opcode
+from waitkit.isa.opcodes import Field, Opcode, checked_field, opcode
 from waitkit.isa.processors import Target
 from waitkit.isa.widths import result_width
 from waitkit.program.instruction import NO_FIELDS, Instruction, Operand
@@ -326,5 +326,5 @@ def _fields(opcode: Opcode, text: str) -> dict[Field, int]:
     if "target" in fields:
         fields["target"] = immediates.export_target([*text.replace(",", " ").split(), ""][1])
     if "waitexp" in fields and (match := _WAIT_EXP.search(text)):
-        fields["waitexp"] = immediates.number(match[1])
+        fields["waitexp"] = checked_field("waitexp", immediates.number(match[1]))
     return fields

@@ -9,7 +9,7 @@ from waitkit.formats.mir.memory import Accesses
 from waitkit.formats.mir.operands import Operands, symbolic_value
 from waitkit.formats.mir.signatures import fewest_operands, is_opcode, respelled
 from waitkit.isa import opcodes, waits
-from waitkit.isa.opcodes import Field, Opcode, Trait
+from waitkit.isa.opcodes import Field, Opcode, Trait, checked_field
 from waitkit.isa.processors import Target
 from waitkit.isa.registers import Units
 from waitkit.program.instruction import MARKS, NO_FIELDS, Instruction, Operand
@@ -199,9 +199,7 @@ def _fields(opcode: Opcode, operands: tuple[Operand, ...]) -> dict[Field, int]:
     for field, position in opcode.fields.items():
         value = operands[position].value if position < len(operands) else None
         if value is not None:
-            if value < 0 and field in ("waitexp", "target"):
-                raise WaitkitError(f"the {field} operand of {opcode.name} cannot be {value}")
-            fields[field] = value
+            fields[field] = checked_field(field, value)
         elif field != "async":  # LLVM 24git added this operand.
             raise WaitkitError(f"{opcode.name} lacks its {field} operand")
     return fields
