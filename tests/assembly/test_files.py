@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+import waitkit as wk
 from waitkit.errors import WaitkitError
 from waitkit.formats.assembly.reader import NeedsAssembler, read_assembly, read_rows
 from waitkit.isa import registers
@@ -316,3 +317,16 @@ def test_a_name_with_quotes_in_it():
     assert (function.name, function.resources.lds_bytes) == (name, 512)
     disassembly = read(f"<{name}>:\ns_endpgm // 00000000: BF810000\n")
     assert read(disassembly.listing.text).functions[0].name == name
+
+
+def test_a_linkers_zeroes_end_a_function():
+    text = "a:\ns_endpgm\nv_cndmask_b32_e32 v0, s0, v0, vcc\nb:\ns_endpgm\n"
+    assert [function.name for function in wk.loads(text, "gfx942").functions] == ["a", "b"]
+
+
+def test_a_paste_with_a_variable_and_demangled_names():
+    call = "s_getpc_b64 s[2:3]\ns_add_u32 s2, s2, f(float*, int)@rel32@lo+4\ns_swappc_b64 s[30:31], s[2:3]\n"
+    text = f"f(float*, int):\ns_setpc_b64 s[30:31]\nk():\n{call}s_endpgm\ncounter:\n.long 0 ; 0x0\n"
+    result = wk.cycles(wk.loads(text, "gfx942"))
+    assert list(result.functions.function) == ["f(float*, int)", "k()"]
+    assert result.not_costed.empty

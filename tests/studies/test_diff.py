@@ -252,3 +252,36 @@ def test_a_processor_that_the_file_overrides_is_noted(command, tmp_path, capfd):
     (tmp_path / "k.mir").write_text(wk.sample("softmax", "gfx942").text)
     main([command, str(tmp_path / "k.mir"), "--policy", "safe", "--policy", "llvm-22", "--mcpu", "gfx90a"])
     assert "has target-cpu gfx942, which wins over --mcpu gfx90a" in capfd.readouterr().err
+
+
+def patch_changes(tmp_path, text, **options):
+    (tmp_path / "t.patch").write_text(text)
+    return wk.diff(tmp_path / "t.patch", **options)
+
+
+RELAXED = "-; A: s_waitcnt vmcnt(0)\n+; A: {{^\\s*}}s_waitcnt vmcnt(1)\n"
+
+
+def test_checks_above_a_definition_are_its_own(tmp_path):
+    text = f'+++ "b/\\303\\251.ll"\n\x1b[36m@@ -5,2 +5,2 @@\x1b[m define void @a() {{\n{RELAXED} define void @b() {{\n'
+    rows = patch_changes(tmp_path, text).changes[["file", "function", "change"]]
+    assert rows.values.tolist() == [["é.ll", "b [A]", "relaxed"]]
+
+
+def test_a_new_function_does_not_claim_the_lines_that_it_displaces(tmp_path):
+    text = f"+++ b/k.mir\n@@ -1,0 +1,3 @@\n+name: new\n+body: |\n+  bb.0:\n@@ -2 +5 @@\n{RELAXED}"
+    assert patch_changes(tmp_path, text).changes.function.tolist() == ["line 5 [A]"]
+    assert "1 of the hunks" in patch_changes(tmp_path, text, function="old").notes[0]
+
+
+def test_a_part_that_only_one_side_costs_is_no_gain():
+    result = wk.diff(code(50 * FILLER + "s_endpgm\n"), code("s_swappc_b64 s[30:31], s[4:5]\ns_endpgm\n"))
+    assert result.functions.outcome.tolist() == ["inconclusive"]
+    assert any("not costed: indirect call" in note for note in result.notes)
+
+
+def test_files_in_differently_named_folders_match_by_name(tmp_path):
+    for path in (tmp_path / "old/A1/k.s", tmp_path / "new/B2/k.s"):
+        path.parent.mkdir(parents=True)
+        path.write_text(LOADS + USES)
+    assert len(wk.diff(tmp_path / "old", tmp_path / "new", mcpu="gfx942").functions) == 1

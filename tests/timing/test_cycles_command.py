@@ -43,6 +43,10 @@ def test_the_name_of_the_output_chooses_its_format(cycles, tmp_path):
     assert (status, "only compare and diff write reports" in err) == (2, True)
 
 
+def test_a_feature_may_be_switched_off_as_llc_spells_it(cycles):
+    assert cycles("k.s", "--mattr", "-xnack")[0] == 0
+
+
 def test_an_input_that_a_folder_holds_is_not_written_over(cycles, tmp_path):
     assert cycles(".", "-o", "k.s")[0] == 2
     assert (tmp_path / "k.s").read_text() == KERNEL

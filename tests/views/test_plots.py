@@ -232,3 +232,9 @@ def test_results_of_the_wrong_kind_are_refused():
         wk.plot.policies(wk.insert(program(LOOP)))
     with pytest.raises(wk.WaitkitError, match="no measured cycles"):
         wk.plot.validation(program(LOOP))
+
+
+def test_long_names_with_one_start_get_labels_of_their_own():
+    text = "".join(f"{'k' * 60}{end}:\ns_endpgm\n" for end in "ab")
+    axes = wk.plot.before_after(wk.diff(wk.loads(text, "gfx942"), wk.loads(text.replace(":", ":\ns_nop 0"), "gfx942")))
+    assert sorted(label.get_text().split()[0][-2:] for label in axes.get_yticklabels()) == ["ka", "kb"]

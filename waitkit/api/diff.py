@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 
@@ -197,7 +197,7 @@ def _side(
 
 
 def _pairs(before: Any, old: list[Source], after: Any, new: list[Source]) -> list[Pair]:
-    """Folders are matched by path, or else by path without the ending, and lists by position."""
+    """Folders are matched by path, or else by path without the ending or by file name, and lists by position."""
     if is_folder(before) != is_folder(after):
         raise WaitkitError("compare a folder with a folder, or a file with a file")
     if not is_folder(before):
@@ -208,29 +208,35 @@ def _pairs(before: Any, old: list[Source], after: Any, new: list[Source]) -> lis
         {os.path.relpath(source.name, os.path.expanduser(folder)): source for source in found}
         for folder, found in ((before, old), (after, new))
     )
-    old_stems, new_stems = _by_stem(ours.keys() - theirs.keys()), _by_stem(theirs.keys() - ours.keys())
-    for stem, names in old_stems.items():
-        if len(names) == len(new_stems[stem]) == 1:
-            ours[new_stems[stem][0]] = ours.pop(names[0])
+    for key in (_stem, os.path.basename):  # Triton's cache has a folder for each set of options
+        old_keys, new_keys = _grouped(ours.keys() - theirs.keys(), key), _grouped(theirs.keys() - ours.keys(), key)
+        for shared, names in old_keys.items():
+            if len(names) == len(new_keys[shared]) == 1:
+                ours[new_keys[shared][0]] = ours.pop(names[0])
     if ours.keys().isdisjoint(theirs):
-        raise WaitkitError(f"no file in {os.fspath(before)} matches one in {os.fspath(after)} by path or by stem")
+        raise WaitkitError(f"no file in {os.fspath(before)} matches one in {os.fspath(after)} by path or by name")
     return [Pair(name, ours.get(name), theirs.get(name)) for name in sorted(ours.keys() | theirs.keys())]
 
 
-def _by_stem(paths: Iterable[str]) -> dict[str, list[str]]:
+def _stem(path: str) -> str:
+    return os.path.splitext(path)[0]
+
+
+def _grouped(paths: Iterable[str], key: Callable[[str], str]) -> dict[str, list[str]]:
     found = defaultdict(list)
     for path in paths:
-        found[os.path.splitext(path)[0]].append(path)
+        found[key(path)].append(path)
     return found
 
 
 def _of_patch(path: Any, mcpu: str | None, options: Options, call: Call) -> Diff:
+    from waitkit.formats.pasted import without_colour
     from waitkit.studies.fragments import changes_in_patch
 
     if not isinstance(path, str | os.PathLike) or is_folder(path) or os.fspath(path).startswith("sample:"):
         raise WaitkitError("name two builds, or one with two policies or two compilers, or a patch")
     name = os.fspath(path)
-    found = changes_in_patch(files.decode(files.read_bytes(name)), name, mcpu, options.get("function"))
+    found = changes_in_patch(files.decode(without_colour(files.read_bytes(name))), name, mcpu, options.get("function"))
     if left_out := len(found.functions) - len(totals.comparable(found)):
         found.notes.append(f"the totals leave out new and deleted tests: {left_out:,} of the functions")
     return Diff(found, [("patch", name)], Assumptions(), call)

@@ -57,6 +57,9 @@ def register(shell: InteractiveShell) -> None:
 
         try:
             args = _parser().parse_args(shlex.split(line))
+        except ValueError as error:  # a quote left open
+            raise UsageError(str(error)) from None
+        try:
             result = _result(args, cell)
         except WaitkitError as error:
             # IPython prints this with no traceback: the fault is in the cell.

@@ -175,10 +175,22 @@ def policy_pairs(table: pd.DataFrame, after: str) -> pd.DataFrame:
     return pairs.rename(columns={f"{name}_after": name for name in ("outcome", "model", "assumptions")})
 
 
+def _told_apart(names: Iterable[str], width: int = 34) -> dict[str, str]:
+    """Short labels. Instances of a template share a long start, so theirs begin near the first difference."""
+    alike = defaultdict(list)
+    for name in names:
+        alike[clipped(name, width)].append(name)
+    labels: dict[str, str] = {}
+    for label, group in alike.items():
+        start = max(0, len(os.path.commonprefix(group)) - 8)  # noqa: RUF071 - these are no paths
+        labels |= {name: clipped(f"…{name[start:]}", width) if len(group) > 1 else label for name in group}
+    return labels
+
+
 def kernel_pairs(table: pd.DataFrame) -> pd.DataFrame:
     """Before and after of each kernel: the unsafe ones first, and then the largest changes."""
     table = table.dropna(subset=["cycles_before", "cycles_after"]).reset_index(drop=True)
-    names = table["function"].map(lambda name: clipped(name, 34))
+    names = table["function"].map(_told_apart(table["function"].unique()))
     if table["mcpu"].nunique() > 1:
         names = names + " " + table["mcpu"]
     if names.duplicated().any():

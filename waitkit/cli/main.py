@@ -24,6 +24,17 @@ COMMANDS = {
 }
 
 
+def _with_features_attached(argv: Sequence[str]) -> list[str]:
+    """argparse would take the `-xnack` of `--mattr -xnack` for an option."""
+    words: list[str] = []
+    for word in argv:
+        if words and words[-1] in ("--mattr", "-mattr", "--after-mattr") and not word.startswith("--"):
+            words[-1] += f"={word}"
+        else:
+            words.append(word)
+    return words
+
+
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="waitkit", description="Run, explain, check and cost AMDGPU wait counts.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -34,7 +45,7 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
             module = import_module(f"waitkit.cli.{name}")
             module.configure(command)
             command.set_defaults(run=module.run)
-    return parser.parse_args(argv)
+    return parser.parse_args(_with_features_attached(argv))
 
 
 def _leave_to_the_system(args: argparse.Namespace) -> None:

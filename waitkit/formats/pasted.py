@@ -47,8 +47,12 @@ def _unquoted(lines: list[bytes]) -> tuple[list[bytes], list[range]]:
     return bare, [range(quoted[0], quoted[-1] + 1)]
 
 
+def without_colour(data: bytes) -> bytes:
+    return _COLOUR.sub(b"", data)
+
+
 def _plain(data: bytes) -> bytes:
-    data = re.sub(LONE_RETURN, b"\n", _COLOUR.sub(b"", data))
+    data = re.sub(LONE_RETURN, b"\n", without_colour(data))
     if any(space in data for space in _SPACES):
         return _SPACE.sub(lambda match: _SPACES.get(match[0], match[0]), data)
     return data

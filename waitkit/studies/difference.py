@@ -20,7 +20,7 @@ from waitkit.studies.inputs import Source, refuse_idle_llc
 from waitkit.studies.measures import Measure, Outcome, have_comparable_paths, measure, on_equal_terms, outcome, percent
 from waitkit.timing.assumptions import Assumptions
 from waitkit.timing.estimate import Estimate, check_names, estimate, unused_names
-from waitkit.timing.notes import Summary, summary
+from waitkit.timing.notes import Summary, summary, uncosted
 
 _EXCERPTS_PER_FUNCTION = 4
 
@@ -191,6 +191,11 @@ class _Functions:
         self._key = file, after.function.target.mcpu, after.function.name
         self._own_waves = after.occupancy.waves_per_simd
         self._before, self._after = on_equal_terms(before, after)
+        self._summary, left_out = summary(self._before), tuple(uncosted(self._after))
+        self._is_comparable = len(left_out) == len(self._summary.uncosted) and have_comparable_paths(
+            self._before, self._after
+        )
+        self._summary = self._summary._replace(uncosted=self._summary.uncosted + left_out)
         self._old, self._new = code_of(before.function), code_of(after.function)
         self._alignment = align(self._old.keys, self._new.keys)
         self._changes = changed_waits(self._old, self._new, self._alignment)
@@ -212,9 +217,11 @@ class _Functions:
         errors = (each for each in self._builds[1].findings[self._key[2]] if each.severity == "error")
         new = set(map(id, hazards))
         found.inherited += [self._hazard_row(each, 1) for each in errors if id(each) not in new]
-        found.summaries.append(summary(self._before))
-        if not have_comparable_paths(self._before, self._after):
-            found.notes.append(f"{self._key[2]} in {self._key[0]} has other loops now, so its two paths differ")
+        found.summaries.append(self._summary)
+        if not self._is_comparable:
+            found.notes.append(
+                f"{self._key[2]} in {self._key[0]} has other loops or uncosted parts now, so its paths differ"
+            )
         if self._own_waves != (waves := self._after.occupancy.waves_per_simd):
             where = f"{self._key[2]} in {self._key[0]}"
             found.notes.append(
@@ -256,7 +263,7 @@ class _Functions:
         verdict = outcome(old, new, code_changed or bool(self._changes) or has_new_hazards)
         if verdict != "unsafe" and has_new_hazards and not are_fences_marked:
             verdict = "unproved"
-        elif verdict != "unsafe" and not have_comparable_paths(self._before, self._after):
+        elif verdict != "unsafe" and not self._is_comparable:
             verdict = "inconclusive"
         return _function_row(self._key, old, new, verdict, len(self._changes), code_changed, from_waits)
 

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from waitkit import files
 from waitkit.errors import WaitkitError
 from waitkit.insertion.patches import PATCHES
 from waitkit.isa import counters, waits
@@ -24,8 +25,13 @@ _FUNCTION = re.compile(r'\s*(?:define [^@]*@"?|name:\s+)([\w.$-]+)')
 _MNEMONIC = re.compile(r"(?:[^=;]*= )?(?:[a-z-]+ )*?([A-Za-z][A-Za-z0-9]*_\w+|exp\b|\.LBB|bb\.\d)")
 _COUNT = re.compile(rf"({'|'.join(counters.BY_NAME)})[(_](\d{{1,9}})".replace("a_v", "a_?v").replace("m_v", "m_?v"))
 _COUNTER_NAMES = {name.replace("_", ""): name for name in counters.BY_NAME}
+_NO_CODE = re.compile(r"\s*(?:[;#]|---|$)")
+_LINE_START = re.compile(r"^\{\{\^[^}]*\}\} ?")
+_UNNAMED = "line "
 _LONGEST_CHECK = 1000  # characters that are compared; brackets left open would cost the square of any more
 _NEWEST = "gfx1250"  # it has every split counter, and they are encoded alike wherever they exist
+
+Owners = dict[tuple[str, int], str]  # the function of each line of each file
 
 
 class Hunk(NamedTuple):
@@ -33,6 +39,7 @@ class Hunk(NamedTuple):
     heading: str
     rows: list[tuple[str, int, int, str]]  # the sign, the line before, the line after, the text
     is_new_file: bool
+    header: int  # the line that names its file, which a series does once for each patch
 
 
 class _Check(NamedTuple):
@@ -44,7 +51,7 @@ class _Check(NamedTuple):
 def hunks(text: str, path: str) -> Iterator[Hunk]:
     """Of a diff or a mail with a series of them. A context line may have lost its leading space."""
     file, is_new, hunk = "", False, None
-    old = new = old_end = new_end = 0
+    old = new = old_end = new_end = header = 0
     for number, line in enumerate(re.split(r"\r\n?|\n", text.removeprefix("\ufeff")), 1):
         line = line.rstrip()
         if match := _HUNK.match(line):
@@ -52,7 +59,7 @@ def hunks(text: str, path: str) -> Iterator[Hunk]:
                 raise WaitkitError("this hunk has no `+++` line before it to name its file", path, number)
             old, new = int(match[1]), int(match[3])
             old_end, new_end = old + int(match[2] or 1), new + int(match[4] or 1)
-            yield (hunk := Hunk(file, match[5], [], is_new))
+            yield (hunk := Hunk(file, match[5], [], is_new, header))
         elif hunk and (old < old_end or new < new_end) and not _ENDS_HUNK.match(line):
             if not line.startswith("\\"):
                 sign = line[:1] if line.startswith(("+", "-")) else ""
@@ -61,9 +68,15 @@ def hunks(text: str, path: str) -> Iterator[Hunk]:
         else:
             hunk = None
             if line.startswith(("--- ", "+++ ")):
-                name = line[4:].split("\t")[0]
+                name, header = _unquoted(line[4:].split("\t")[0]), number
                 is_new = name == "/dev/null" if line[0] == "-" else is_new
                 file = file if name == "/dev/null" else re.sub("^[ab]/", "", name)
+
+
+def _unquoted(name: str) -> str:
+    """git quotes a name that is not ASCII, and spells its bytes in octal."""
+    data = files.encode(name.strip('"'))
+    return files.decode(re.sub(rb"\\([0-3][0-7]{2})", lambda match: bytes([int(match[1], 8)]), data))
 
 
 def changes_in_patch(text: str, path: str, mcpu: str | None, function: str | None) -> Found:
@@ -74,10 +87,17 @@ def changes_in_patch(text: str, path: str, mcpu: str | None, function: str | Non
     found = Found()
     processors: dict[tuple[str, str], str] = {}
     totals: dict[tuple[str, str], list[FunctionRow]] = defaultdict(list)
-    owners: dict[tuple[str, int], str] = {}
-    for hunk in every:
+    earlier: Owners = {}
+    owners: Owners = {}
+    header, unnamed = 0, set()
+    for number, hunk in enumerate(every):
         processors |= _run_lines(hunk)
-        for (name, prefix), checks in _checks(hunk, owners).items():
+        if hunk.header != header:
+            earlier |= owners
+            header, owners = hunk.header, {}
+        for (name, prefix), checks in _checks(hunk, earlier, owners).items():
+            if function and name.startswith(_UNNAMED) and any(check.sign for check in checks):
+                unnamed.add(number)
             if function in (None, name) and any(check.sign for check in checks):
                 processor = processors.get((hunk.file, prefix)) or mcpu or _named_processor(prefix)
                 row = _add_fragment(found, (hunk.file, processor, f"{name} [{prefix}]"), checks, hunk.is_new_file)
@@ -87,7 +107,9 @@ def changes_in_patch(text: str, path: str, mcpu: str | None, function: str | Non
     # What a patch does to existing tests says more than the waits that its new tests happen to have.
     found.changes.sort(key=lambda row: row.rule == NEW_TEST)
     found.excerpts.sort(key=lambda each: each.change.rule == NEW_TEST)
-    found.notes = list(_notes(text, found))
+    found.notes = list(_notes(text, found, function))
+    if unnamed:
+        found.notes.insert(0, f"{len(unnamed):,} of the hunks may be of {function} too, and name no function")
     return found
 
 
@@ -108,23 +130,34 @@ def _named_processor(prefix: str) -> str | None:
     return next((name for name in names if name in PROCESSORS), None)
 
 
-def _checks(hunk: Hunk, owners: dict[tuple[str, int], str]) -> dict[tuple[str, str], list[_Check]]:
-    """By function and prefix. `owners` has the function of each line that an earlier patch of the series showed."""
+def _checks(hunk: Hunk, earlier: Owners, owners: Owners) -> dict[tuple[str, str], list[_Check]]:
+    """By function and prefix. `earlier` is from the series' earlier patches, and `owners` gains this hunk's lines."""
     heading = _FUNCTION.match(hunk.heading)
     _, old, new, _ = hunk.rows[0] if hunk.rows else ("", 0, 0, "")
-    name = heading[1] if heading else owners.get((hunk.file, old), f"line {new}")
+    name = heading[1] if heading else earlier.get((hunk.file, old), f"{_UNNAMED}{new}")
+    is_labelled = False
     found = defaultdict(list)
-    for sign, old, new, text in hunk.rows:
+    for (sign, old, new, text), below in zip(hunk.rows, _functions_below(hunk), strict=True):
         owners[hunk.file, new] = name
         if declared := _FUNCTION.match(text):
-            name = declared[1]
+            name, is_labelled = declared[1], False
         elif (check := _CHECK.match(text)) and check[1] not in _NOT_PREFIXES:
             body = " ".join(check[3][:_LONGEST_CHECK].split())
             if check[2] == "LABEL":
-                name = re.sub(r"\{\{.*?\}\}|^name: |[:@]", "", body).strip() or name
+                name, is_labelled = re.sub(r"\{\{.*?\}\}|^name: |[:@]", "", body).strip() or name, True
             elif check[2] not in ("NOT", "SAME", "EMPTY"):
-                found[name, check[1]].append(_Check(sign, (old, new), body))
+                owner = below if below and not is_labelled else name
+                found[owner, check[1]].append(_Check(sign, (old, new), _LINE_START.sub("", body)))
     return found
+
+
+def _functions_below(hunk: Hunk) -> list[str | None]:
+    """For each row, the function that follows with only comments between. People write their checks above it."""
+    below: list[str | None] = [None]
+    for *_, text in reversed(hunk.rows):
+        declared = _FUNCTION.match(text)
+        below.append(declared[1] if declared else below[-1] if _NO_CODE.match(text) else None)
+    return below[:0:-1]
 
 
 def _counts(mnemonic: str, text: str, mcpu: str | None) -> dict[str, int | None] | None:
@@ -203,9 +236,11 @@ def _summed(rows: list[FunctionRow]) -> FunctionRow:
     return rows[0]._replace(**sums)._replace(code_changed=any(row.code_changed for row in rows))
 
 
-def _notes(text: str, found: Found) -> Iterator[str]:
+def _notes(text: str, found: Found, function: str | None) -> Iterator[str]:
     if not found.functions:
-        yield "the patch changes no CHECK line that holds an instruction"
+        yield "the patch changes no CHECK line that holds an instruction" + f" and is seen to be of {function}" * bool(
+            function
+        )
     yield "not costed and not checked: CHECK lines are fragments, with no path, producer or rule"
     yield "the totals cover only the lines that the patch shows"
     if len(re.findall(r"^Subject: \[PATCH", text, re.MULTILINE)) > 1:

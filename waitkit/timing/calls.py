@@ -7,7 +7,9 @@ from waitkit.program.instruction import Instruction, SubroutineCall
 from waitkit.program.model import Function
 
 # MIR names a callee as `@f`, and assembly adds `f@rel32@lo` or `f@gotpcrel32@lo` to the program counter.
-_SYMBOL = re.compile(r'([\w.$]+)@(?:rel|gotpcrel|abs)|(?:^|[ )])@"?([\w.$]+)')
+_SYMBOL = re.compile(
+    r', ?+(?:lit64\()?+"?(?!s\d+,|s\[|vcc\w*,)([^@"]{1,4096})"?(?<! )@(?:rel|gotpcrel|abs)|(?:^|[ )])@"?([\w.$]+)'
+)
 
 
 def is_call(instruction: Instruction) -> bool:

@@ -10,7 +10,8 @@ from waitkit.formats.assembly.scanner import Code, Label
 from waitkit.program.instruction import Instruction
 from waitkit.program.model import Block, Function
 
-_PADDING = ("S_NOP", "S_CODE_END")
+_PADDING = ("S_NOP", "S_CODE_END", "V_ILLEGAL")
+_ZERO_WORD = "v_cndmask_b32_e32 v0, s0, v0, vcc"  # a linker pads with zeroes, which are v_illegal from gfx10
 
 
 class Extent(NamedTuple):
@@ -71,7 +72,7 @@ class Layout:
 
     def _without_padding(self, start: int, stop: int) -> int:
         end = stop
-        while end - 1 > start and end - 1 not in self._entered and self._instructions[end - 1].opcode.name in _PADDING:
+        while end - 1 > start and end - 1 not in self._entered and _is_padding(self._instructions[end - 1]):
             end -= 1
         is_padding = end < stop and (
             not falls_through(self._instructions[end - 1]) or not falls_through(self._instructions[stop - 1])
@@ -114,6 +115,10 @@ class Layout:
             )
             blocks.append(Block(name, line, instructions[start:stop], lines, successors, addresses=addresses))
         return blocks
+
+
+def _is_padding(instruction: Instruction) -> bool:
+    return instruction.opcode.name in _PADDING or instruction.text == _ZERO_WORD
 
 
 def _is_for_debugger(label: Label) -> bool:

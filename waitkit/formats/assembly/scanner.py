@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from waitkit.errors import WaitkitError
 from waitkit.formats.assembly.errors import NeedsAssembler
-from waitkit.formats.assembly.operands import QUOTED, integer, unquoted
+from waitkit.formats.assembly.operands import QUOTED, integer, is_local, unquoted
 
 _COMMENTS = re.compile(r'"(?:\\.|[^"\\\n])*+"?|(?:[;#]|//)[^\n]*| ?/\*(?s:.*?)(?:\*/|\Z)')
 _PREPROCESSOR = re.compile(
@@ -349,7 +349,9 @@ class _Scanner:
             return False
         label = code.labels[-1].name
         # Compiler Explorer hides the section directives, but not the strings and the bytes that they introduce.
-        is_hidden = not self.has_sections and (directive.startswith((".asci", ".zero")) or label.startswith("__"))
+        # A compiler prints a variable in decimal, and people write a raw instruction in hex.
+        is_variable = label.startswith("__") or (arguments.strip().isdecimal() and not is_local(label))
+        is_hidden = not self.has_sections and (directive.startswith((".asci", ".zero")) or is_variable)
         return label in self.objects or is_hidden
 
     def _passage(self, directive: str, name: str, line: int) -> None:

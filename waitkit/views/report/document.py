@@ -181,7 +181,7 @@ def _extremes(rows: Sequence[FunctionRow], limits: Limits) -> Iterator[Table]:
         ("Not proved: a fence may be lost", "unproved", ranked),
         ("Best", "faster", ranked),
         ("Worst", "slower", ranked[::-1]),
-        ("Inconclusive: the sign depends on memory latency, or the loops differ", "inconclusive", ranked),
+        ("Inconclusive: the sign depends on memory latency, or the paths differ", "inconclusive", ranked),
     ):
         cells = [_function_cells(row) for row in order if row.outcome == outcome]
         yield from table(title, columns, cells, min(limits.rows, _EXTREMES), outcome in ("unsafe", "unproved"))
