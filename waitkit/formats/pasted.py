@@ -1,7 +1,6 @@
 """Undoing what a terminal, a web page, a mail or a bug tracker did to a listing. Every line keeps its number."""
 
 import re
-from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 
 from waitkit.errors import WaitkitError
 from waitkit.formats.detection import LONE_RETURN, Kind, holds_instructions, kind_of_text
@@ -11,6 +10,7 @@ _SPACES = {character.encode(): b" " for character in "\xa0\u2007\u2009\u202f"} |
 # Strings and comments are matched as a whole, and stay as they are.
 _SPACE = re.compile(b"|".join([rb'"[^"\n]*"|(?:[;#]|//)[^\n]*', *_SPACES]))
 _FENCE = re.compile(rb"[ \t]*+(?:```|~~~)[`~]*+[^`]*")
+_YAML_COMMENT = re.compile(rb"(?<!\S)#.*")
 _QUOTE = re.compile(rb"(?:> ?)++")
 
 _COMMENT_SIGNS: dict[Kind, bytes] = {"mir": b"# ", "assembly": b"; ", "ir": b"; ", "opencl": b"// "}
@@ -27,10 +27,9 @@ def unpasted(data: bytes, path: str) -> bytes:
 
 
 def unpasted_settings(data: bytes) -> bytes:
-    """A policy or a machine model as YAML takes it: in UTF-8, out of its fences and quoting, and without tabs."""
-    if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
-        return data
-    text = _plain(data).decode("utf-8-sig", "backslashreplace").encode()
+    """A policy or a machine model as YAML takes it: out of fences and quoting, with no tabs or stray bytes."""
+    text = _plain(data).removeprefix(b"\xef\xbb\xbf")
+    text = _YAML_COMMENT.sub(lambda comment: comment[0].decode(errors="replace").encode(), text)
     lines, quoted = _unquoted(text.split(b"\n"))
     versions = [index for index, line in enumerate(lines) if line.lstrip().startswith(b"version:")]
     holders = (each for each in (*_fenced(lines), *quoted) if len(versions) == 1 and versions[0] in each)
