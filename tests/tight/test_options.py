@@ -208,3 +208,12 @@ def test_a_barrier_near_a_store_is_not_quiet(before, after):
     # Nor does the checker take the declaration's word for it.
     unsafe = run_on(text, fence="lds-only", quiet_barriers=True)
     assert "fence" in set(wk.check(unsafe).findings.rule)
+
+
+def test_a_scalar_load_stays_behind_a_loops_wait_for_an_earlier_one():
+    """The wait for s0 runs on every trip, and would cover the loop's own load too."""
+    work = "".join(f"v{n} = V_MOV_B32_e32 s0, implicit $exec\n" for n in range(10, 40))
+    constant = ":: (invariant load (s32), addrspace 4)"
+    loop = f"{work}s_load s1 {constant}\n{work}read s1\nbranch %bb.1"
+    text = run_on(f"gfx942\ns_load s0 {constant}\nbb.1:\n{loop}\nbb.2:", "tight").text
+    assert text.index("S_WAITCNT") < text.index("$sgpr1 = S_LOAD")

@@ -65,6 +65,8 @@ class Scheduler:
                     for operations, end in self._runs_of(block):
                         clock.run(operations)
                         _pass(end, clock)
+        for each in earlier:
+            clock.also_await(each)
         return clock
 
     def _runs_of(self, index: int) -> Runs:

@@ -35,6 +35,14 @@ class Clock:
         twin.flights, twin.returns, twin.free = self.flights[:], self.returns[:], self.free[:]
         return twin
 
+    def also_await(self, other: Clock) -> None:
+        """A wait for another path's scalar loads runs on this path too, and covers whatever was loaded since."""
+        results = 0
+        for queue, _, own in other.flights:
+            results |= own * (queue == SCALAR_QUEUE)
+        if results & ~self.busy:
+            self._keep([(SCALAR_QUEUE, 0, results), *self.flights])
+
     def ready(self, touched: Units) -> int:
         """When the loads into these registers will have returned."""
         latest = 0
