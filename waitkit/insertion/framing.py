@@ -75,9 +75,13 @@ class Framing:
 
     def _add_nops(self, rule: str, needs_one: Callable[[Instruction, int, int], bool]) -> None:
         nop = self._setup.build("S_NOP", 0)
-        for block, (instructions, tags) in enumerate(self._draft.blocks):
-            for position in reversed([at for at, each in enumerate(instructions) if needs_one(each, block, at)]):
-                self._insert(rule, block, position, [nop], tags[position])
+        for block, code in enumerate(self._draft.blocks):
+            positions = [at for at, each in enumerate(code.instructions) if needs_one(each, block, at)]
+            edits = [Edit(at, False, nop, self._draft.new_tag(code.tags[at])) for at in positions]
+            self._draft.blocks[block] = edited(code, edits)
+            if self._recorder:
+                for edit in reversed(edits):
+                    self._recorder.added(rule, block, [nop], [edit.tag], code.tags[edit.position])
 
     def _reads_m0_early(self, instruction: Instruction, block: int, position: int) -> bool:
         return "lds-dma" in instruction.opcode.traits and any(
