@@ -13,12 +13,13 @@ from waitkit.program.cfg import Loop
 from waitkit.support import files
 from waitkit.support.errors import unknown
 from waitkit.support.text import and_more
-from waitkit.views import colours
+from waitkit.views import browser, colours
 from waitkit.views.code import arrows, collapse, words
 from waitkit.views.code import cfg_labels as labels
 from waitkit.views.code.arrows import Box, End
 from waitkit.views.code.cfg_labels import Key
 from waitkit.views.code.scene import Focus, Scene, Site
+from waitkit.views.html import fragment
 
 FORMATS = ("svg", "png", "pdf", "dot")
 MAX_ROWS = 110
@@ -37,7 +38,7 @@ Edge = tuple[int, int]
 
 
 class Graph:
-    """A CFG that is laid out. It shows itself in a notebook."""
+    """A CFG that is laid out. In a notebook it shows itself, and pans, zooms and searches."""
 
     def __init__(self, title: str, source: str) -> None:
         self.title = title
@@ -62,6 +63,9 @@ class Graph:
     def save(self, path: files.FilePath) -> None:
         """Write SVG, PNG, PDF or DOT, as the name ends."""
         files.write(path, self.render(format_of(path)))
+
+    def _repr_html_(self) -> str:
+        return fragment("graph.html", "viewer", self.svg, browser.source("graph_viewer.js"))
 
     def _repr_svg_(self) -> str:
         return self.svg
