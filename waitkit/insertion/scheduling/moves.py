@@ -85,15 +85,15 @@ def _hoist_last(order: list[Operation]) -> int:
     touched, writes = load.touched, load.writes
     group, passed = [load], []
     taken = 1  # of `group`: the rest has passed nothing yet
-    for index in range(len(order) - 2, max(-1, len(order) - 2 - WINDOW), -1):
-        other = order[index]
+    stays_behind = load.queue, SCALAR_QUEUE  # A scalar load that misses is as slow as any.
+    for other in order[-2 : -2 - WINDOW : -1]:
         if other.touched & writes or other.writes & touched:
             if other.work or other.cost > 1 or other.writes & GATE or len(group) > _MOST_ADDRESS_OPERATIONS:
                 break
             group.append(other)
             touched |= other.touched
             writes |= other.writes
-        elif other.queue in (load.queue, SCALAR_QUEUE):  # A scalar load that misses is as slow as any.
+        elif other.queue and other.queue in stays_behind:
             break
         else:
             passed.append(other)
