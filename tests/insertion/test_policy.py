@@ -42,7 +42,8 @@ def test_safe_is_the_default():
 def test_a_patch_takes_what_would_hide_it_along_and_says_so():
     policy = wk.policy("llvm-24git").without_patch(154970)
     assert not any(map(policy.has_patch, (154970, 155370, 179818)))
-    assert policy.name == "llvm-24git-154970"
+    assert policy.name == "llvm-24git-without-154970"
+    assert wk.policy("llvm-24git-154970") == wk.policy(policy.name) == policy
     assert "155370 would hide" in repr(policy) and "179818 would hide" in repr(policy)
 
 

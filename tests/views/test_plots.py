@@ -177,6 +177,49 @@ def test_policies_never_show_an_unsafe_cell_as_a_gain():
     assert_tidy(ax)
 
 
+def test_one_processor_gets_bars_as_long_as_the_changes():
+    ax = wk.plot.policies(comparison().query("mcpu == 'gfx942'"))
+    assert [bar.get_width() for bar in ax.patches] == [0, -0.5, 0.25]
+    assert_tidy(ax)
+
+
+def test_the_baselines_own_bugs_are_not_blamed_on_the_change():
+    rows = [
+        ("old bug", 100, 100, "unsafe", "unsafe", "same"),
+        ("untouched", 100, 100, "safe", "safe", "same"),
+        ("old bug, changed", 100, 101, "unsafe", "unsafe", "unsafe"),
+        ("slower", 100, 150, "safe", "safe", "slower"),
+        ("mended", 100, 102, "unsafe", "safe", "slower"),
+    ]
+    sides = [(name, "old", old, verdict, "baseline") for name, old, _, verdict, _, _ in rows]
+    sides += [(name, "new", new, verdict, outcome) for name, _, new, _, verdict, outcome in rows]
+    table = pd.DataFrame(sides, columns=["function", "policy", "cycles", "verdict", "outcome"])
+    table = table.assign(file="k.mir", mcpu="gfx942", cycles_low=table["cycles"], cycles_high=table["cycles"])
+    ax = wk.plot.before_after(table)
+    assert [label.get_text() for label in ax.get_yticklabels()] == [
+        "mended\n100 → 102 (+2.0%, mended)",
+        "slower\n100 → 150 (+50.0%)",
+        "old bug, changed\n100 → 101 (+1.0%, still unsafe)",
+    ]
+    assert ax.get_title() == "Cycles before and after: 3 of 5 functions changed"
+    assert colours.HAZARD not in [line.get_color() for line in ax.lines]
+    ax = wk.plot.policies(table)
+    assert ax.get_title() == "Modelled cycles by policy: sum over 5 functions"
+    assert ax.texts[1].get_text() == "553\n+10.6%, still unsafe"
+
+
+def test_each_title_says_what_is_shown_and_of_which_function():
+    titles = [getattr(wk.plot, name)(renamed(LOOP, "saxpy")).get_title() for name in [*OF_ONE, "lds"]]
+    assert len(set(titles)) == len(titles)
+    assert all(title.endswith(" saxpy") for title in titles)
+
+
+def test_lines_of_a_sweep_that_coincide_say_so_and_all_show():
+    ax = wk.plot.sweep({"first": program(LOOP), "second": program(LOOP)}, scales=[1, 2])
+    assert "the same as first" in legend(ax)[1]
+    assert ax.lines[0].get_markersize() > 2 * ax.lines[1].get_markersize()
+
+
 def test_before_and_after_are_shares_of_before_with_the_unsafe_first():
     ax = wk.plot.before_after(comparison(), "none")
     assert [x for x, _ in points(ax, "after")] == [0.5, 0.9]

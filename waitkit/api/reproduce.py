@@ -7,7 +7,7 @@ import os
 import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from itertools import combinations, groupby, takewhile
+from itertools import combinations, groupby
 from typing import Any
 
 from waitkit.api.run import Run
@@ -17,6 +17,7 @@ from waitkit.isa.processors import PROCESSORS
 from waitkit.program.model import Function, Program
 from waitkit.support import files
 from waitkit.support.errors import WaitkitError
+from waitkit.support.text import shared_start
 from waitkit.timing.anchor.source import Anchor
 from waitkit.timing.machine import Machine, machine
 
@@ -86,14 +87,10 @@ def command_line(words: Sequence[str]) -> str:
 def pattern_for(inputs: Sequence[object]) -> str | None:
     """Return a pattern with one `*` that matches just these paths, if there is one."""
     paths = sorted(os.fspath(given) for given in inputs if isinstance(given, str | os.PathLike))
-    start, end = _shared_start(paths), _shared_start([path[::-1] for path in paths])[::-1]
+    start, end = shared_start(paths), shared_start([path[::-1] for path in paths])[::-1]
     pattern = f"{start}*{end}"
     is_exact = len(paths) == len(inputs) and not glob.has_magic(start + end) and sorted(glob.glob(pattern)) == paths
     return pattern if is_exact else None
-
-
-def _shared_start(texts: Sequence[str]) -> str:
-    return "".join(signs[0] for signs in takewhile(lambda signs: len(set(signs)) == 1, zip(*texts, strict=False)))
 
 
 def _selection(rows: Any) -> str | None:

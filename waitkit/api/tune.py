@@ -9,6 +9,7 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any, Unpack
 
 from waitkit.formats.inputs import Inputs, resolve
+from waitkit.insertion.policy.options import spell
 from waitkit.insertion.policy.policy import Policy
 from waitkit.insertion.policy.policy import policy as to_policy
 from waitkit.insertion.policy.presets import DEFAULT
@@ -59,12 +60,18 @@ class Tuning:
     def __repr__(self) -> str:
         best, failures = self._result.attempts[0], len(self._result.failures)
         verdict = f"its output is {best.verdict}{assuming(best.assumptions)}"
-        gain = f"{best.gain_percent:.2f}% fewer modelled cycles than {self._start.name}"
+        gain = f"{best.gain_percent:.2f}% fewer modelled cycles than {self._start.name} on average"
         tried = f"best of {len(self._result.attempts)}" + (f"; {failures} failed, see .failures" if failures else "")
         return f"<Tuning: {best.policy} ({verdict}), {gain}; {tried}>"
 
     def _repr_html_(self) -> str:
-        return fragment("listing.html", "captioned_table", repr(self)[1:-1], self.tried.head(_ROWS_SHOWN))
+        changes = map(self._change_in_words, self._result.policies[:_ROWS_SHOWN])
+        attempts = list(zip(changes, self._result.attempts, strict=False))
+        return fragment("tables.html", "tuning", repr(self)[1:-1], self._start.name, attempts)
+
+    def _change_in_words(self, policy: Policy) -> str:
+        changes = policy.changes_from(self._start).items()
+        return ", ".join(name if value is True else f"{name}={spell(value)}" for name, value in changes) or "none"
 
 
 def tune(

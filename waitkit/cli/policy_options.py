@@ -12,7 +12,9 @@ from waitkit.insertion.policy.user_rule import UserRule
 
 def add_policy_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("policy")
-    choices = f"{', '.join(PRESETS)}, one with patches added or removed (llvm-22+220357-131338), or a YAML file"
+    choices = (
+        f"{', '.join(PRESETS)}, one with patches added or removed (llvm-22+220357, safe-without-220357), or a YAML file"
+    )
     group.add_argument("--policy", metavar="NAME|FILE", help=choices)
     group.add_argument(
         "--set", action="append", default=[], metavar="OPTION=VALUE", help="change an option; see `waitkit policies`"

@@ -99,6 +99,12 @@ def of_cycles(cycles: Cycles | ManyCycles) -> str:
     return listing.summary(lines + _some([str(error) for error in cycles.unreadable], "file"), alarm)
 
 
+def of_frame(frame: pd.DataFrame) -> str:
+    from waitkit.views import frame_html
+
+    return frame_html.html(frame)
+
+
 def of_advice(advice: Advice) -> str:
     changes = advice.paragraphs
     rest = first_lines([""] * len(changes), _MAX_LINES, "change")[_MAX_LINES:]

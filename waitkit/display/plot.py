@@ -110,9 +110,8 @@ def density(subject: Any, function: str | None = None, *, weighted: bool | None 
     shown = Subject(subject, function)
     weighted = shown.cycles is not None if weighted is None else weighted
     profile = Profile(shown)
-    return code_plots.density(
-        profile.density(weighted), profile.step, profile.landmarks(), shown.heading(), weighted, ax
-    )
+    heading = shown.heading(shows="Waits that a wave executes along" if weighted else "Waits along")
+    return code_plots.density(profile.density(weighted), profile.step, profile.landmarks(), heading, weighted, ax)
 
 
 @long_call
@@ -124,7 +123,8 @@ def in_flight(subject: Any, function: str | None = None, *, loop: str | None = N
     shown = Subject(subject, function)
     profile = Profile(shown)
     marks = profile.landmarks(None if loop is None else annotate.loop_blocks(shown, loop))
-    return code_plots.in_flight(profile.levels(marks), profile.waits(marks), marks, shown.heading(), ax)
+    heading = shown.heading(shows="Operations in flight " + (f"in loop {loop} of" if loop else "along"))
+    return code_plots.in_flight(profile.levels(marks), profile.waits(marks), marks, heading, ax)
 
 
 @long_call
@@ -140,7 +140,8 @@ def lds(
 
     shown = Subject(subject, function)
     picture = LdsPicture(shown, waves)
-    return lds_plot.lds(picture.accesses(), picture.waves, picture.race(), shown.heading(*picture.facts()), ax)
+    heading = shown.heading(*picture.facts(), shows="LDS accesses of each wave in")
+    return lds_plot.lds(picture.accesses(), picture.waves, picture.race(), heading, ax)
 
 
 @long_call
@@ -159,11 +160,12 @@ def corpus_density(inputs: Any, policy: Any = None, *, mcpu: Any = None, ax: Axe
     results, failures, _ = map_inputs(count, resolve(inputs, mcpu, runs_pass=True if chosen else None))
     if failures and not results:
         raise failures[0]
-    facts = [counted(len(results), "program"), *dict.fromkeys(name for name, _ in results)]
+    facts = list(dict.fromkeys(name for name, _ in results))
     if failures:
         facts.append(f"{len(failures):,} not read, such as {failures[0]}")
     table = plot_data.corpus_density(counts for _, counts in results)
-    return code_plots.corpus_density(table, Heading("Wait density by processor", " · ".join(facts)), ax)
+    title = f"Wait density: mean over the code of {counted(len(results), 'program')}"
+    return code_plots.corpus_density(table, Heading(title, " · ".join(facts)), ax)
 
 
 @long_call
@@ -180,8 +182,9 @@ def timeline(
     from waitkit.views.plots import cycle_plots
 
     shown = Subject(subject, function)
-    cut = "loops cut to the simulated iterations" if shown.function.flow.has_cycle else ""
-    return cycle_plots.timeline(*plot_data.events(shown, start, end), shown.heading(shown.model, cut), ax)
+    cut = f"loops cut to the simulated iterations: with all of them a wave lives {shown.estimate.cycles:,.0f} cycles"
+    heading = shown.heading(shown.model, cut if shown.function.flow.has_cycle else "", shows="Timeline of the waves of")
+    return cycle_plots.timeline(*plot_data.events(shown, start, end), heading, ax)
 
 
 @long_call
@@ -191,7 +194,8 @@ def stalls(subject: Any, function: str | None = None, *, by: str = "rule", ax: A
     from waitkit.views.plots import cycle_plots
 
     shown = Subject(subject, function)
-    return cycle_plots.stalls(plot_data.stalls(shown, by), by, shown.estimate.cycles, shown.heading(shown.model), ax)
+    heading = shown.heading(shown.model, shows=f"Stalls summed by {by} in")
+    return cycle_plots.stalls(plot_data.stalls(shown, by), by, shown.estimate.cycles, heading, ax)
 
 
 @long_call
@@ -225,7 +229,8 @@ def validation(measured: Any = None, function: str | None = None, *, of: str = "
 
     if measured is not None and not isinstance(measured, pd.DataFrame):
         shown = Subject(measured, function)
-        return cycle_plots.traced_stalls(plot_data.traced_stalls(shown), shown.heading(shown.model), ax)
+        heading = shown.heading(shown.model, shows="Measured and modelled stalls of a mean wave of")
+        return cycle_plots.traced_stalls(plot_data.traced_stalls(shown), heading, ax)
     points = plot_data.validation_points(published() if measured is None else measured, of)
     heading = Heading(f"Modelled against measured {of}", "public thread traces · held out: set aside before the design")
     unit = "cycles per wave" if of == "kernels" else "cycles per iteration"
@@ -240,16 +245,19 @@ def policies(comparison: Any, metric: str = "cycles", *, ax: Axes | None = None)
     table = plot_data.functions_of(comparison, ["policy", "mcpu", "outcome"], "wk.compare")
     ages = {mcpu: age for age, mcpu in enumerate(PROCESSORS)}
     cells = plot_data.policy_cells(table, metric).sort_values("mcpu", key=lambda names: names.map(ages), kind="stable")
-    heading = Heading(
-        "Policies by processor", plot_data.scope(plot_data.in_every_policy(table, metric), "cycles" in metric)
-    )
-    return study_plots.policies(cells, plot_data.METRICS[metric], heading, ax)
+    summed, unit = plot_data.in_every_policy(table, metric), plot_data.METRICS[metric]
+    title = f"{unit.removesuffix(' per wave').capitalize()} by policy: {plot_data.scope(summed)}"
+    facts = ["percentages are against the first policy", *plot_data.caveats(summed, "cycles" in metric)]
+    if cells["mcpu"].nunique() == 1:
+        return study_plots.policy_bars(cells, unit, Heading(title, " · ".join([cells["mcpu"].iloc[0], *facts])), ax)
+    return study_plots.policies(cells, unit, Heading(title, " · ".join(facts)), ax)
 
 
 def before_after(result: Any, policy: Any = None, *, ax: Axes | None = None) -> Axes:
     """The change in each kernel's cycles, with its range: across a diff, or from a comparison's first policy.
 
-    The other is `policy`, by default its last. Of many kernels, the unsafe ones and those that change most are shown.
+    The other is `policy`, by default its last. Only kernels that change are shown: those with another verdict
+    first, and then those that change most.
     """
     from waitkit.display import plot_data
     from waitkit.views.plots import study_plots
@@ -267,10 +275,13 @@ def before_after(result: Any, policy: Any = None, *, ax: Axes | None = None) -> 
         facts.append(f"not shown: {counted(int(unequal.sum()), 'function')} of unequal work")
         table = table[~unequal]
     pairs = plot_data.kernel_pairs(table)
-    shown = pairs.head(plot_data.MAX_PAIRS)
+    changed = pairs[pairs["is_changed"]]
+    shown = changed.head(plot_data.MAX_PAIRS)
     if table["mcpu"].nunique() == 1:
         facts.append(table["mcpu"].iloc[0])
     facts += plot_data.caveats(table, True)
-    if len(shown) < len(pairs):
-        facts.append(f"{len(shown)} of {len(pairs):,} functions: the unsafe and unproved, then the largest changes")
-    return study_plots.before_after(shown, Heading("Before and after", " · ".join(facts)), ax)
+    if len(shown) < len(changed):
+        facts.append(f"{len(shown)} are shown: new verdicts first, then the largest changes")
+    scope = f"{len(changed):,} of {counted(len(pairs), 'function')} changed"
+    title = f"Cycles before and after: {pairs['name'].iloc[0] if len(pairs) == 1 else scope}"
+    return study_plots.before_after(shown, Heading(title, " · ".join(facts)), ax)

@@ -16,8 +16,8 @@ from waitkit.program.instruction import mnemonic
 from waitkit.program.model import Program
 from waitkit.program.tally import tally
 from waitkit.support.errors import WaitkitError, unknown
-from waitkit.support.text import counted
-from waitkit.support.verdicts import SAFE, UNSAFE, Verdict, worst
+from waitkit.support.text import counted, shared_start
+from waitkit.support.verdicts import NOT_PROVED, SAFE, UNSAFE, Verdict, worst
 from waitkit.timing.assumptions import assume
 from waitkit.timing.simulation.timeline import Event, timeline
 from waitkit.views.code.scene import Heading
@@ -168,9 +168,17 @@ def policy_cells(table: pd.DataFrame, metric: str) -> pd.DataFrame:
             base, total = totals.iloc[0], totals[str(policy)]
             change = total / base - 1 if base else None if total else 0.0
             is_unsure = metric == "cycles" and set(own["outcome"]) - {"same"} == {"inconclusive"}
-            rows.append((policy, mcpu, total, change, worst(own["verdict"]), is_unsure))
-    cells = pd.DataFrame(rows, columns=["policy", "mcpu", "value", "change", "verdict", "inconclusive"])
-    return cells.astype({"change": float, "inconclusive": bool})
+            is_worse = _got_worse(policy_pairs(part, str(policy))).any()
+            rows.append((policy, mcpu, total, change, worst(own["verdict"]), is_unsure, is_worse))
+    cells = pd.DataFrame(rows, columns=["policy", "mcpu", "value", "change", "verdict", "inconclusive", "is_worse"])
+    return cells.astype({"change": float, "inconclusive": bool, "is_worse": bool})
+
+
+def _got_worse(pairs: pd.DataFrame) -> "pd.Series[bool]":
+    """Whether the change is to blame for each kernel's verdict, which may else be due to the baseline's own bugs."""
+    before, after = pairs["verdict_before"], pairs["verdict_after"]
+    has_new_error = (after == UNSAFE) & ((before != UNSAFE) | (pairs["new_errors"] > 0))
+    return has_new_error | ((after == NOT_PROVED) & (before != UNSAFE) & (pairs["outcome"] == "unproved"))
 
 
 def policy_pairs(table: pd.DataFrame, after: str) -> pd.DataFrame:
@@ -180,6 +188,7 @@ def policy_pairs(table: pd.DataFrame, after: str) -> pd.DataFrame:
         raise unknown("policy", after, names)
     first, second = (table[table["policy"] == name] for name in (names[0], after))
     pairs = first.merge(second, on=_KERNEL, suffixes=("_before", "_after"))
+    pairs["new_errors"] = pairs["errors_after"] - pairs["errors_before"] if "errors" in table else 0
     return pairs.rename(columns={f"{name}_after": name for name in ("outcome", "model", "assumptions")})
 
 
@@ -190,13 +199,13 @@ def _told_apart(names: Iterable[str], width: int = 34) -> dict[str, str]:
         alike[clipped(name, width)].append(name)
     labels: dict[str, str] = {}
     for label, group in alike.items():
-        start = max(0, len(os.path.commonprefix(group)) - 8)  # noqa: RUF071 - these are no paths
+        start = max(0, len(shared_start(group)) - 8)
         labels |= {name: clipped(f"…{name[start:]}", width) if len(group) > 1 else label for name in group}
     return labels
 
 
 def kernel_pairs(table: pd.DataFrame) -> pd.DataFrame:
-    """Before and after of each kernel: the unsafe ones first, then the newly unproved, and then the largest changes."""
+    """Before and after of each kernel: the newly unsafe, the newly unproved, the mended, and then by size of change."""
     table = table.dropna(subset=["cycles_before", "cycles_after"]).reset_index(drop=True)
     names = table["function"].map(_told_apart(table["function"].unique()))
     if table["mcpu"].nunique() > 1:
@@ -211,17 +220,24 @@ def kernel_pairs(table: pd.DataFrame) -> pd.DataFrame:
     pairs = pairs.assign(low=ends.min(axis=1), high=ends.max(axis=1), verdict=table["verdict_after"])
     pairs["inconclusive"] = table["outcome"] == "inconclusive"
     size = (pairs["after"] / pairs["before"] - 1).abs()
-    pairs = pairs.assign(unsafe=pairs["verdict"] == UNSAFE, unproved=table["outcome"] == "unproved", size=size)
-    return pairs.sort_values(["unsafe", "unproved", "size"], ascending=False, kind="stable")
+    pairs = pairs.assign(size=size, is_worse=_got_worse(table))
+    pairs["is_broken"] = pairs["is_worse"] & (pairs["verdict"] == UNSAFE)
+    pairs["is_mended"] = (table["verdict_before"] == UNSAFE) & (pairs["verdict"] != UNSAFE)
+    has_new_verdict = pairs["is_worse"] | (table["verdict_before"] != pairs["verdict"])
+    is_edited = table.filter(["changes", "code_changed", "changed_after"]).any(axis=1)  # of a diff, or a comparison
+    pairs["is_changed"] = is_edited | has_new_verdict | (pairs["low"] != before) | (pairs["high"] != before)
+    return pairs.sort_values(["is_broken", "is_worse", "is_mended", "size"], ascending=False, kind="stable")
 
 
-def scope(table: pd.DataFrame, is_modelled: bool) -> str:
-    """What a sum over a comparison's rows covers."""
+def scope(table: pd.DataFrame) -> str:
+    """What a sum over a comparison's rows covers on each processor: one function by name, or how many."""
     names = table["function"].unique()
-    kernels = len(table.drop_duplicates(_KERNEL))
-    is_single = len(names) == 1 and kernels == table["mcpu"].nunique()
-    facts = [clipped(names[0], 48) if is_single else f"sums over {counted(kernels, 'function')} in all"]
-    return " · ".join(facts + caveats(table, is_modelled))
+    is_single = len(names) == 1 and len(table.drop_duplicates(_KERNEL)) == table["mcpu"].nunique()
+    return clipped(names[0], 48) if is_single else _sum_over(table)
+
+
+def _sum_over(table: pd.DataFrame) -> str:
+    return f"sum over {counted(len(table.drop_duplicates(_KERNEL)), 'function')}"
 
 
 def caveats(table: pd.DataFrame, is_modelled: bool) -> list[str]:
@@ -252,8 +268,9 @@ def policy_sweep(table: pd.DataFrame, function: str | None) -> tuple[pd.DataFram
         _with_verdict(str(name), worst(own["verdict"])): own.groupby("latency_scale")["cycles"].sum()
         for name, own in table.groupby("policy", sort=False)
     }
-    details = f"{scope(table, False)} · {', '.join(table['mcpu'].unique())}"
-    return pd.DataFrame(lines), Heading("Cycles against memory latency", details)
+    details = " · ".join([", ".join(table["mcpu"].unique()), *caveats(table, False)])
+    scope_of_sum = scope(table) if table["mcpu"].nunique() == 1 else _sum_over(table)
+    return pd.DataFrame(lines), Heading(f"Cycles against memory latency: {scope_of_sum}", details)
 
 
 def subject_sweep(given: Any, function: str | None, scales: Sequence[float]) -> tuple[pd.DataFrame, Heading]:
@@ -278,4 +295,5 @@ def subject_sweep(given: Any, function: str | None, scales: Sequence[float]) -> 
             subject.estimate.cycles_at(scale) for scale in checked
         ]
     shared = [fact for fact, differs in zip(facts[0], varies, strict=True) if not differs]
-    return pd.DataFrame(lines, pd.Index(checked)), Heading("Cycles against memory latency", " · ".join(shared))
+    title = f"Cycles against memory latency: {'a line for each function' if varies[0] else shared.pop(0)}"
+    return pd.DataFrame(lines, pd.Index(checked)), Heading(title, " · ".join(shared))

@@ -127,7 +127,8 @@ class Subject:
         caveats = [caveat.brief for caveat in self.modelled.caveats(self.function.name)]
         return ", ".join([*caveats, f"model {label}", f"{waves:g} wave{'s' * (waves != 1)} per SIMD"])
 
-    def heading(self, *facts: str, policy: str | None = None) -> Heading:
+    def heading(self, *facts: str, policy: str | None = None, shows: str = "") -> Heading:
+        """`shows` stands before the function's name in the title, as in "Waits along"."""
         counts = tally(self.function, self.program.marks_are_meta)
         details = (
             clipped(os.path.basename(self.program.path), 48),
@@ -138,7 +139,7 @@ class Subject:
             *facts,
             self._choice,
         )
-        return Heading(self.function.name, " · ".join(filter(None, details)))
+        return Heading(f"{shows} {self.function.name}".lstrip(), " · ".join(filter(None, details)))
 
 
 def name_of(run: Run) -> str:

@@ -131,7 +131,9 @@ class Table:
     def frame(self) -> pd.DataFrame:
         import pandas as pd
 
-        return pd.DataFrame(
+        from waitkit.support.shown_frame import Frame
+
+        return Frame(
             {
                 name: pd.Series(values, dtype=dtype or (None if values else "object"))
                 for name, (dtype, values) in self.columns.items()

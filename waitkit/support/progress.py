@@ -1,4 +1,4 @@
-"""Long calls. They show progress on standard error after two seconds, and are spared most garbage collections."""
+"""Long calls. They show progress after two seconds, and are spared most garbage collections."""
 
 from __future__ import annotations
 
@@ -21,6 +21,23 @@ F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
 
+def _is_in_notebook() -> bool:
+    return "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
+
+
+class _CellLine:
+    """A bar's stream in a notebook. Standard error would leave a red strip there, even once the bar is wiped."""
+
+    encoding = "utf-8"
+
+    def __init__(self) -> None:
+        self._output = sys.modules["IPython"].display.display({}, raw=True, display_id=True)
+
+    def write(self, text: str) -> None:
+        if text:
+            self._output.update({"text/plain": text.strip()} if text.strip() else {}, raw=True)
+
+
 class _Call:
     """The outermost long call. Its steps share one clock, and one bar at a time."""
 
@@ -37,7 +54,10 @@ class _Call:
         if self._bar is None:
             from tqdm import tqdm
 
-            self._bar = tqdm(desc=meter.label, total=meter.total, initial=meter.done, unit=meter.unit, leave=False)
+            stream: Any = _CellLine() if _is_in_notebook() else sys.stderr
+            self._bar = tqdm(
+                desc=meter.label, total=meter.total, initial=meter.done, unit=meter.unit, leave=False, file=stream
+            )
         else:
             self._bar.n = meter.done
             self._bar.refresh()

@@ -1,6 +1,7 @@
 """Numbers and lists in English."""
 
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
 
 _MAX_NAMED = 8
 
@@ -25,6 +26,10 @@ def first_lines(lines: Sequence[str], most: int, noun: str) -> list[str]:
     """Return at most `most` of the lines, and then one such as "and 3 more notes" if there are others."""
     rest = len(lines) - most
     return [*lines[:most], f"and {counted(rest, f'more {noun}')}"] if rest > 0 else list(lines)
+
+
+def shared_start(texts: Iterable[str]) -> str:
+    return "".join(signs[0] for signs in takewhile(lambda signs: len(set(signs)) == 1, zip(*texts, strict=False)))
 
 
 def carriage_return(line: str) -> str:

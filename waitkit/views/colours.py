@@ -1,5 +1,7 @@
 """One colour for each meaning, in every picture. The hues are from Okabe and Ito's and Paul Tol's colour-blind sets."""
 
+from functools import cache
+
 from waitkit.isa import counters
 
 # The counters that meet most often in one kernel are the furthest apart.
@@ -31,6 +33,7 @@ HAZARD = "#C8102E"
 HEAT = "#D55E00"
 BETTER = "#1B7837"
 WORSE = "#762A83"
+MENDED = "#0072B2"
 SERIES = (INK, WORSE, "#5AAE61", "#8C510A", "#8C959F", "#C2A5CF")  # for lines that stand for no counter
 
 
@@ -53,7 +56,19 @@ def mixed(colour: str, share: float, base: str = PAPER) -> str:
     return "#" + bytes(round(top * share + below * (1 - share)) for top, below in pairs).hex().upper()
 
 
+def _luminance(colour: str) -> float:
+    """As the WCAG define it."""
+    shares = (channel / 255 for channel in _channels(colour))
+    red, green, blue = (share / 12.92 if share <= 0.04045 else ((share + 0.055) / 1.055) ** 2.4 for share in shares)
+    return 0.2126 * red + 0.7152 * green + 0.0722 * blue
+
+
+def contrast(first: str, second: str) -> float:
+    darker, lighter = sorted(map(_luminance, (first, second)))
+    return (lighter + 0.05) / (darker + 0.05)
+
+
+@cache
 def text_on(colour: str) -> str:
     """Black or white, whichever reads better."""
-    red, green, blue = _channels(colour)
-    return INK if 0.299 * red + 0.587 * green + 0.114 * blue > 135 else PAPER
+    return max(INK, PAPER, key=lambda text: contrast(text, colour))

@@ -14,7 +14,7 @@ from waitkit.insertion.policy.user_rule import RuleFunction, UserRule
 from waitkit.support.errors import WaitkitError, unknown
 from waitkit.support.files import FilePath, write
 
-_NAME = re.compile(rf"({'|'.join(map(re.escape, PRESETS))})((?:[+-]\d+)*)((?:,[^,]*)*)")
+_NAME = re.compile(rf"({'|'.join(map(re.escape, PRESETS))})((?:\+\d+|(?:-without)?-\d+)*)((?:,[^,]*)*)")
 
 
 class Policy:
@@ -80,6 +80,11 @@ class Policy:
         """The value of each option and parameter."""
         return self.options._asdict() | self.parameters
 
+    def changes_from(self, other: Policy) -> dict[str, Any]:
+        """Return the options and parameters that are not as in another policy."""
+        theirs = other.settings
+        return {name: value for name, value in self.settings.items() if value != theirs.get(name)}
+
     def describe(self, name: str) -> Option:
         """Return the values and the meaning of an option or a parameter."""
         if name not in self.settings:
@@ -133,8 +138,9 @@ class Policy:
         """Return the patches to add (positive) or remove (negative), and options, that lead here from the preset."""
         built = Policy(self.preset, PRESETS[self.preset].options)
         steps = []
-        # Those that bring others along come first, so that they speak for them.
-        for upstream in sorted(PATCHES.values(), key=lambda upstream: not (upstream.needs or upstream.hidden_by)):
+        # Additions come before removals. Those that bring others along come first, so that they speak for them.
+        leaders_first = sorted(PATCHES.values(), key=lambda upstream: not (upstream.needs or upstream.hidden_by))
+        for upstream in sorted(leaders_first, key=lambda upstream: not upstream.is_in(self.options)):
             wanted = upstream.is_in(self.options)
             if wanted != upstream.is_in(built.options):
                 step = built.with_patch(upstream.number) if wanted else built.without_patch(upstream.number)
@@ -145,12 +151,17 @@ class Policy:
 
     @property
     def name(self) -> str:
-        """A short name such as `llvm-22+220357,barrier=drain`. Without rules, `policy(name)` gives it back."""
+        """A short name such as `llvm-22+220357,barrier=drain` or `safe-without-155370-179818`.
+
+        Without rules, `policy(name)` gives the policy back.
+        """
         steps, settings = self._recipe()
         words = [f"{name}={spell(value)}" for name, value in settings.items()]
         rules = [f"rule={rule.name}" for rule in self.rules]
         rules += [f"{name}={spell(value)}" for name, value in self._changed_parameters.items()]
-        return ",".join([self.preset + "".join(f"{step:+}" for step in steps), *words, *rules])
+        added = "".join(f"+{step}" for step in steps if step > 0)
+        removed = "".join(str(step) for step in steps if step < 0)
+        return ",".join([f"{self.preset}{added}{removed and '-without'}{removed}", *words, *rules])
 
     @property
     def python(self) -> str:

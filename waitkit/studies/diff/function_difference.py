@@ -170,6 +170,7 @@ class FunctionDifference:
             outcome=judged,
             condition="" if self.inequality else condition(old, new, self._before),
             changes=len(self._changes),
+            new_errors=sum(finding.severity == "error" for finding in folded(self._novelty.hazards)),
             code_changed=code_changed,
             cycles_from_waits=from_waits,
             cycles_from_code=change - from_waits,

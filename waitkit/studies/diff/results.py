@@ -49,6 +49,7 @@ class FunctionRow(NamedTuple):
     waves_per_simd_after: float | None = None
     resources_changed: str = ""
     condition: str = ""
+    new_errors: int = 0
 
 
 class HazardRow(NamedTuple):

@@ -83,10 +83,10 @@ class Ablation:
         """Return the geometric mean, the least and the greatest gain of each change and measure, also grouped by
         `keys`.
         """
-        import pandas as pd
+        from waitkit.support.shown_frame import Frame
 
         columns = ["change", "measure", *keys]
-        return pd.DataFrame(
+        return Frame(
             dict(zip(columns, key, strict=True))
             | {
                 "gain_percent": gain_percent(zip(rows.cycles_before, rows.cycles_after, strict=True)),

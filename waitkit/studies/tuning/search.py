@@ -51,6 +51,7 @@ class Attempt(NamedTuple):
 class Search(NamedTuple):
     best: Policy
     attempts: list[Attempt]  # the best first
+    policies: list[Policy]  # of the attempts
     trials: list[Trial]
     failures: list[WaitkitError]
 
@@ -134,7 +135,11 @@ class _Tuner:
         allowed = [policy for policy, refusal in refusals.items() if not refusal]
         most = max((attempts[policy].gain_percent for policy in allowed), default=0.0)
         near = [policy for policy in allowed if attempts[policy].gain_percent >= most - _LEAST_GAIN_PERCENT]
-        best = min(near, key=lambda policy: (len(self._changes(policy)), -attempts[policy].gain_percent), default=None)
+        best = min(
+            near,
+            key=lambda policy: (len(policy.changes_from(self._start)), -attempts[policy].gain_percent),
+            default=None,
+        )
         ranked = []
         for policy, attempt in attempts.items():
             outcome = "best" if policy is best else refusals[policy] or "no better"
@@ -147,15 +152,10 @@ class _Tuner:
         """Return the outcome that rules a policy out, or an empty string."""
         if attempt.verdict == UNSAFE:
             return "unsafe"
-        keeps_guarantees = set(self._changes(policy)) <= set(SEARCHED)
+        keeps_guarantees = set(policy.changes_from(self._start)) <= set(SEARCHED)
         if not all(_is_as_proved(old, new, keeps_guarantees) for old, new in zip(base, trials, strict=True)):
             return "unproved"
         return "slows a function" if attempt.worst_percent < -self._tolerance else ""
-
-    def _changes(self, policy: Policy) -> list[str]:
-        """Return the options in which a policy differs from the starting one."""
-        start = self._start.settings
-        return [name for name, value in policy.settings.items() if value != start[name]]
 
 
 class _Numbered(NamedTuple):
@@ -194,4 +194,6 @@ def search(
             f"no policy tried is free of errors, as well proved as {start.name} and within {tolerance:g}% of it"
         )
     trials = [trial for of_policy in tuner.trials.values() for trial in of_policy]
-    return Search(ranked[0][0], [attempt for _, attempt in ranked], trials, tuner.failures)
+    return Search(
+        ranked[0][0], [attempt for _, attempt in ranked], [policy for policy, _ in ranked], trials, tuner.failures
+    )

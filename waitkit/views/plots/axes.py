@@ -51,9 +51,10 @@ def finish(ax: Axes, heading: Heading, x: str, y: str, keys: Sequence[Key] = ())
     ax.annotate(
         details, (0, 1), (0, 6), "axes fraction", "offset points", size=SMALL, color=colours.MUTED, parse_math=False
     ).set_verticalalignment("bottom")
-    pad = 11 + 1.2 * SMALL * len(details.splitlines())
-    title = clipped(heading.title, max(20, int(room / 7.4)))
-    ax.set_title(title, x=0, y=1, ha="left", size=11, weight="bold", pad=pad, parse_math=False)
+    pad = 9 + 1.2 * SMALL * len(details.splitlines())
+    width = max(20, int(room / 7.4))
+    title = "\n".join(wrap(clipped(heading.title, 2 * width - 12), width))
+    ax.set_title(title, x=0, y=1, ha="left", va="bottom", size=11, weight="bold", pad=pad, parse_math=False)
     ax.set_xlabel(x, size=9, parse_math=False)
     ax.set_ylabel(y, size=9, parse_math=False)
     if keys:

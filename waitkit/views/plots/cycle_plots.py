@@ -19,6 +19,7 @@ _STATES = {
     "drain": ("draining at the end", "#F3EEE2"),
 }
 _BAND = 1.25
+_TOO_CLOSE = 0.02
 
 
 def timeline(events: pd.DataFrame, window: tuple[float, float], heading: Heading, ax: Axes | None) -> Axes:
@@ -67,20 +68,31 @@ def stalls(table: pd.DataFrame, by: str, lifetime: float, heading: Heading, ax: 
     return axes.finish(ax, heading, "modelled stall (cycles per wave, and share of its lifetime)", by, keys)
 
 
+def _hidden_by(table: pd.DataFrame, index: int) -> list[str]:
+    """A remark for the legend, if a line lies too close to an earlier one for the eye."""
+    earlier = table.iloc[:, :index]
+    distances = (earlier.rdiv(table.iloc[:, index], axis=0) - 1).abs().max()
+    if not (distances < _TOO_CLOSE).any():
+        return []
+    how = f"within {max(distances.min(), 0.001):.1%} of" if distances.min() else "the same as"
+    return axes.broken(f"({how} {distances.idxmin()})", 30)
+
+
 def sweep(table: pd.DataFrame, heading: Heading, ax: Axes | None) -> Axes:
     """`table` has a row for each scale of latency, and a column of cycles for each line to draw."""
-    labels = [axes.broken(str(name), 30) for name in table]
+    labels = [axes.broken(str(name), 30) + _hidden_by(table, index) for index, name in enumerate(table)]
     ax = axes.prepared(ax, max(3.8, 1.6 + 0.2 * sum(map(len, labels))))
     keys: list[axes.Key] = []
-    # Hollow markers of different shapes keep lines that coincide apart.
+    # Each line is thinner than those below it, with smaller hollow markers, so that lines which coincide all show.
+    weights = np.linspace(1, 0, len(labels)) if len(labels) > 1 else [0.2]
     looks = zip(cycle(colours.SERIES), cycle("os^Dv"), cycle(("-", "--", ":", "-.")))
-    for name, label, (colour, shape, dashes) in zip(table, labels, looks, strict=False):
-        (line,) = ax.plot(table.index, table[name], color=colour, marker=shape, linestyle=dashes, linewidth=1.3)
-        line.set(markersize=5, markerfacecolor="none")
+    for name, label, weight, (colour, shape, dashes) in zip(table, labels, weights, looks, strict=False):
+        (line,) = ax.plot(table.index, table[name], color=colour, marker=shape, linestyle=dashes)
+        line.set(linewidth=1 + 1.6 * weight, markersize=4 + 7 * weight, markerfacecolor="none")
         keys.append(("\n".join(label), line))
     if table.index.min() <= 1 <= table.index.max():
         keys.append(("the model's latency", ax.axvline(1, color=colours.RULE, linewidth=3, zorder=0.8)))
-    ax.set_ylim(0, 1.08 * table.to_numpy().max() or 1)
+    ax.margins(y=0.1)
     ax.yaxis.set_major_formatter(axes.thousands())
     axes.grid(ax, "y")
     return axes.finish(ax, heading, "memory latency (multiple of the model's)", "modelled cycles per wave", keys)
