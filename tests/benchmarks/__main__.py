@@ -13,7 +13,7 @@ from tests.benchmarks.inputs import Inputs, MissingError
 from tests.benchmarks.measure import CORES, WAITKIT, run
 
 PAGE = Path(__file__).parents[2] / "docs" / "benchmarks.md"
-PARTS = {"targets": ["targets"], "features": ["features"], "scaling": ["scaling", "million"]}
+PARTS = {"targets": ["targets"], "features": ["features"], "scaling": ["scaling", "proof_scaling", "million"]}
 
 
 def _row(cells):

@@ -51,18 +51,23 @@ _WORK = {
 }
 
 
-def _growth(prepare, job, shape, size):
-    texts = [shape(size), shape(10 * size)]
-    job(*prepare(texts[0]))  # imports and tables would flatter the ratio
-    small, large = side_by_side(*(call(job, partial(prepare, text)) for text in texts), runs=3)
-    little, much = (allocated(job, *prepare(text)) for text in texts)
+def growth(prepare, job, size):
+    """`prepare` makes the arguments of `job` from a size."""
+    progress.SECONDS_BEFORE_PROGRESS = inf  # tracing allocations makes calls slow, and a bar would count among them
+    sizes = size, 10 * size
+    job(*prepare(size))  # imports and tables would flatter the ratio
+    small, large = side_by_side(*(call(job, partial(prepare, size)) for size in sizes), runs=3)
+    little, much = (allocated(job, *prepare(size)) for size in sizes)
     ratios = large.cpu / small.cpu, much / little
     return " / ".join(f"{ratio:.1f}" if ratio <= _LIMIT else f"**{ratio:.1f}**" for ratio in ratios)
 
 
+def _cell(prepare, job, shape, size):
+    return growth(lambda size: prepare(shape(size)), job, size)
+
+
 def _row(name):
-    progress.SECONDS_BEFORE_PROGRESS = inf  # tracing allocations makes calls slow, and a bar would count among them
-    return name, *(_growth(*_WORK[name], *direction) for direction in _DIRECTIONS.values())
+    return name, *(_cell(*_WORK[name], *direction) for direction in _DIRECTIONS.values())
 
 
 def directions(inputs):

@@ -74,3 +74,53 @@ def conditional_loads_in_assembly(size, in_a_row):
         lines += [f"s_cbranch_execz .L{n}\nglobal_load_dword v{_register(n)}, v[0:1], off\n.L{n}:" for n in row]
         lines += ["s_waitcnt vmcnt(0)", *(f"v_add_u32 v2, v2, v{_register(n)}" for n in row)]
     return "\n".join([*lines, "s_endpgm\n"])
+
+
+# The rest is assembly for gfx942. Each lane owns four bytes of a buffer in LDS, and reads those of the next wave.
+
+_LDS_ADDRESSES = """\
+v_and_b32 v0, 0x3ff, v0
+v_lshlrev_b32 v1, 2, v0
+v_add_u32 v2, 256, v1
+s_nop 0
+"""
+_MEET = "s_waitcnt lgkmcnt(0)\ns_barrier\n"
+_BUFFER = 1280  # bytes, for four waves and what the last reads past them
+
+
+def _write(n):
+    return f"ds_write_b32 v1, v0 offset:{n % 40 * _BUFFER}\n"
+
+
+def _read(n):
+    return f"ds_read_b32 v{_register(n)}, v2 offset:{n % 40 * _BUFFER}\n"
+
+
+def lds_accesses(size):
+    return "".join([_LDS_ADDRESSES, *map(_write, range(size)), _MEET, *map(_read, range(size)), "s_endpgm\n"])
+
+
+def barriers(size):
+    return "".join([_LDS_ADDRESSES, *(_write(n) + _MEET + _read(n) + _MEET for n in range(size)), "s_endpgm\n"])
+
+
+def waves(_):
+    """The same code for any number of waves, whose buffers must not overlap."""
+    return "".join([_LDS_ADDRESSES, *(_write(4 * n) + _MEET + _read(4 * n) + _MEET for n in range(100)), "s_endpgm\n"])
+
+
+def ring(size):
+    """An unrolled loop whose every step fills one of `size` buffers and reads the one before it."""
+    trip = "".join(_write((n + 1) % size) + _read(n) + _MEET for n in range(size))
+    latch = "s_sub_u32 s0, s0, 1\ns_cmp_lg_u32 s0, 0\ns_cbranch_scc1 .Ltrip\n"
+    return f"{_LDS_ADDRESSES}.Ltrip:\n{trip}{latch}s_endpgm\n"
+
+
+def missing_waits(size):
+    """Each load is used at once, so each is a finding, and each has its own offset, so that no two are alike."""
+    steps = (
+        f"global_load_dword v{_register(n)}, v[0:1], off offset:{n % 4096}\nv_add_u32 v2, {n}, v{_register(n)}\n"
+        "s_waitcnt vmcnt(0)\n"
+        for n in range(size)
+    )
+    return "".join([*steps, "s_endpgm\n"])
