@@ -127,8 +127,10 @@ class Instruction:
         if reads is None:
             reads = 0
             for operand in operands:
-                reads |= operand.reads
-                writes |= operand.writes
+                if operand.reads:
+                    reads |= operand.reads
+                elif operand.writes:
+                    writes |= operand.writes
         self.reads: Units = reads
         self.writes: Units = writes
 

@@ -22,10 +22,6 @@ class Extent(NamedTuple):
     start: int
     stop: int
 
-    def holds(self, position: int, size: int) -> bool:
-        """Return whether a position lies in it. A label may follow the last of the code's `size` instructions."""
-        return self.start <= position < self.stop or position == self.stop == size
-
 
 def falls_through(instruction: Instruction) -> bool:
     return "no-fallthrough" not in instruction.opcode.traits
@@ -38,12 +34,14 @@ class Layout:
         self._code = code
         self._instructions = instructions
         self._targets = targets
+        self._addresses = [*code.addresses.values()] if len(code.addresses) == len(instructions) else None
         self._entered = called.union(targets.values())
         ends = (position + 1 for position in control if instructions[position].opcode.name != "SI_CALL")
         self._cuts = sorted(self._entered.union(ends))
         # Of several labels in one place, the compiler's for the block says most, and those for the debugger least.
-        ranked = sorted(code.labels, key=lambda label: (label.name.startswith(".LBB"), is_local(label.name)))
-        self._names = code.block_names | {label.position: label for label in ranked if not _is_for_debugger(label)}
+        labels = [label for label in code.labels if not _is_for_debugger(label)]
+        labels.sort(key=lambda label: (label.name.startswith(".LBB"), is_local(label.name)))
+        self._names = code.block_names | {label.position: label for label in labels}
 
     def extents(self, exported: Container[str], jumps: list[tuple[int, int]]) -> list[Extent]:
         """Return the extent of each function. A name starts one if nothing falls into it and no branch crosses it.
@@ -111,19 +109,18 @@ class Layout:
         for index, (start, stop) in enumerate(pairwise([*starts, extent.stop])):
             successors = []
             if start < stop:
-                if extent.holds(self._targets.get(stop - 1, -1), len(instructions)):
-                    successors.append(index_of[self._targets[stop - 1]])
-                if index + 1 < len(starts) and falls_through(instructions[stop - 1]) and index + 1 not in successors:
+                if (target := self._targets.get(stop - 1)) in index_of:
+                    successors.append(index_of[target])
+                if stop in index_of and stop != target and falls_through(instructions[stop - 1]):
                     successors.append(index + 1)
             label = self._names.get(start)
-            lines = code.lines[start:stop]
-            addresses = None
-            if len(code.addresses) == len(instructions):
-                addresses = [code.addresses[position] for position in range(start, stop)]
             name, line = (
                 (legible(label.name), label.line) if label else (f"block{index}", code.lines[min(start, stop - 1)])
             )
-            blocks.append(Block(name, line, instructions[start:stop], lines, successors, addresses=addresses))
+            block = Block(name, line, instructions[start:stop], code.lines[start:stop], successors)
+            if self._addresses:
+                block.addresses = self._addresses[start:stop]
+            blocks.append(block)
         return blocks
 
 

@@ -409,7 +409,7 @@ class Branches:
 
 
 def _last_word(instruction: Instruction) -> str:
-    return next(operand.text for operand in reversed(instruction.operands) if not operand.implicit)
+    return [operand for operand in instruction.operands if not operand.implicit][-1].text
 
 
 def _inverted(targets: dict[int, int]) -> dict[int, list[int]]:

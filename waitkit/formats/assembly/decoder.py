@@ -28,9 +28,12 @@ _MARK = re.compile(r"; (?:asyncmark|wait_asyncmark\((\d+)\))")
 _WORD_OR_VALUE = re.compile(
     r'\([^)]*\)?|::|:\s*(?:\[[^\]]*|\w+)|"[^"]*"|\bUC_VERSION\w+|(?:(?<![^\s,])[^\s,@]*+)?@.*|([\w.$]+)'
 )
+_VALUE = re.compile(r":(?<!::)\w+|\(\w+\)")  # as in `scope:SCOPE_SE` and `instskip(NEXT)`
 _RELOCATED = re.compile(r"((?:[sv][\d\[\]:]+, ?|vcc\w*, ?)*)(.*@[^,]*),?(.*)")
-_LANE_SHUFFLE = re.compile(r"quad_perm|row_(?!mask)|wave_(?:sh|ro)|dpp8")
-_PARTIAL_RESULT = re.compile(r"dst_sel:\s*(?:byte|word)(?!.*unused_(?:pad|sext))")
+# Part of the result keeps its value: the lanes that DPP skips, or the bytes that SDWA preserves.
+_KEEPS_OLD_VALUE = re.compile(
+    r"quad_perm|row_(?!mask)|wave_(?:sh|ro)|dpp8|dst_sel:\s*(?:byte|word)(?!.*unused_(?:pad|sext))"
+)
 _RETURNS = re.compile(r"\b(?:glc|sc0)\b|th:\s*th_atomic_\w*return")
 _WAIT_EXP = re.compile(r"wait_exp:\s*(\w+)")
 
@@ -111,12 +114,12 @@ class Decoder(dict[str, Instruction]):
     def __missing__(self, text: str) -> Instruction:
         mnemonic, _, rest = text.partition(" ")
         shapes = self._ordinary.get(mnemonic)
-        if shapes is None and mnemonic in self._branches and _BLOCK_LABEL.fullmatch(rest) and rest in self._labels:
-            self.control.add(instruction := self._build(text, self._branches[mnemonic], [Operand(rest)]))
-        elif shapes is None or "@" in rest or not text.islower():
-            instruction = self._decode(text)
-        else:
+        if shapes and "@" not in rest and text.islower():
             instruction = self._with_operands(text, shapes, rest)
+        elif mnemonic in self._branches and rest in self._labels and _BLOCK_LABEL.fullmatch(rest):
+            self.control.add(instruction := self._build(text, self._branches[mnemonic], [Operand(rest)]))
+        else:
+            instruction = self._decode(text)
         if absent := (instruction.reads | instruction.writes) & self._absent:
             raise WaitkitError(f"{self.target.mcpu} has no register {registers.name(registers.widened(absent))}")
         self[text] = instruction
@@ -124,14 +127,15 @@ class Decoder(dict[str, Instruction]):
 
     def _with_operands(self, text: str, shapes: dict[Variant, _Shape], rest: str) -> Instruction:
         operands = self._operands(rest)
-        if " scc" in rest and shapes["plain"].opcode.family in VECTOR_MEMORY:
+        shape = shapes["plain"]
+        if " scc" in rest and shape.opcode.family in VECTOR_MEMORY:
             operands = [operand for operand in operands if operand.text != "scc"]  # gfx90a's cache policy
         if len(shapes) == 1:
-            return self._build(text, shapes["plain"], operands)
+            return self._build(text, shape, operands, rest)
         shape = _chosen(shapes, rest, operands)
         if shape is shapes.get("lds") and len(operands) == (4 if shape.opcode.family == "buffer" else 3):
             del operands[0]  # older assemblers wanted a result, which the hardware never writes
-        return self._build(text, shape, operands)
+        return self._build(text, shape, operands, rest)
 
     def _decode(self, text: str) -> Instruction:
         if mark := _MARK.fullmatch(text):
@@ -161,14 +165,15 @@ class Decoder(dict[str, Instruction]):
         if relocated := "@" in rest and _RELOCATED.fullmatch(rest):
             # A demangled name may hold anything, commas too.
             before, address, after = relocated.groups()
-            return self._build(text, shape, [*self._operands(before), Operand(address), *self._operands(after.strip())])
+            operands = [*self._operands(before), Operand(address), *self._operands(after.strip())]
+            return self._build(text, shape, operands, after)
         self._ordinary[mnemonic] = shapes
         return self._with_operands(text, shapes, rest)
 
     def _tidied(self, text: str) -> str:
         """Return the text with single spaces, and in the lower case that compilers print."""
         text = " ".join(text.split())
-        return text if text.islower() else _WORD_OR_VALUE.sub(self._lowered, text)
+        return text if _VALUE.sub("", text).islower() else _WORD_OR_VALUE.sub(self._lowered, text)
 
     def _lowered(self, match: re.Match[str]) -> str:
         word = match[0]
@@ -188,8 +193,11 @@ class Decoder(dict[str, Instruction]):
             raise WaitkitError(f"not an instruction, label or directive: {text[:60]!r}")
         raise unknown("instruction", base[:80], mnemonics.known(self.target.generation))
 
-    def _build(self, text: str, shape: _Shape, operands: list[Operand]) -> Instruction:
-        """Return the instruction whose operands, all still sources, stand in the text in this order."""
+    def _build(self, text: str, shape: _Shape, operands: list[Operand], words: str = "") -> Instruction:
+        """Return the instruction whose operands, all still sources, stand in the text in this order.
+
+        `words` is the text after the mnemonic, where that may hold modifiers.
+        """
         if len(operands) < shape.least:
             raise WaitkitError(f"too few operands: {text}")
         refined = shape.refine(shape.form, text, operands) if shape.refine else shape.opcode
@@ -201,7 +209,8 @@ class Decoder(dict[str, Instruction]):
             operands[index] = self._written.get(source) or self._result(source)
         if shape.width and named[0].units.bit_count() != 2 * shape.width + 2 * ("tfe" in text):
             _require_width(text, shape.width, named[0])
-        if ":" in text and shape.opcode.family == "valu" and not shape.tied and _keeps_old_value(text.lower()):
+        has_settings = "_" in words or "dpp8" in words
+        if has_settings and shape.opcode.family == "valu" and not shape.tied and _KEEPS_OLD_VALUE.search(words.lower()):
             operands += [operand for operand in named[:1] if operand.units & registers.VECTOR]
         if shape.is_plain:
             return Instruction(text, refined, (*operands, *shape.implicit), (), NO_FIELDS, None, None, 0, self._naming)
@@ -326,11 +335,6 @@ def _ray(addresses: Operand) -> list[Operand]:
     if len(words) != 5:
         raise WaitkitError(f"expected a list of five addresses, not {addresses.text!r}")
     return [Operand(word, register(word)) for word in words[2:4]]
-
-
-def _keeps_old_value(text: str) -> bool:
-    """Whether part of the result keeps its value: the lanes that DPP skips, or the bytes that SDWA preserves."""
-    return bool(_LANE_SHUFFLE.search(text) or _PARTIAL_RESULT.search(text))
 
 
 def _halve(shape: _Shape, operands: list[Operand], target: Target) -> None:

@@ -5,7 +5,7 @@ An operand that is too narrow, or one too many, would hide a register from the c
 
 import re
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 
 from waitkit.isa import registers
 from waitkit.isa.mnemonics import Form
@@ -38,7 +38,7 @@ def refinement(base: Opcode, target: Target) -> Refinement | None:
     if name.startswith("DS_"):
         return _lds
     if widths := alu_widths(name, target.generation + 1 if target.has("later-valu") else target.generation):
-        return partial(_alu, widths)
+        return _alu(name, widths)
     return _product if name.startswith("V_MFMA") else None
 
 
@@ -143,12 +143,16 @@ def _product(form: Form, text: str, operands: list[Operand]) -> Opcode:
     return form.opcode
 
 
-def _alu(widths: tuple[int, ...], form: Form, text: str, operands: list[Operand]) -> Opcode:
+def _alu(name: str, widths: tuple[int, ...]) -> Refinement:
     # A comparison may leave out its result, and other instructions a carry or a mask.
-    if form.opcode.name.startswith("V_CMP"):
-        widths = widths[-len(operands) :]
-    if len(widths) == len(operands):
-        for operand, width in zip(operands, widths, strict=True):
-            if operand.units & _NUMBERED:
-                _require_width(text, operand, width)
-    return form.opcode
+    counts = range(len(widths) + 1) if name.startswith("V_CMP") else (len(widths),)
+    wide = [(index, width) for index, width in enumerate(widths, -len(widths)) if width > 1]  # counted from the end
+    wide_by_count = {count: [(index, width) for index, width in wide if -index <= count] for count in counts}
+
+    def checked(form: Form, text: str, operands: list[Operand]) -> Opcode:
+        for index, width in wide_by_count.get(len(operands), ()):
+            if operands[index].units & _NUMBERED:
+                _require_width(text, operands[index], width)
+        return form.opcode
+
+    return checked

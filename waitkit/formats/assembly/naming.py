@@ -1,7 +1,8 @@
 """The names of an assembly instruction's operands and modifiers. The decoder has already checked its words."""
 
 import re
-from collections.abc import Iterator
+from functools import cache, lru_cache
+from itertools import chain
 from typing import NamedTuple, cast, get_args
 
 from waitkit.formats.assembly.operands import WORDS, integer, is_modifier, register, unquoted
@@ -56,18 +57,18 @@ class AssemblyNaming(NamedTuple):
     def names(self, instruction: Instruction) -> Names:
         opcode = instruction.opcode
         mnemonic, *words = WORDS.findall(instruction.text.lower().replace("::", " & "))
-        if opcode.family in ("salu", "valu"):
-            words = [f"%{word}" if register(word) else word for word in words]  # `a16` and `scc` are no flags here
+        is_alu = opcode.family in ("salu", "valu")
+        meanings = [_modifiers_in(word, is_alu) for word in words]
         explicit = [operand for operand in instruction.operands if not operand.implicit]
         results = [operand for operand in explicit if operand.writes]
         sources = [operand for operand in explicit if not operand.writes]
-        modifiers = dict(_modifiers(words))
+        modifiers = dict(chain.from_iterable(filter(None, meanings)))
         operands: dict[OperandName, Operand] = {}
         if opcode.name.startswith("V_DUAL_"):
             operands = _dual_operands([mnemonic, *words], results, sources)
             modifiers |= _source_modifiers(operands, DUAL_SOURCES)
         elif opcode.family == "valu":
-            spelled = sum(not is_modifier(word) for word in words) - len(results)
+            spelled = meanings.count(None) - len(results)
             operands |= zip(_vector_sources(opcode.name, spelled), sources, strict=False)
             if "_SWAP" in opcode.name and sources:
                 operands["src0"] = sources[-1]  # it is a result too
@@ -86,18 +87,20 @@ def relocated_symbol(term: str) -> str:
     return unquoted(term.removeprefix("lit64(").partition("@")[0])
 
 
-def _modifiers(words: list[str]) -> Iterator[tuple[Modifier, int]]:
-    for word in filter(is_modifier, words):
-        name, colon, text = word.partition(":")
-        name, value = _OLDER_NAMES.get(name, name), _value(text.strip()) if colon else 1
-        if name in _MODIFIERS:
-            yield cast(Modifier, name), value
-        elif (name, value) in _OUTPUT_MODIFIERS:
-            yield "omod", _OUTPUT_MODIFIERS[name, value]
-        elif name.startswith(_SHUFFLES_LANES):
-            yield "dpp", 1
-        if name in _SDWA_SETTINGS:
-            yield "sdwa", 1
+@lru_cache(1 << 14)
+def _modifiers_in(word: str, is_alu: bool) -> tuple[tuple[Modifier, int], ...] | None:
+    """Return what a word sets, or None if it is an operand. To an ALU instruction `a16` and `scc` are registers."""
+    if not is_modifier(word) or (is_alu and register(word)):
+        return None
+    name, colon, text = word.partition(":")
+    name, value = _OLDER_NAMES.get(name, name), _value(text.strip()) if colon else 1
+    if name in _SDWA_SETTINGS:
+        return (cast(Modifier, name), value), ("sdwa", 1)
+    if name in _MODIFIERS:
+        return ((cast(Modifier, name), value),)
+    if (name, value) in _OUTPUT_MODIFIERS:
+        return (("omod", _OUTPUT_MODIFIERS[name, value]),)
+    return (("dpp", 1),) if name.startswith(_SHUFFLES_LANES) else ()
 
 
 def _value(text: str) -> int:
@@ -110,14 +113,20 @@ def _value(text: str) -> int:
 
 
 def _source_modifiers(operands: dict[OperandName, Operand], sources: tuple[OperandName, ...]) -> dict[Modifier, int]:
-    texts = {index: operands[source].text.lower() for index, source in enumerate(sources) if source in operands}
-    masks = {
-        name: sum(1 << index for index, text in texts.items() if spelling.match(text))
-        for name, spelling in _SOURCE_MODIFIERS.items()
-    }
-    return {name: mask for name, mask in masks.items() if mask}
+    masks: dict[Modifier, int] = {}
+    for index, source in enumerate(sources):
+        for name in _wrapping(operands[source].text) if source in operands else ():
+            masks[name] = masks.get(name, 0) | 1 << index
+    return masks
 
 
+@lru_cache(1 << 14)
+def _wrapping(source: str) -> list[Modifier]:
+    """Return the modifiers that stand around a source, as in `-|v0|`."""
+    return [name for name, spelling in _SOURCE_MODIFIERS.items() if spelling.match(source.lower())]
+
+
+@cache
 def _vector_sources(name: str, spelled: int) -> tuple[OperandName, ...]:
     """After the sources that the text spells, the decoder lists the result again if the instruction reads it."""
     if "MK_F" in name:
@@ -133,7 +142,7 @@ def _dual_operands(words: list[str], results: list[Operand], sources: list[Opera
     remaining, middle = iter(sources), words.index("&")
     for side, half, result in zip("XY", (words[:middle], words[middle + 1 :]), results, strict=False):
         name = half[0].upper().replace("DUAL_", "").replace("DOT2ACC", "FMAC")
-        spelled = sum(not is_modifier(word) for word in half) - 2
+        spelled = sum(_modifiers_in(word, True) is None for word in half) - 2
         named = {"vdst": result, **dict(zip(_vector_sources(name, spelled), remaining, strict=False))}
         operands |= {cast(OperandName, role + side): operand for role, operand in named.items() if role != "imm"}
         if "imm" in named:

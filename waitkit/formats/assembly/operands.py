@@ -3,7 +3,6 @@
 import re
 from collections.abc import Container
 from functools import lru_cache
-from typing import cast
 
 from waitkit.formats.assembly.needs_assembler import NeedsAssembler
 from waitkit.isa import registers
@@ -26,6 +25,7 @@ _SOURCE_MODIFIER = re.compile(r"-(.+)|\|([^|]+)\||(?:neg|abs|sext|lit|lit64)\((.
 _FLOAT = re.compile(r"-?(?:[0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=e))(?:e[-+]?[0-9]+)?")
 _SYMBOL = re.compile(r"(?<![\w.$@])[A-Za-z_.$][\w.$]*")
 _BEFORE_AN_OPERATOR = re.compile(r"(?<![^\s,])([^\s,]*+)(?<=[\w)\]])\s++[-+|]")
+_MADE_UP_LABEL = re.compile(r"[0-9]+|L[0-9]+|BB[0-9_]+")
 _LOCAL_LABEL = re.compile(r"[0-9]+[bf]")
 
 _SPECIAL = registers.SPECIAL | {
@@ -134,12 +134,12 @@ def _bare(piece: str) -> Operand | None:
 
 
 def unquoted(name: str) -> str:
-    return re.sub(r'\\(["\\])', r"\1", name[1:-1]) if QUOTED.fullmatch(name) else name
+    return re.sub(r'\\(["\\])', r"\1", name[1:-1]) if name[:1] == '"' and QUOTED.fullmatch(name) else name
 
 
 def is_local(label: str) -> bool:
     """Whether a label is one that tools make up for a block, and so never a function's name."""
-    return label.startswith(".L") or re.fullmatch(r"[0-9]+|L[0-9]+|BB[0-9_]+", label) is not None
+    return label.startswith(".L") or _MADE_UP_LABEL.fullmatch(label) is not None
 
 
 class Vocabulary(dict[str, Operand | None]):
@@ -158,8 +158,8 @@ class Vocabulary(dict[str, Operand | None]):
         """Return the operands of a text. Nearly always a comma follows each, which spares looking for brackets."""
         pieces = text.split(", ")
         found = [*map(self._between_commas.get, pieces)]
-        if None not in found:
-            return cast("list[Operand]", found)
+        if all(found):
+            return found  # type: ignore[return-value]
         if "(" in text or ("[" in text and any(piece.count("[") != piece.count("]") for piece in pieces)):
             return self._in_words(text)
         operands = []

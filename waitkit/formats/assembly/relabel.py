@@ -6,6 +6,7 @@ from typing import NamedTuple
 from waitkit.formats.assembly.scanner import Source
 from waitkit.program.instruction import Instruction, Operand, SubroutineCall
 from waitkit.program.model import Block, Function, Program
+from waitkit.support.text import carriage_return
 
 
 class Distance(NamedTuple):
@@ -126,25 +127,38 @@ class _Draft:
 
     def rows(self, functions: list[Function]) -> tuple[list[str], list[int], dict[int, int]]:
         """Return the new lines, the input's line for each, and the new line of each that was kept."""
-        source = self._source
-        code = {line: instruction for function in functions for _, line, instruction in function.walk()}
+        texts = self._texts({line: instruction for function in functions for _, line, instruction in function.walk()})
         rows: list[str] = []
         input_lines = [0]
         moved = {}
-        for line in code if self._is_disassembly else range(1, len(source.lines) + 1):
-            is_new = self._is_disassembly or (line in code and (line in source.crowded or line in self._changed))
-            old = "" if self._is_disassembly else source.lines[line - 1]
-            ending = "\r" if old.endswith("\r") else ""
-            labels = [source.crowded[line]] if is_new and source.crowded.get(line) and not self._is_disassembly else []
-            before = [row + ending for row in labels + self._before.get(line, [])]
-            after = [row + ending for row in self._after.get(line, [])]
-            moved[line] = len(rows) + len(before) + 1
-            rows += [*before, f"\t{code[line].text}{_comment(old)}{ending}" if is_new else old, *after]
-            input_lines += [0] * len(before) + [line] + [0] * len(after)
+
+        def add(new_rows: list[str], neighbour: str) -> None:
+            rows.extend(row + carriage_return(neighbour) for row in new_rows)
+            input_lines.extend([0] * len(new_rows))
+
+        for line, text in texts.items():
+            if line in self._before:
+                add(self._before[line], text)
+            rows.append(text)
+            input_lines.append(line)
+            moved[line] = len(rows)
+            if line in self._after:
+                add(self._after[line], text)
         if self._is_disassembly:
             rows.append("")
             input_lines.append(0)
         return rows, input_lines, moved
+
+    def _texts(self, code: dict[int, Instruction]) -> dict[int, str]:
+        """Return the new text of each line that is kept, and move the labels of crowded lines before them."""
+        if self._is_disassembly:
+            return {line: f"\t{instruction.text}" for line, instruction in code.items()}
+        texts = dict(enumerate(self._source.lines, 1))
+        for line in code.keys() & {*self._source.crowded, *self._changed}:
+            texts[line] = f"\t{code[line].text}{_comment(texts[line])}{carriage_return(texts[line])}"
+            if labels := self._source.crowded.get(line):
+                self._before[line].insert(0, labels)
+        return texts
 
 
 def _is_direct(instruction: Instruction) -> bool:

@@ -15,8 +15,6 @@ from waitkit.support.errors import WaitkitError
 _PREPROCESSOR = re.compile(
     r"^[ \t]*+#(?:if[ \t(]|[ \t]*+(?:include[ \t]*+[<\"]|define[ \t]++[A-Z_]|ifn?def[ \t]|endif\b))", re.MULTILINE
 )
-# Most of a compiler's lines: an instruction with no comment, or a directive for the debugger.
-_PLAIN_LINE = re.compile(r"\t(?:([a-z]++_\w++ (?!\s*:)[^;/#=:\r]*+(?::[^;/#=\r]++)?+)(?<!\s)\r?|\.(?:loc\t|cfi_).*)")
 _PLAIN_LABEL = re.compile(r"(\.L\w++):\r?")
 _MARK = re.compile(r"(?:;|//)\s*(asyncmark|wait_asyncmark\(\d+\))", re.IGNORECASE)
 _BLOCK_COMMENT = re.compile(r"; %(bb\.\d+):")
@@ -35,7 +33,14 @@ _DECLARATION = re.compile(
 _SYMBOL_LINE = re.compile(r"(?:[0-9a-fA-F]{8,16} )?<(.+)>:")
 # Eight digits may be a date in a remark, so those count only before an encoding or nothing.
 _ADDRESS_COMMENT = re.compile(
-    r"\s*([0-9A-Fa-f]{9,16}|[0-9A-Fa-f]{8}(?=: *(?:[0-9A-F]+\b(?! [a-z])|<|$))):(?: BF[89A][0-9A-F]([0-9A-F]{4}))?"
+    r"//\s*+([0-9A-Fa-f]{9,16}|[0-9A-Fa-f]{8}(?=: *(?:[0-9A-F]+\b(?! [a-z])|<|\s*$))):"
+    r"(?: BF[89A][0-9A-F]([0-9A-F]{4}))?"
+)
+# Nearly every line: an instruction with no label or string, and then any comment; or a directive for the debugger.
+_PLAIN_LINE = re.compile(
+    rf"""[ \t]*+([a-z]++_[a-z0-9_]++(?![^ \t\r])(?!\s*:)[^;/#="':]*+(?::++\s*+[^;/#="':]++)*+)"""
+    rf"(?:|(?:{_ADDRESS_COMMENT.pattern}|;|//).*)"
+    r"|\t\.(?:loc\t|cfi_).*"
 )
 _ADDRESS_PREFIX = re.compile(r"(?:=>\s*)?0x([0-9a-fA-F]+)(?:\s+<.*>)?:\s*")
 _SYMBOL_ROW = re.compile(
@@ -178,19 +183,21 @@ class _Scanner:
         for line, row in self.rows:
             text = seen.get(row)
             if text is None and (plain := _PLAIN_LINE.fullmatch(row)):
-                seen[row] = text = plain[1] or ""
-            if text is None and (label := _PLAIN_LABEL.fullmatch(row)):
-                source.add_label(label[1], line)
-                code = source.code[-1]
+                text, address, count = plain.groups("")
+                text = text.rstrip()
+                if address:
+                    self._disassembled(text, address, count, line)
+                    continue
+                seen[row] = text
+            if text:
+                code.texts.append(text)
+                code.lines.append(line)
             elif text is None:
                 try:
                     self._row(row, line)
                 except WaitkitError as error:
                     raise error.at(source.path, line) from None
                 code = source.code[-1]
-            elif text:
-                code.texts.append(text)
-                code.lines.append(line)
         self._join_sections()
         self.data.require_unreached()
         for code in source.code:
@@ -219,30 +226,25 @@ class _Scanner:
                     raise NeedsAssembler(f"the label {name} in several sections needs an assembler", source.path, line)
 
     def _row(self, row: str, line: int) -> None:
-        text, address = row.strip(), None
+        if label := _PLAIN_LABEL.fullmatch(row):
+            return self.source.add_label(label[1], line)
+        text = row.strip()
         cut = comment_start(text)
-        if comment := text[cut:]:
-            if cut == 0:
-                return self._comment(comment, row, line)
-            if comment[0] == "/" and (place := _ADDRESS_COMMENT.match(comment, 2)):
-                address = int(place[1], 16)
-                if place[2]:
-                    self.source.code[-1].counts[address] = int(place[2], 16)
-            text = text[:cut].rstrip()
-        mnemonic, _, rest = text.partition(" ")
+        text, comment = text[:cut].rstrip(), text[cut:]
         if not text:
-            self.seen[row] = ""
-        elif address is not None:
-            if not self.skips_section:
-                self.source.add_instruction(text, line, address)
-        elif (
-            "_" in mnemonic and mnemonic.isidentifier() and "=" not in text and ":" not in (text[-1], rest.lstrip()[:1])
-        ):
-            self.seen[row] = text
-            self.source.add_instruction(text, line, None)
+            self._comment(comment, row, line)
+        elif comment and (place := _ADDRESS_COMMENT.match(comment)):
+            self._disassembled(text, place[1], place[2], line)
         elif not self._tool_output(text, line):
             self._statement(text, line)
         return None
+
+    def _disassembled(self, text: str, address: str, count: str | None, line: int) -> None:
+        """Take an instruction with the address in its comment, and the count in its encoding if it is a branch."""
+        if count:
+            self.source.code[-1].counts[int(address, 16)] = int(count, 16)
+        if not self.skips_section:
+            self.source.add_instruction(text, line, int(address, 16))
 
     def _comment(self, comment: str, row: str, line: int) -> None:
         if mark := _MARK.fullmatch(comment):
@@ -323,7 +325,7 @@ class _Scanner:
         code = source.code[-1]
         quoted = QUOTED.match(arguments)
         first = unquoted(quoted[0]) if quoted else arguments.partition(",")[0].strip()
-        holds_code = self.sections.is_code or bool(code.texts)
+        holds_code = bool(code.texts) or self.sections.is_code
         if '"' in arguments and name != ".amdhsa_kernel" and leaves_a_string_open(arguments):
             raise WaitkitError("this string does not end on its line")
         if name in directives.ASSIGNMENTS:

@@ -23,6 +23,8 @@ _CALL = re.compile(r"(.+?):(\d{1,9})(?::\d+)?[ \]\r]*")
 
 def read_directives(text: str, functions: Sequence[Function]) -> Located:
     """Return the source of each instruction. A `.loc` holds until the next, or to the end of its function."""
+    if ".file" not in text:
+        return {}
     declared = [(int(number), _unescaped(folder), _unescaped(name)) for number, folder, name in _FILE.findall(text)]
     if not declared:
         return {}

@@ -156,10 +156,16 @@ def _knows(tool: str, name: str, mcpu: str) -> bool:
 def _installed(name: str) -> Iterator[str]:
     """Each `name` and `name-NN` on the PATH, then ROCm's."""
     rocm = os.path.join(os.environ.get("ROCM_PATH", "/opt/rocm"), "llvm", "bin")
-    for folder in filter(None, [*os.get_exec_path(), rocm]):
-        for candidate in [name, *glob(f"{name}-[0-9][0-9]", root_dir=folder)]:
+    for folder in filter(os.path.isdir, [*os.get_exec_path(), rocm]):
+        for candidate in [name, *_versioned(name, folder, os.stat(folder).st_mtime_ns)]:
             if tool := shutil.which(os.path.join(folder, candidate)):
                 yield tool
+
+
+@cache
+def _versioned(name: str, folder: str, modified: int) -> list[str]:
+    """Listing /usr/bin takes a tenth as long as disassembling a kernel, so it is done again only after a change."""
+    return glob(f"{name}-[0-9][0-9]", root_dir=folder)
 
 
 def _newest_first(name: str) -> list[str]:
