@@ -7,9 +7,8 @@ instructions start no search, and cost one look-up.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cache
-from itertools import filterfalse
 from typing import NamedTuple
 
 from waitkit.analysis.wait_states.operands import BOUNDS, NOT_OPERANDS, is_packed, may_shift, reader_for, source_kinds
@@ -33,16 +32,18 @@ _PERCENTAGES = {
 }
 
 
+_META = frozenset({"meta"})
+
+
 class Class:
     """Instructions with the same kinds and the same number of states."""
 
-    def __init__(self, kinds: Kinds, states: int, searches: tuple[Search, ...]) -> None:
+    def __init__(self, kinds: Kinds, states: int, selectors: set[Selector], searches: tuple[Search, ...]) -> None:
         self.kinds = kinds
         self.states = states
+        self.selectors = selectors  # those of the table that pick it for a part in a hazard
         self.searches = searches  # those that start at such an instruction
 
-
-_ABSENT = Class(frozenset({"meta"}), 0, ())  # what is not there at run time
 
 Refinement = Callable[[Instruction], Class]
 
@@ -73,10 +74,16 @@ class Search(dict[Class, Effect]):
         self.reach = max(hazard.states for hazard in hazards)
         # Where one state is enough, the remedy for the nearest instruction serves all that lie beyond it.
         self.stops_at_first = self.reach == 1 and len({hazard.severity for hazard in hazards}) == 1
+        self.is_armed = not self.first.via
+        self._parts = [(hazard.states, _parts(hazard)) for hazard in hazards]
         files: dict[str, Units] = defaultdict(int)
         for hazard in hazards:
             files[hazard.produced if is_forward else hazard.consumed] |= hazard.registers
         self.roles = [(role, files[name]) for name, role in BOUNDS.items() if name in files]
+
+    def reach_among(self, selectors: set[Selector]) -> int:
+        """Return how far it must look in a function that has instructions for these selectors alone."""
+        return max([states for states, parts in self._parts if parts <= selectors], default=0)
 
     def __missing__(self, met: Class) -> Effect:
         first, kinds = self.first, met.kinds
@@ -91,6 +98,11 @@ class Search(dict[Class, Effect]):
         needs_no_overlap = any((row.consumed if self.is_forward else row.produced) in NOT_OPERANDS for row in hazards)
         self[met] = effect = Effect(tuple(hazards), needs_no_overlap, states, any(special), *special)
         return effect
+
+
+def _parts(hazard: Hazard) -> set[Selector]:
+    """Return the selectors of the instructions without which a hazard cannot occur."""
+    return {hazard.producer, hazard.consumer, hazard.via, *(_parts(hazard.after) if hazard.after else ())}
 
 
 @cache
@@ -122,12 +134,15 @@ class Rules:
         for hazard in self.hazards:
             is_forward = _is_forward(hazard)
             self._starts[hazard.producer if is_forward else hazard.consumer].append((hazard, is_forward))
+        self._selectors = set().union(*map(_parts, self.hazards))
         self.with_kinds = cache(self._with_kinds)
         self.search = cache(Search)
         self._searches = cache(self._grouped)
+        self._absent = Class(_META, 0, self.with_kinds(_META, 0).selectors, ())  # what is not there at run time
 
     def _with_kinds(self, kinds: Kinds, states: int) -> Class:
-        return Class(kinds, states, self._searches(tuple(start for start in self._starts if selects(start, kinds))))
+        selectors = {selector for selector in self._selectors if selects(selector, kinds)}
+        return Class(kinds, states, selectors, self._searches(tuple(filter(selectors.__contains__, self._starts))))
 
     def _grouped(self, starts: tuple[Selector, ...]) -> tuple[Search, ...]:
         groups: dict[tuple[bool, tuple[object, ...]], list[Hazard]] = defaultdict(list)
@@ -140,7 +155,7 @@ class Rules:
         """Return the class by the opcode, the files written and the `rare` kinds, and what may refine that."""
         opcode, writes = instruction.opcode, instruction.writes
         if instruction.is_meta(marks_are_meta=True):
-            return _ABSENT, None
+            return self._absent, None
         kinds = {*opcode_kinds(opcode), *rare}
         facts = {
             "writes-sgpr": writes & SCALAR,
@@ -170,6 +185,15 @@ class Rules:
 rules_for = cache(Rules)
 
 
+def _with_rare_words(code: Collection[Instruction]) -> set[Instruction]:
+    # One search through all the text spares most functions a search through each line.
+    text = "\n".join([instruction.text for instruction in code])
+    words = [word for word in RARE_WORDS if word in text]
+    # The names of two branches hold such a word, though neither has the operand.
+    candidates = [instruction for instruction in code if "branch" not in instruction.opcode.traits] if words else ()
+    return {instruction for word in words for instruction in candidates if word in instruction.text}
+
+
 class Classes:
     """The class of each distinct instruction of one target, worked out once."""
 
@@ -182,20 +206,14 @@ class Classes:
 
     def of(self, code: list[Instruction]) -> list[Class]:
         known, by_key = self._known, self._by_key
-        fresh = [*filterfalse(known.__contains__, code)]
-        # One search through all the text spares most functions a search through each line.
-        text = "\n".join([instruction.text for instruction in fresh])
-        words = [word for word in RARE_WORDS if word in text]
+        fresh = set(code).difference(known)
+        rare_kinds = {instruction: source_kinds(instruction) for instruction in _with_rare_words(fresh)}
         for instruction in fresh:
             key: object = instruction.opcode.name
             if scalar := instruction.writes & SCALAR:
                 key = key, not scalar & EXEC
-            rare: Sequence[str] = ()
-            for word in words:
-                if word in instruction.text:
-                    if rare := source_kinds(instruction):
-                        key = key, *rare
-                    break
+            if rare := rare_kinds.get(instruction, ()):
+                key = key, *rare
             plain, refined = by_key.get(key) or by_key.setdefault(key, self.rules.plain_class(instruction, rare))
             known[instruction] = refined(instruction) if refined else plain
         return [*map(known.__getitem__, code)]

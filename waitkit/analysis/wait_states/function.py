@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from waitkit.analysis.wait_states.classes import Classes, Search
-from waitkit.analysis.wait_states.graph import LABEL, Graph, Hit, Site, named_registers
+from waitkit.analysis.wait_states.classes import Classes
+from waitkit.analysis.wait_states.graph import LABEL, Graph, Hit, Site, Start, named_registers
 from waitkit.analysis.wait_states.priming import mark_primed
 from waitkit.analysis.wait_states.remedies import rank, remedy, shorter_forms
 from waitkit.isa.hazards.rows import SEVERITIES, Hazard, Severity
@@ -14,8 +14,6 @@ from waitkit.isa.processors import Target
 from waitkit.isa.registers import Units
 from waitkit.program.instruction import Instruction
 from waitkit.program.model import Block, Function
-
-_Start = tuple[int, Search]
 
 
 class Unmet(NamedTuple):
@@ -86,10 +84,10 @@ class WaitStates:
         graph = self._new_graph()
         pieces = []
         for severities in rounds:
-            starts: dict[int, dict[_Start, None]] = defaultdict(dict)
+            starts: dict[int, dict[Start, None]] = defaultdict(dict)
             for hit in self._hits:
                 if hit.hazard.severity in severities:
-                    starts[hit.consumer][hit.origin, hit.search] = None
+                    starts[hit.consumer][hit.origin, hit.search, hit.search.reach] = None
             pieces += [self._pad(graph, consumer, starts[consumer], severities) for consumer in sorted(starts)]
         return [piece for piece in pieces if piece.instructions]
 
@@ -127,19 +125,19 @@ class WaitStates:
         return self._walk_all(self._graph, self._graph.starts())
 
     @cached_property
-    def _crossings(self) -> dict[int, dict[_Start, None]]:
+    def _crossings(self) -> dict[int, dict[Start, None]]:
         return _crossings(self._graph, self._graph.starts())
 
-    def _walk_all(self, graph: Graph, starts: Iterable[_Start]) -> list[Hit]:
+    def _walk_all(self, graph: Graph, starts: Iterable[Start]) -> list[Hit]:
         walk, concerns = graph.walk, self._concerns
-        hits = [hit for origin, search in starts for hit in walk(origin, search)]
+        hits = [hit for origin, search, reach in starts for hit in walk(origin, search, reach)]
         if concerns is None:
             return hits
         # Padding that has been added is neither producer nor consumer.
         return [hit for hit in hits if max(hit.producer, hit.consumer) < graph.size and concerns(self._unmet(hit))]
 
     def _worse(
-        self, graph: Graph, crossings: dict[int, dict[_Start, None]], node: int, instead: Instruction
+        self, graph: Graph, crossings: dict[int, dict[Start, None]], node: int, instead: Instruction
     ) -> list[Hit]:
         starts = [start for start in crossings[node] if start[0] != node]
         before: dict[tuple[Hazard, int, int], int] = {}
@@ -155,7 +153,7 @@ class WaitStates:
             if hit.present < before.get((hit.hazard, hit.producer, hit.consumer), hit.hazard.states)
         ]
 
-    def _pad(self, graph: Graph, consumer: int, starts: Iterable[_Start], severities: Collection[Severity]) -> Padding:
+    def _pad(self, graph: Graph, consumer: int, starts: Iterable[Start], severities: Collection[Severity]) -> Padding:
         def remaining() -> list[Hit]:
             hits = self._walk_all(graph, starts)
             return [hit for hit in hits if hit.consumer == consumer and hit.hazard.severity in severities]
@@ -219,9 +217,9 @@ def with_padding(function: Function, padding: Iterable[Padding]) -> Function:
     return function.replace(blocks=blocks, fences=())
 
 
-def _crossings(graph: Graph, starts: Iterable[_Start]) -> dict[int, dict[_Start, None]]:
+def _crossings(graph: Graph, starts: Iterable[Start]) -> dict[int, dict[Start, None]]:
     """Return for each node, the searches that reach it. Only they can change when it does."""
-    crossings: dict[int, dict[_Start, None]] = defaultdict(dict)
+    crossings: dict[int, dict[Start, None]] = defaultdict(dict)
     for start in starts:
         trail: list[int] = []
         graph.walk(*start, trail)

@@ -6,6 +6,7 @@ it or in another condition, and both are finite, so it ends around any loop.
 """
 
 from bisect import bisect_right
+from functools import cached_property
 from typing import NamedTuple
 
 from waitkit.analysis.wait_states.classes import Class, Classes, Search
@@ -20,6 +21,10 @@ LABEL = Instruction("", opcode("KILL"))
 
 # The nodes that a walk jumped to, the last first.
 _Jumps = tuple[int, "_Jumps"] | None
+
+
+# A node, a search from it, and the number of states within which the search may find something.
+Start = tuple[int, Search, int]
 
 
 class Site(NamedTuple):
@@ -55,13 +60,25 @@ class Graph:
             self.code += block.instructions
         self.size = len(self.code)  # later nodes are added padding
         self.classes: list[Class] = classes.of(self.code)
-        self._later: dict[int, list[int]] = {}
-        self._earlier: dict[int, list[int]] = {label: [] for label in self.labels}
-        for block, label in zip(function.blocks, self.labels, strict=True):
-            last = label + len(block.instructions)
-            self._later[last] = successors = [self.labels[successor] for successor in block.successors]
-            for successor in successors:
-                self._earlier[successor].append(last)
+        self._blocks = function.blocks
+
+    @cached_property
+    def _later(self) -> dict[int, list[int]]:
+        """The nodes that follow the last of each block."""
+        labels = self.labels
+        return {
+            end - 1: [*map(labels.__getitem__, block.successors)]
+            for block, end in zip(self._blocks, [*labels[1:], self.size], strict=True)
+        }
+
+    @cached_property
+    def _earlier(self) -> dict[int, list[int]]:
+        """The nodes that precede each label."""
+        earlier: dict[int, list[int]] = {label: [] for label in self.labels}
+        for block, label in zip(self._blocks, self.labels, strict=True):
+            for successor in block.successors:
+                earlier[self.labels[successor]].append(label + len(block.instructions))
+        return earlier
 
     def node(self, site: Site) -> int:
         return self.labels[site[0]] + 1 + site[1]
@@ -94,12 +111,19 @@ class Graph:
         self._later[previous], self._later[added] = [added], [node]
         self._earlier[node], self._earlier[added] = [added], [previous]
 
-    def starts(self) -> list[tuple[int, Search]]:
+    def starts(self) -> list[Start]:
+        """Return the searches for each hazard whose instructions the function has. Most functions lack most."""
         classes = self.classes[: self.size]
-        return [(node, search) for node, found in enumerate(classes) if found.searches for search in found.searches]
+        present = set(classes)
+        selectors = set().union(*(found.selectors for found in present))
+        useful = {
+            found: [(search, reach) for search in found.searches if (reach := search.reach_among(selectors))]
+            for found in present
+        }
+        return [(node, *search) for node, own in enumerate(map(useful.__getitem__, classes)) if own for search in own]
 
     def walk(
-        self, origin: int, search: Search, trail: list[int] | None = None, units: Units | None = None
+        self, origin: int, search: Search, reach: int, trail: list[int] | None = None, units: Units | None = None
     ) -> list[Hit]:
         """The hazards of `search` that are not met on some path from `origin`. `trail` receives the nodes visited.
 
@@ -113,8 +137,7 @@ class Graph:
         if not units:
             return hits
         step, links = (1, self._later) if search.is_forward else (-1, self._earlier)
-        reach = search.reach
-        node, count, outrun, is_armed = origin, 0, 0, not search.first.via
+        node, count, outrun, is_armed = origin, 0, 0, search.is_armed
         jumps: _Jumps = None
         work: list[tuple[int, int, int, bool, Units, _Jumps]] = []
         fewest: dict[tuple[int, int, bool, Units], int] = {}
@@ -162,7 +185,8 @@ class Graph:
             return shared
         if hazard.after:
             others = consumed & hazard.registers & ~produced if hazard.after.consumed == "itself" else None
-            holds = bool(self.walk(producer, self.rules.search((hazard.after,), False), trail, others))
+            earlier = self.rules.search((hazard.after,), False)
+            holds = bool(self.walk(producer, earlier, earlier.reach, trail, others))
         elif relation.endswith("registers"):
             holds = (produced == consumed) == (relation == "same-registers")
         else:

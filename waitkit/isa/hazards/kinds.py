@@ -86,6 +86,7 @@ def opcode_kinds(opcode: Opcode) -> Kinds:
     return frozenset(kinds)
 
 
+@cache
 def passes(name: str, line: Line, has_8_bit_factor: bool) -> int:
     """The passes of an MFMA, of four cycles each. One that takes any format is twice as slow with an 8-bit matrix."""
     shape = name.replace("_SCALE", "").split("_", 2)[2]
