@@ -7,7 +7,6 @@ import pytest
 
 import waitkit as wk
 from tests.conftest import HAS_WHOLE_CORPUS
-from waitkit.analysis.call_graph import callee_names
 from waitkit.formats.assembly.decoder import Decoder
 from waitkit.formats.assembly.reader import read_assembly
 from waitkit.formats.mir.reader import read_mir
@@ -117,5 +116,5 @@ def test_a_call_keeps_its_target_in_a_listing_and_in_its_code_object(tool, tmp_p
     subprocess.run([tool("ld.lld-22"), "-shared", unlinked, "-o", linked], check=True, timeout=60)
     for path in (listing, linked):
         program = wk.load(path, mcpu="gfx942")
-        assert callee_names(program.function("caller")).popitem()[1] == "callee"
+        assert program.function("caller").calls.popitem()[1] == "callee"
         assert not any(row["not_costed"] for row in wk.cycles(program).rows("functions"))

@@ -69,8 +69,9 @@ class Steps:
         self.semantics = [effects.of(function.target, expert, survey.flat_reaches_lds) for expert in (False, True)]
         self.regions = LdsRegions(function, survey, self.semantics[False])
         self._before: dict[int, dict[int, list[Effect]]] = defaultdict(lambda: defaultdict(list))
+        self._built: dict[tuple[int, bool], tuple[list[Step], bool]] = {}
         self.vccz_uses = list(vccz_uses(function))
-        self._addresses, self._overwritten = ({}, {}) if survey.is_assembly else address_tokens(survey.distinct)
+        self._addresses, self._overwritten = ({}, {}) if survey.is_assembly else address_tokens(function)
         if survey.is_assembly:
             for load, (block, position) in overwritten_loads(function):
                 token = self._addresses.setdefault(load, FIRST_ADDRESS << len(self._addresses))
@@ -80,6 +81,11 @@ class Steps:
 
     def of(self, index: int, expert: bool) -> tuple[list[Step], bool]:
         """Return the steps of a block entered in the given mode, and the mode in which it ends."""
+        if (built := self._built.get(node := (index, expert))) is None:
+            built = self._built[node] = self._build(index, expert)
+        return built
+
+    def _build(self, index: int, expert: bool) -> tuple[list[Step], bool]:
         instructions = self.function.blocks[index].instructions
         before = self._before.get(index, {})
         semantics = self.semantics[expert]

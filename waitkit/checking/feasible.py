@@ -35,13 +35,9 @@ class _CopiedSteps(Steps):
         self.function, self.semantics, self.survey = copies, steps.semantics, copy(steps.survey)
         self.survey.order = copies.flow.order
         self._steps, self._originals = steps, originals
-        self._known: dict[tuple[int, bool], tuple[list[Step], bool]] = {}
 
     def of(self, index: int, expert: bool) -> tuple[list[Step], bool]:
-        key = self._originals[index], expert
-        if key not in self._known:
-            self._known[key] = self._steps.of(*key)
-        return self._known[key]
+        return self._steps.of(self._originals[index], expert)
 
 
 def on_paths_that_run(steps: Steps, unaided: Proof, assumes_fixes: bool) -> Unrolled | None:

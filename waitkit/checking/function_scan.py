@@ -37,9 +37,7 @@ class Survey:
     def __init__(self, function: Function, is_assembly: bool) -> None:
         self._blocks = function.blocks
         self.is_assembly = is_assembly
-        distinct: set[Instruction] = set().union(*(block.instructions for block in function.blocks))
-        self.distinct = distinct
-        opcodes = {instruction.opcode.name: instruction.opcode for instruction in distinct}
+        opcodes = {opcode.name: opcode for opcode in function.opcodes}
         kinds = {name: kind for name, opcode in opcodes.items() if (kind := _kind(name, opcode.traits))}
         self.sites: dict[str, list[Site]] = {}
         if kinds:
@@ -69,7 +67,7 @@ class Survey:
             ]
 
         self.selects_banks = is_assembly and "S_SET_VGPR_MSB" in opcodes
-        self._opcodes = opcodes.values()
+        self._opcodes = function.opcodes
         self.flat_reaches_lds = not is_assembly or flat_may_reach_lds(function)
 
     @property

@@ -16,12 +16,12 @@ from waitkit.program.model import Function
 _VCCZ_BRANCHES = ("S_CBRANCH_VCCZ", "S_CBRANCH_VCCNZ")
 
 
-def address_tokens(instructions: set[Instruction]) -> tuple[dict[Instruction, int], dict[Instruction, list[Demand]]]:
+def address_tokens(function: Function) -> tuple[dict[Instruction, int], dict[Instruction, list[Demand]]]:
     """A token for each scalar load whose bytes a store may write; and what each such store demands.
 
     Scalar and vector accesses go through different caches, so a store can overtake an earlier scalar load.
     """
-    with_accesses = [instruction for instruction in instructions if instruction.accesses]
+    with_accesses = {instruction: None for _, _, instruction in function.walk() if instruction.accesses}
     loads: dict[str | None, list[tuple[Instruction, Access]]] = defaultdict(list)
     for load in with_accesses:
         if load.opcode.family == "smem":
@@ -107,6 +107,8 @@ def _at(function: Function, site: Site) -> Instruction:
 
 def _last_in_blocks(function: Function, names: tuple[str, ...]) -> Iterator[Site]:
     """The terminators with these opcodes."""
+    if not any(opcode.name in names for opcode in function.opcodes):
+        return
     for index, block in enumerate(function.blocks):
         for position in reversed(range(len(block.instructions))):
             name, _, traits, _ = block.instructions[position].opcode

@@ -141,9 +141,10 @@ def join(state: State, other: State, counted: int) -> bool:
             for our, their in zip_longest(ours[1], theirs[1], fillvalue=0):
                 both = our | their
                 if both:
-                    both ^= both & seen
-                    grew = grew or (both & our) != both
-                    seen |= both ^ (both & counted)
+                    if seen:
+                        both ^= both & seen
+                    grew = grew or (both | our) != our
+                    seen |= both ^ (both & counted) if counted else both
                 places.append(both)
             if grew:
                 while not places[-1]:

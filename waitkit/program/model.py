@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from functools import cached_property
+from itertools import chain
 from math import prod
 from numbers import Integral
 from typing import Any, Literal, NamedTuple, Protocol, Self
@@ -125,18 +126,21 @@ class Function(_Value):
     @cached_property
     def opcodes(self) -> list[Opcode]:
         """Each of its opcodes once."""
-        return list(
-            {
-                id(instruction.opcode): instruction.opcode
-                for block in self.blocks
-                for instruction in block.instructions
-            }.values()
-        )
+        instructions = chain.from_iterable(block.instructions for block in self.blocks)
+        return list({instruction.opcode.name: instruction.opcode for instruction in instructions}.values())
 
     @cached_property
     def traits(self) -> frozenset[Trait]:
         """Every trait that one of its instructions has."""
         return frozenset().union(*(opcode.traits for opcode in self.opcodes))
+
+    @cached_property
+    def calls(self) -> dict[int, str | None]:
+        """By the line of each call or tail call, the symbol that it goes to, or None if only the run knows."""
+        # A tail call ends its block, and does not count towards `has_calls`.
+        ends = (block.instructions[-1] for block in self.blocks if block.instructions)
+        code = self.walk() if self.has_calls or any("call" in end.opcode.traits for end in ends) else ()
+        return {line: instruction.callee for _, line, instruction in code if "call" in instruction.opcode.traits}
 
     @property
     def subroutine_calls(self) -> list[SubroutineCall]:

@@ -356,8 +356,7 @@ def estimate(program: Program, assumptions: Assumptions = _DERIVED) -> list[Esti
     functions = [function for function in program.functions if function.blocks]
     numbers = {function.name: number for number, function in enumerate(functions)}
     targets = [
-        {line: numbers[name] for line, name in call_graph.callee_names(function).items() if name in numbers}
-        for function in functions
+        {line: numbers[name] for line, name in function.calls.items() if name in numbers} for function in functions
     ]
     anchored = anchorings(program, assumptions, estimate)
     estimates: dict[int, Estimate] = {}

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from waitkit.analysis.call_graph import callee_names
 from waitkit.support.text import listed
 from waitkit.timing.assumptions import DEFAULT_TRIPS, OTHERS, Assumptions
 from waitkit.timing.estimate import Estimate
@@ -118,7 +117,7 @@ def caveats(estimate: Estimate) -> Iterator[Caveat]:
 
 def uncosted(estimate: Estimate) -> Iterator[Uncosted]:
     function, flow = estimate.function, estimate.routing.flow
-    callees = callee_names(function)
+    callees = function.calls
     for index in sorted(estimate.executions):
         block = function.blocks[index]
         for line, instruction in zip(block.lines, block.instructions, strict=True):

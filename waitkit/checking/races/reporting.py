@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from waitkit.analysis.call_graph import callee_names, callees_of
+from waitkit.analysis.call_graph import callees_of
 from waitkit.analysis.values.domain import Site
 from waitkit.analysis.walks import reachable
 from waitkit.checking import rules
@@ -52,7 +52,7 @@ def _in_callees(kernel: Function, program: Program) -> Iterator[LdsDoubt]:
         return [by_name[name] for name in callees_of(function, program) if name in by_name]
 
     if users := sorted(callee.name for callee in reachable(called(kernel), called) if lds_uses(callee)):
-        line = min(callee_names(kernel), default=kernel.line)
+        line = min(kernel.calls, default=kernel.line)
         yield LdsDoubt("lds-call", line, f"the LDS accesses and barriers of the callee {users[0]}")
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
-from waitkit.analysis.call_graph import callee_names
 from waitkit.analysis.walks import reachable
 from waitkit.api.check import check
 from waitkit.api.cycles import Cycles
@@ -42,7 +41,7 @@ def narrowed(program: Program, function: str) -> Program:
     by_name = {defined.name: defined for defined in program.functions}
 
     def callees(caller: str) -> list[str]:
-        return [name for name in callee_names(by_name[caller]).values() if name and name in by_name]
+        return [name for name in by_name[caller].calls.values() if name and name in by_name]
 
     return program.select(*reachable([function], callees))
 

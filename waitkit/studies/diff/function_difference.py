@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from waitkit.analysis.call_graph import callee_names
 from waitkit.checking.findings import Finding, folded
 from waitkit.program.model import Function
 from waitkit.studies.diff.alignment import Alignment, align
@@ -76,7 +75,7 @@ class FunctionDifference:
         self._builds = builds
         self._key = file, after.function.target.mcpu, after.function.name
         self.name = after.function.name
-        self.callees = set(callee_names(after.function).values())
+        self.callees = set(after.function.calls.values())
         self._caveats = tuple(caveats(after))
         self._terms = on_equal_terms(before, after)
         self._before, self._after = self._terms.before, self._terms.level
