@@ -2,12 +2,16 @@
 
 python -m tests.campaigns.gate commits OLD NEW     no unchanged finding of two checkouts is new
 python -m tests.campaigns.gate deletion FOLDER N   N needed waits, deleted among known findings, each fail the gate
+python -m tests.campaigns.gate exchange FOLDER N   so does each when a wait of the same text is put back elsewhere
+
+A seed may follow N.
 """
 
 import random
 import sys
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
+from itertools import pairwise
 from pathlib import Path
 
 import waitkit as wk
@@ -23,7 +27,7 @@ def commits(old, new, baseline):
     """A finding is unchanged if its consumer and producer are aligned with those of an old one, with equal shapes."""
     wk.check(old, write_baseline=baseline, executor=1)
     tally = Counter()
-    for report in wk.check(new, baseline=baseline, executor=1).reports:
+    for report in wk.check(new, baseline=baseline, other_checkout=True, executor=1).reports:
         before, after = wk.load(Path(old, Path(report.path).relative_to(new))), wk.load(report.path)
         moved = {}
         for functions in zip(before.functions, after.functions, strict=True):
@@ -67,13 +71,35 @@ def deletion(programs, trials, folder, seed=0):
             wk.check(program, write_baseline=baseline)
             known[index] = _exposed(program)
         line = chance.choice([line for own in program.functions for _, line, code in own.walk() if code.wait])
-        mutant = wk.loads("\n".join([*program.lines[: line - 1], "", *program.lines[line:]]), program.mcpu)
+        mutant = _without(program, line)
         is_needed = any(bits & ~known[index].get(key, 0) for key, bits in _exposed(mutant).items())
         verdict = wk.check(mutant, baseline=baseline).verdict
         kind = "needed" if is_needed else "not needed by a register"
         tally.update([kind, f"{kind}: {verdict}"])
         if is_needed and verdict != "unsafe":
             print(f"{program.path}: line {line} is missed", flush=True)
+    return tally
+
+
+def _without(program, line):
+    return wk.loads("\n".join([*program.lines[: line - 1], "", *program.lines[line:]]), program.mcpu)
+
+
+def exchange(programs, trials, folder, seed=0):
+    """Write a baseline without one wait, and check the code that has that wait and lacks another like it."""
+    chance, tally, baseline = random.Random(seed), Counter(), Path(folder, "exchange.json")
+    while tally["exchanged"] < trials:
+        program, alike = chance.choice(programs), defaultdict(list)
+        code = [(line, instruction) for own in program.functions for _, line, instruction in own.walk()]
+        for (line, wait), (_, following) in pairwise(code):
+            if wait.wait:
+                alike[wait.text, following.opcode.name].append(line)
+        lines = chance.choice([lines for lines in alike.values() if len(lines) > 1])
+        old, new = (_without(program, line) for line in chance.sample(lines, 2))
+        known = _exposed(old)
+        if any(bits & ~known.get(key, 0) for key, bits in _exposed(new).items()):
+            wk.check(old, write_baseline=baseline)
+            tally.update(["exchanged", wk.check(new, baseline=baseline).verdict])
     return tally
 
 
@@ -84,4 +110,8 @@ if __name__ == "__main__":
         else:
             listings = map(wk.load, sorted(Path(sys.argv[2]).rglob("*.co")))
             loaded = (wk.loads(listing.text, listing.mcpu).replace(path=listing.path) for listing in listings)
-            print(deletion([program for program in loaded if verify(program).errors], int(sys.argv[3]), scratch))
+            campaign, (trials, *seed) = (
+                {"deletion": deletion, "exchange": exchange}[sys.argv[1]],
+                map(int, sys.argv[3:]),
+            )
+            print(campaign([program for program in loaded if verify(program).errors], trials, scratch, *seed))

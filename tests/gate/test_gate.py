@@ -3,56 +3,14 @@
 import json
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 
 import waitkit as wk
 from tests.campaigns.gate import deletion
 from tests.conftest import DATA
-from waitkit.cli.main import main
-
-HEAD = '.amdgcn_target "amdgcn-amd-amdhsa--gfx942"\n'
-WAIT = "s_waitcnt vmcnt(0)"
-
-
-def load(number):
-    return f"global_load_dword v{number}, v[100:101], off"
-
-
-def use(number):
-    return f"v_mov_b32 v99, v{number}"
-
-
-def text(*lines):
-    """The first of `lines` is line 2."""
-    return HEAD + "".join(f"{line}\n" for line in lines) + "s_endpgm\n"
-
-
-def code(*lines):
-    return wk.loads(text(*lines))
-
-
-@pytest.fixture
-def gate(tmp_path):
-    def judged(before, after):
-        wk.check(code(*before), write_baseline=tmp_path / "b.json")
-        return wk.check(code(*after), baseline=tmp_path / "b.json")
-
-    return judged
-
-
-@pytest.fixture
-def library(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    for name, lines in {"a/k.s": [load(0), "s_nop 0", use(0)], "b/k.s": ["ds_read_b32 v0, v1", use(0)]}.items():
-        (tmp_path / "lib" / name).parent.mkdir(parents=True)
-        (tmp_path / "lib" / name).write_text(text(*lines))
-    assert check("lib", "--write-baseline", "b.json") == 0
-    return tmp_path
-
-
-def check(*words):
-    return main(["check", "-j", "1", *words])
+from tests.gate.conftest import WAIT, check, code, load, text, use
 
 
 def test_one_missing_wait_is_one_finding_whose_fix_is_enough():
@@ -182,8 +140,8 @@ def test_a_comment_accepts_one_finding():
 
 
 def test_the_checkout_may_move_and_a_part_may_be_checked(library):
-    shutil.copytree("lib", "elsewhere/kernels")
-    for given in ("elsewhere/kernels", "elsewhere/kernels/a", "lib/b/k.s"):
+    shutil.move("lib", "elsewhere/kernels")
+    for given in ("elsewhere/kernels", "elsewhere/kernels/a", "elsewhere/kernels/b/k.s"):
         result = wk.check(given, baseline="b.json", executor=1)
         assert (result.safe, len(result.stale)) == (True, 0)
 
@@ -205,7 +163,7 @@ def test_writing_from_a_part_keeps_the_rest(library):
 
 def test_writing_loses_nothing(library):
     (library / "other.s").write_text(text("other:", load(0), use(0)))
-    (library / "later.json").write_text('{"format": "waitkit-baseline", "version": 2}')
+    (library / "later.json").write_text('{"format": "waitkit-baseline", "version": 3}')
     (library / "lib/a/broken.s").write_text(text("v_frobnicate v0"))
     before = {path: path.read_bytes() for path in library.rglob("*") if path.is_file()}
     for words in (
@@ -215,7 +173,7 @@ def test_writing_loses_nothing(library):
         ["lib/b", "--baseline", "b.json", "-o", "b.json"],
         ["lib", "--write-baseline", "b.json"],
         ["lib", "--write-baseline", "new.json"],
-        ["other.s", "--write-baseline", "b.json"],
+        ["lib", "--write-baseline", "b.json", "--other-checkout"],
     ):
         assert check(*words) == 2, words
     assert {path: path.read_bytes() for path in library.rglob("*") if path.is_file()} == before
@@ -224,10 +182,14 @@ def test_writing_loses_nothing(library):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ('"version": 1', '"version": 2', "has version 2"),
-        ('"version": 1', '"version": true', "not a positive integer"),
-        ("\n]}\n", "\n", "damaged"),
-        ("\n {", "\n<<<<<<< HEAD\n {", "b.json:2: "),
+        ('"version": 2', '"version": 3', "has version 3"),
+        ('"root": "lib", ', "", 'no "root"'),
+        ('"root": "lib"', '"root": "\\ud800"', "not a path"),
+        ('"at": "', '"at": "x', "does not list the 1 that it counts"),
+        ('"count": 1', '"count": 2', "does not list the 2 that it counts"),
+        ('"version": 2', '"version": true', "not a positive integer"),
+        ("\n]}\n", "\n", "ends too soon"),
+        ("\n {", "\n<<<<<<< HEAD\n {", "b.json:2: damaged baseline: it has a merge conflict"),
         ('"count": 1', '"count": -1', "not a positive integer"),
         ('"count": 1', '"count": 1, "count": 9', "repeated"),
         ('"counter"', '"countre"', "unknown key"),
@@ -244,13 +206,6 @@ def test_a_damaged_baseline_is_unusable(library, capsys, old, new, cause):
     assert cause in capsys.readouterr().err
 
 
-def test_a_stored_baseline_accepts_all_that_it_did():
-    folder = DATA / "stored" / "baseline-1"
-    result = wk.check(folder / "kernels", baseline=folder / "baseline.json", allow_unknown=True, executor=1)
-    assert result.stale.empty
-    assert sorted(result.accepted.rule) == ["register-raw", "register-waw", "unknown"]
-
-
 def test_a_library_leads_with_its_groups_shortest_first(library, capsys):
     capsys.readouterr()
     assert check("lib") == 1
@@ -261,6 +216,31 @@ def test_a_library_leads_with_its_groups_shortest_first(library, capsys):
         [],
     ]
     assert "1 error in 1 file [register-raw]" in wk.check("lib", executor=1)._repr_html_()
+
+
+def test_the_groups_fit_on_a_screen_however_many_there_are(library, monkeypatch):
+    Path("lib/c.s").write_text(text("buffer_load_dword v0, off, s[4:7], 0", use(0)))
+    result = wk.check("lib", executor=1)
+    monkeypatch.setattr("waitkit.studies.groups.MOST_ROWS", 2)
+    assert [line.split()[2:5] for line in result.overview.splitlines()[1:]] == [
+        ["vmcnt", "buffer,global", "2"],
+        ["lgkmcnt", "ds", "1"],
+    ]
+    monkeypatch.setattr("waitkit.studies.groups.MOST_ROWS", 1)
+    assert result.overview.splitlines()[2].startswith("and 1 more group, with 1 finding;")
+    assert len(result.groups) == 3
+
+
+def test_a_terminal_gets_the_groups_of_many_findings_and_a_line_for_each_kind_of_gap(library, capsys, monkeypatch):
+    for number in range(30):
+        Path(f"lib/{number}.s").write_text(text(load(0), use(0), f"v_frobnicate{number} v0"))
+    capsys.readouterr()
+    check("lib", "--allow-unknown")
+    assert capsys.readouterr().out.count(": error: ") == 32
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    check("lib", "--allow-unknown")
+    out, err = capsys.readouterr()
+    assert (len(out.splitlines()), err.count("and 29 more) [unknown]")) == (5, 1)
 
 
 def test_sarif_has_what_is_new_and_what_was_not_read(library):

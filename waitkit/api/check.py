@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 from waitkit.checking.findings import Finding, FindingRow, folded
 from waitkit.checking.report import Report, report, report_on_output
 from waitkit.checking.unchecked import Unchecked
-from waitkit.formats.inputs import Inputs, Source, is_many, other_processors, resolve
+from waitkit.formats.inputs import Inputs, Source, is_folder, is_many, other_processors, resolve
 from waitkit.formats.load import LeftOut, Options
 from waitkit.program.model import Program
 from waitkit.program.row_origins import (
@@ -25,7 +25,7 @@ from waitkit.studies.executors import FailureRow, failure_rows, map_inputs
 from waitkit.studies.gate.evidence import Evidence, gather
 from waitkit.studies.gate.judge import AcceptedRow, Outcome, StaleRow
 from waitkit.studies.gate.request import Request
-from waitkit.studies.groups import GroupRow, groups
+from waitkit.studies.groups import GroupRow, groups, on_one_screen
 from waitkit.support.errors import WaitkitError, legible, unknown
 from waitkit.support.files import FilePath
 from waitkit.support.frames import RowType, Table
@@ -128,7 +128,7 @@ class Check:
 
     @cached_property
     def groups(self) -> pd.DataFrame:
-        """One row for each cause of findings, with an example. The shortest distances come first."""
+        """One row for each cause of findings, with an example. Errors come first, and then short distances."""
         return self.plain_table("groups").frame()
 
     @cached_property
@@ -163,12 +163,15 @@ class Check:
 
     @property
     def overview(self) -> str:
-        """The groups as text, one short line each."""
-        table = self.plain_table("groups")
+        """The groups as text, one short line each, and no more than fit on a screen."""
+        shown, rest = on_one_screen(self.reports)
+        table = with_sources_split(Table.of(GroupRow, shown))
         examples = (f"{file}:{line}" for file, line in zip(table["file"], table["line"], strict=True))
         table = with_brief_sources(table.with_column("example", str, examples, "distance"))
         table = table.without("file", "function", "line", "message")
-        return table.with_strings(legible).text()
+        findings = counted(sum(row.count for row in rest), "finding")
+        more = f"and {counted(len(rest), 'more group')}, with {findings}; --table groups --format csv has all\n"
+        return table.with_strings(legible).text() + (more if rest else "")
 
     @property
     def sarif(self) -> str:
@@ -285,6 +288,7 @@ def check(
     policy: Policy | FilePath | None = None,
     baseline: FilePath | None = None,
     write_baseline: FilePath | None = None,
+    other_checkout: bool = False,
     ignore: str | Iterable[str] = (),
     workgroup_size: int | Sequence[int] | None = None,
     executor: Workers = None,
@@ -299,6 +303,7 @@ def check(
 
     The findings and gaps in the file `baseline`, and those of the rules in `ignore`, are accepted: the verdict and the
     tables are about the others. `write_baseline` accepts all that there are, and writes them to that file.
+    `other_checkout` says that the inputs are another copy of the files that `baseline` was written from.
     """
     chosen = None
     if policy is not None:
@@ -306,16 +311,24 @@ def check(
 
         chosen = to_policy(policy)
     inputs = resolve(source, mcpu, mattr, options, runs_pass=chosen is not None)
-    request = Request(baseline, write_baseline, ignore, is_narrowed=bool(options.get("function")))
-    is_gated = request.accepts_any
+    named: Iterable[Any] = source if isinstance(source, list | tuple) else [source]
+    request = Request(
+        baseline,
+        write_baseline,
+        ignore,
+        folders=filter(is_folder, named),
+        is_narrowed=bool(options.get("function")),
+        is_other_checkout=other_checkout,
+    )
+    gathered = partial(gather, is_gated=request.accepts_any, has_marks=request.has_marks)
     if not is_many(source):
         made, program, run = _checked(inputs[0], chosen, workgroup_size)
-        outcome = request.outcome([gather(program, made, is_gated=is_gated)])
+        outcome = request.outcome([gathered(program, made)])
         return Check(outcome, program=program, run=run, mcpu=mcpu)
 
     def evidence(source: Source) -> Evidence:
         made, program, _ = _checked(source, chosen, workgroup_size)
-        return gather(program, made, is_gated=is_gated).detached(source.label)
+        return gathered(program, made).detached(source.label)
 
     outcomes = map_inputs(evidence, inputs, executor)
     left_out = dict.fromkeys(file for given in inputs for file in given.left_out)

@@ -95,6 +95,7 @@ class Finding(NamedTuple):
     producer_kind: str | None = None  # the family of its opcode, or "matrix"
     shared_wait: SharedWait | None = None
     registers_at_fault: int = 1  # more than `register` names, where older operations are in flight too
+    missing_states: int = 0  # of a hazard that distance guards
     uses: int = 1  # the instructions at fault that `fix` covers: this one, and later ones of its block
     fix_before: int | None = None  # where the fix need not stand at `line`, as for a race
 

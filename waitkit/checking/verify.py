@@ -160,7 +160,7 @@ def _check(program: Program, function: Function, effects: Effects) -> tuple[list
 
 def _distinct(findings: list[Finding], context: FunctionContext) -> list[Finding]:
     # A block that is entered in both scheduling modes, or a line of a macro, can give the same finding twice.
-    findings.sort(key=lambda finding: (finding.line, SEVERITIES.index(finding.severity), finding.needed or 0))
+    findings.sort(key=lambda own: (own.line, SEVERITIES.index(own.severity), -own.missing_states, own.needed or 0))
     distinct: dict[FindingKey, Finding] = {}
     for finding in findings:
         distinct.setdefault(finding.key, finding)

@@ -122,5 +122,7 @@ def _finding(function: Function, piece: Padding, is_assembly: bool, places: int 
     )
     entered = (function.blocks[index].line for index in cause.path[1:])
     return finding._replace(
-        needed=cause.needed if cause.hazard.is_distance else None, path=(finding.path[0], *entered, finding.line)
+        needed=cause.needed if cause.hazard.is_distance else None,
+        missing_states=cause.needed - cause.present if cause.hazard.is_distance else 0,
+        path=(finding.path[0], *entered, finding.line),
     )

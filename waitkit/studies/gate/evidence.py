@@ -3,25 +3,23 @@
 from __future__ import annotations
 
 import re
-from base64 import urlsafe_b64encode
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
-from zlib import crc32
 
 from waitkit.checking.findings import Finding
 from waitkit.checking.report import Report, excerpts_of
 from waitkit.checking.rules import RULES
 from waitkit.checking.verify import uses_without_fixes
 from waitkit.program.model import Program
-from waitkit.studies.diff.alignment import without_names
-from waitkit.studies.gate.baseline_file import MARK_LENGTH, Kind
+from waitkit.studies.gate.baseline_file import Kind
+from waitkit.studies.gate.by_count import marks_of
+from waitkit.studies.gate.places import outline_of, plain_mnemonic
 from waitkit.support.errors import WaitkitError, unknown
 
 _SIGN = "waitkit:"
 _COMMENT = re.compile(r"(?:;|//|#|/\*)\s*waitkit:\s*accept\b[ \t]*(?P<rule>[\w-]*)(?:[ \t]+uses=(?P<uses>\d{1,9})\b)?")
 _ONLY_COMMENT = re.compile(r"\s*(?:;|//|#|/\*.*\*/\s*$|$)")
-_MNEMONIC = re.compile(r"\w+_\w+|^\w+$")
-_NEIGHBOURS = 12
 
 
 class Use(NamedTuple):
@@ -29,14 +27,20 @@ class Use(NamedTuple):
 
     finding: Finding
     excerpts: tuple[str, str]
-    mark: str
+    position: int  # in the outline of its function
+    mark: str  # empty unless the baseline has entries of version 1
     is_masked: bool  # the fix of an earlier finding would cover it, so a plain check does not report it
 
     @property
     def kind(self) -> Kind:
         finding = self.finding
-        consumer, producer = _mnemonic(finding.sentence.consumer), _mnemonic(finding.sentence.producer)
+        consumer, producer = map(plain_mnemonic, (finding.sentence.consumer, finding.sentence.producer))
         return Kind(finding.rule, finding.severity, finding.counter or "", consumer, producer)
+
+    @property
+    def weight(self) -> int:
+        """Each register at fault counts, and each missing wait state, so that a known finding cannot get worse."""
+        return max(self.finding.registers_at_fault, self.finding.missing_states)
 
 
 class Comment(NamedTuple):
@@ -51,54 +55,44 @@ class Evidence(NamedTuple):
     report: Report
     uses: list[Use]  # by function, in the order of the code
     comments: list[Comment]
+    outlines: dict[str, bytes]  # of each function with a use
 
     def detached(self, label: str | None) -> Evidence:
         """Return the evidence as one of many, which keeps no code alive."""
         return self._replace(report=self.report.detached(label, [use.finding for use in self.uses]))
 
 
-def gather(program: Program, report: Report, *, is_gated: bool) -> Evidence:
+def gather(program: Program, report: Report, *, is_gated: bool, has_marks: bool = False) -> Evidence:
     """Return the evidence on the program that `report` is about. With nothing that could accept a use, it has none."""
     comments = list(_comments(program))
     if not (is_gated or comments) or not report.checked.uses:
-        return Evidence(report, [], comments)
-    unfixed = {(use.key, use.severity): use for use in uses_without_fixes(program, report.checked)}
-    reported = [
-        use._replace(registers_at_fault=unfixed.pop((use.key, use.severity), use).registers_at_fault)
-        for use in report.checked.uses
-    ]
+        return Evidence(report, [], comments, {})
+    in_order = sorted(uses_without_fixes(program, report.checked), key=lambda use: use.missing_states)
+    unfixed = {(use.key, use.severity): use for use in in_order}
+    reported = [_as_bad_as(use, unfixed.pop((use.key, use.severity), use)) for use in report.checked.uses]
     findings = [*reported, *unfixed.values()]
-    parts = zip(findings, excerpts_of(program, findings), _marks(program, findings), strict=True)
-    uses = [Use(*part, is_masked=index >= len(reported)) for index, part in enumerate(parts)]
-    order = {name: index for index, name in enumerate(report.checked.functions)}
-    uses.sort(key=lambda use: (order[use.finding.function], use.finding.line))
-    return Evidence(report, uses, comments)
+    excerpts = excerpts_of(program, findings)
+    marks = list(marks_of(program, findings)) if has_marks else [""] * len(findings)
+    by_function = defaultdict(list)
+    for index in sorted(range(len(findings)), key=lambda index: findings[index].line):
+        by_function[findings[index].function].append(index)
+    evidence = Evidence(report, [], comments, {})
+    for function in program.functions:
+        if indices := by_function.pop(function.name, None):
+            outline, positions = outline_of(function, (findings[at] for at in indices), program.format == "asm")
+            evidence.outlines[function.name] = outline
+            evidence.uses.extend(
+                Use(findings[at], excerpts[at], position, marks[at], is_masked=at >= len(reported))
+                for at, position in zip(indices, positions, strict=True)
+            )
+    assert not by_function
+    return evidence
 
 
-def _mnemonic(words: str) -> str:
-    """Return the mnemonic in a part of a message. Disassemblers differ on whether they print the encoding's suffix."""
-    found = _MNEMONIC.search(words)
-    return found[0].lower().removesuffix("_e32").removesuffix("_e64") if found else ""
-
-
-def _marks(program: Program, findings: list[Finding]) -> Iterator[str]:
-    """Yield a short hash of the code at each finding. It leaves out waits, which are what comes and goes."""
-    code = [
-        (line, instruction)
-        for function in program.functions
-        for _, line, instruction in function.walk()
-        if instruction.wait is None
-    ]
-    opcodes = [instruction.opcode.name for _, instruction in code]
-    index_of = {line: index for index, (line, _) in enumerate(code)}
-    for finding in findings:
-        ends = [index_of[line] for line in (finding.line, finding.producer_line) if line in index_of]
-        words = [without_names(code[end][1].text) for end in ends]
-        words.append(str(finding.registers_at_fault))
-        if ends:
-            near = opcodes[max(ends[0] - _NEIGHBOURS, 0) : ends[0] + _NEIGHBOURS]
-            words += [str(ends[0] - ends[-1]), *near]
-        yield urlsafe_b64encode(crc32(ascii(words).encode()).to_bytes(4)).decode()[:MARK_LENGTH]
+def _as_bad_as(reported: Finding, unfixed: Finding) -> Finding:
+    """A plain check takes the fixes of earlier findings for granted, and so sees less of this one."""
+    missing = max(reported.missing_states, unfixed.missing_states)
+    return reported._replace(registers_at_fault=unfixed.registers_at_fault, missing_states=missing)
 
 
 def _comments(program: Program) -> Iterator[Comment]:

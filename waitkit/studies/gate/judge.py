@@ -7,7 +7,7 @@ it would join a known finding, or where the fix of a known finding would cover i
 from __future__ import annotations
 
 import os
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -17,16 +17,16 @@ from waitkit.checking.report import Report
 from waitkit.checking.rules import RULES
 from waitkit.checking.unchecked import GAP_KINDS, Unchecked
 from waitkit.program.source_lines import SourceLine
-from waitkit.studies.diff.alignment import align
-from waitkit.studies.diff.novelty import new_gaps
-from waitkit.studies.gate.baseline_file import GAP, Baseline, Kind, Known, Owner
+from waitkit.studies.gate.baseline_file import GAP, Baseline, Entries, Kind, Known, Owner
+from waitkit.studies.gate.by_count import accepted_by_count
 from waitkit.studies.gate.evidence import Comment, Evidence, Use
-from waitkit.studies.gate.paths import Layout, absolute
+from waitkit.studies.gate.paths import Layout, Scope, absolute
+from waitkit.studies.gate.places import Places
 from waitkit.support.errors import unknown
 from waitkit.support.text import counted, first_lines, listed
 
 Means = Literal["baseline", "ignore", "comment"]
-Entries = dict[tuple[str, str], dict[Kind, Known]]  # of one file, by processor and function
+FileEntries = dict[tuple[str, str], dict[Kind, Known]]  # of one file, by processor and function
 ASSUMPTION = "what is accepted is harmless"
 _MAX_STALE_NOTES = 8
 
@@ -96,50 +96,53 @@ def ignored_names(given: str | Iterable[str]) -> frozenset[str]:
 
 
 class Gate:
-    """A baseline and the ignored rules, laid over the inputs of one run. `is_narrowed` if it chose one function."""
+    """A baseline and the ignored rules, laid over the inputs of one run."""
 
     def __init__(
-        self, evidence: Sequence[Evidence], baseline: Baseline, ignored: Collection[str], *, is_narrowed: bool
+        self, evidence: Sequence[Evidence], baseline: Baseline, scope: Scope, ignored: Collection[str]
     ) -> None:
-        self._inputs = [_Input(own, ignored, is_narrowed) for own in evidence]
+        self._inputs = [_Input(own, ignored, scope.is_narrowed) for own in evidence]
         by_path: dict[Path, list[_Input]] = defaultdict(list)
         for given in self._inputs:
             by_path[given.path].append(given)
         functions = {path: {name for given in own for name in given.report.mcpu} for path, own in by_path.items()}
-        self._layout = layout = Layout(baseline, functions)
-        self._gone: Baseline = {}
-        self._elsewhere: Baseline = {}  # about files, processors and functions that this run does not check
-        for owner, entries in baseline.items():
+        self._home = scope.home
+        self.layout = layout = Layout(baseline, scope, functions)
+        self._gone: Entries = {}
+        self._elsewhere: Entries = {}  # about files, processors and functions that this run does not check
+        for owner, entries in baseline.entries.items():
             holders = [given for given in by_path.get(layout.path_of[owner.file], ()) if given.covers(owner)]
             for given in holders:
                 given.known[owner.mcpu, owner.function] = entries
             if not holders:
                 (self._gone if layout.is_gone(owner.file) else self._elsewhere)[owner] = entries
-        self.is_about_other_files = bool(baseline) and self._gone.keys() == baseline.keys()
+        self.is_about_other_files = bool(layout.path_of) and all(map(layout.is_missing, layout.path_of))
+        self.has_no_input = bool(baseline.entries) and not any(given.known for given in self._inputs)
 
     def judge(self) -> Outcome:
         outcome = Outcome([], [], [])
         for given in self._inputs:
             given.judge(outcome)
         for owner, entries in self._gone.items():
-            outcome.stale.extend(_stale(owner.file, owner.function, *entry) for entry in entries.items())
+            outcome.stale.extend(_stale(owner.file, owner.function, kind, entries[kind].total) for kind in entries)
         return outcome
 
     def accept_all(self) -> Baseline:
         """Make all that is left known, and return it with the old entries about code that this run does not check."""
         found = {
-            (self._layout.path_of[owner.file], owner.mcpu, owner.function): entries
+            (self.layout.path_of[owner.file], owner.mcpu, owner.function): entries
             for owner, entries in self._elsewhere.items()
         }
         self._gone = {}
         for given in self._inputs:
             given.known = given.entries()
             found |= {(given.path, *owner): entries for owner, entries in given.known.items()}
-        root = os.path.commonpath([self._layout.root, *(path.parent for path, _, _ in found)])
-        return {
+        root = os.path.commonpath([self.layout.root, *(path.parent for path, _, _ in found)])
+        named = {
             Owner(path.relative_to(root).as_posix(), mcpu, function): entries
             for (path, mcpu, function), entries in found.items()
         }
+        return Baseline(named, Path(os.path.relpath(os.path.realpath(root), self._home)).as_posix())
 
 
 class _Input:
@@ -148,7 +151,8 @@ class _Input:
     def __init__(self, evidence: Evidence, ignored: Collection[str], is_narrowed: bool) -> None:
         self.report = evidence.report
         self.path = absolute(self.report.label or self.report.path)
-        self.known: Entries = {}
+        self.known: FileEntries = {}
+        self._outlines = evidence.outlines
         self._uses, self._ignored, self._is_narrowed = evidence.uses, ignored, is_narrowed
         self._accepted: dict[int, Means] = {}  # by index into the uses
         self._idle_comments = [comment for comment in evidence.comments if not self._apply(comment)]
@@ -163,14 +167,15 @@ class _Input:
             return processors.get(owner.function) == owner.mcpu
         return not owner.mcpu or owner.mcpu in processors.values()
 
-    def entries(self) -> Entries:
+    def entries(self) -> FileEntries:
         """Return the entries that would accept all that no comment and no ignored rule does."""
-        found: Entries = defaultdict(dict)
-        for (function, kind), indices in self._open_uses().items():
-            uses = [self._uses[index] for index in indices]
-            found[self._owner(function)][kind] = Known(_places(uses), tuple(use.mark for use in uses))
-        for (function, kind), gaps in self._open_gaps().items():
-            found[self._owner(function)][kind] = Known(sum(gap.places for gap in gaps))
+        found: FileEntries = defaultdict(dict)
+        for function, places, kind, indices in self._open_uses():
+            weights = _weights(self._uses[index] for index in indices)
+            at = tuple((places[position], weight) for position, weight in weights.items())
+            found[self._owner(function)][kind] = Known(sum(weights.values()), at)
+        for (holder, kind), gaps in self._open_gaps().items():
+            found[self._owner(holder)][kind] = Known(sum(gap.places for gap in gaps))
         return dict(found)
 
     def judge(self, outcome: Outcome) -> None:
@@ -180,24 +185,22 @@ class _Input:
         gaps_by: dict[Unchecked, Means] = {
             gap: "ignore" for gap in self.report.checked.gaps if gap.kind in self._ignored
         }
-        used: Counter[tuple[tuple[str, str], Kind]] = Counter()
-        for (function, kind), indices in self._open_uses().items():
-            uses = [self._uses[index] for index in indices]
-            used[self._owner(function), kind] = _places(uses)
+        unused = {(owner, kind): entry.total for owner, entries in known.items() for kind, entry in entries.items()}
+        for function, places, kind, indices in self._open_uses():
             if entry := known.get(self._owner(function), {}).get(kind):
-                accepted |= {indices[at]: "baseline" for at in _accepted_by(entry, uses)}
-        for (function, kind), own in self._open_gaps().items():
-            used[self._owner(function), kind] = sum(gap.places for gap in own)
-            entry = known.get(self._owner(function), {}).get(kind)
-            if entry and not new_gaps([own[0]._replace(places=entry.places)], own):
-                gaps_by |= dict.fromkeys(own, "baseline")
+                uses = [self._uses[index] for index in indices]
+                chosen, unused[self._owner(function), kind] = _accepted_by(entry, uses, places)
+                accepted |= {indices[at]: "baseline" for at in chosen}
+        for (holder, kind), own in self._open_gaps().items():
+            if (key := (self._owner(holder), kind)) in unused:
+                unused[key] -= sum(gap.places for gap in own)
+                gaps_by |= dict.fromkeys(own if unused[key] >= 0 else (), "baseline")
 
         outcome.reports.append(self._report_without(accepted, gaps_by))
         outcome.accepted.extend(self._accepted_rows(accepted, gaps_by))
-        for owner, entries in known.items():
-            for kind, entry in entries.items():
-                if entry.places > used[owner, kind] and kind.rule not in self._ignored:
-                    outcome.stale.append(_stale(path, owner[1], kind, Known(entry.places - used[owner, kind])))
+        for (owner, kind), left in unused.items():
+            if left > 0 and kind.rule not in self._ignored:
+                outcome.stale.append(_stale(path, owner[1], kind, left))
         for comment in () if self._is_narrowed else self._idle_comments:
             line = self.report.source_map.reported_line(comment.line)
             source = self.report.source_map.source(comment.line)
@@ -206,12 +209,15 @@ class _Input:
     def _owner(self, function: str | None) -> tuple[str, str]:
         return (self.report.mcpu[function], function) if function else ("", "")
 
-    def _open_uses(self) -> dict[tuple[str | None, Kind], list[int]]:
-        found: dict[tuple[str | None, Kind], list[int]] = defaultdict(list)
+    def _open_uses(self) -> Iterator[tuple[str, Places, Kind, list[int]]]:
+        """Yield the indices of the uses that nothing has accepted yet, by function and kind."""
+        found: dict[str, dict[Kind, list[int]]] = defaultdict(lambda: defaultdict(list))
         for index, use in enumerate(self._uses):
             if index not in self._accepted:
-                found[use.finding.function, use.kind].append(index)
-        return found
+                found[use.finding.function][use.kind].append(index)
+        for function, kinds in found.items():
+            places = Places(self._outlines[function])
+            yield from ((function, places, kind, indices) for kind, indices in kinds.items())
 
     def _open_gaps(self) -> dict[tuple[str | None, Kind], list[Unchecked]]:
         found: dict[tuple[str | None, Kind], list[Unchecked]] = defaultdict(list)
@@ -220,7 +226,7 @@ class _Input:
                 found[gap.function, Kind(gap.kind, GAP)].append(gap)
         return found
 
-    def _known_after_renaming(self) -> Entries:
+    def _known_after_renaming(self) -> FileEntries:
         """The only function of a file is the same function under any name."""
         named = [owner for owner in self.known if owner[1]]
         if len(named) != 1 or len(self.report.mcpu) != 1:
@@ -285,28 +291,31 @@ def _result(finding: Finding) -> tuple[str, str | None, int | None]:
     return finding.function, finding.counter, finding.producer_line
 
 
-def _places(uses: Iterable[Use]) -> int:
-    """Each register counts, or a wait could go that leaves an instruction at fault with more of its operands."""
-    return sum(use.finding.registers_at_fault for use in uses)
+def _weights(uses: Iterable[Use]) -> dict[int, int]:
+    """Return the weight of each instruction at fault, by its position. A race may have several uses there."""
+    weights: dict[int, int] = defaultdict(int)
+    for use in uses:
+        weights[use.position] += use.weight
+    return weights
 
 
-def _accepted_by(entry: Known, uses: list[Use]) -> Iterator[int]:
-    """Yield the indices of the uses that fit in an entry's count, taking first those that are most like its own."""
-    order: Iterable[int] = range(len(uses))
-    if _places(uses) > entry.places:
-        marks = [use.mark for use in uses]
-        # Where no mark agrees the code was rewritten, and a use is known by its neighbours alone.
-        partner = align([entry.marks, [None] * len(entry.marks)], [marks, [None] * len(marks)]).partner
-        agrees = {index: entry.marks[known] == marks[index] for known, index in partner.items()}
-        order = sorted(order, key=lambda index: (not agrees.get(index), index not in agrees))
-    left = entry.places
-    for index in order:
-        if (places := _places([uses[index]])) <= left:
-            left -= places
-            yield index
+def _accepted_by(entry: Known, uses: list[Use], places: Places) -> tuple[list[int], int]:
+    """Return the indices of the uses that an entry knows and that are no worse, and what it accepts beyond them."""
+    if not entry.at:
+        return accepted_by_count(entry, [use.finding for use in uses], [use.mark for use in uses])
+    weights = _weights(uses)
+    partners = places.paired([place for place, _ in entry.at], weights)
+    left = {position: entry.at[known][1] for position, known in partners.items()}
+    unused = entry.total - sum(min(weights[position], allowed) for position, allowed in left.items())
+    accepted = []
+    for index, use in enumerate(uses):
+        if use.weight <= left.get(use.position, 0):
+            left[use.position] -= use.weight
+            accepted.append(index)
+    return accepted, unused
 
 
-def _stale(file: str, function: str, kind: Kind, unused: Known) -> StaleRow:
+def _stale(file: str, function: str, kind: Kind, unused: int) -> StaleRow:
     parts = (part or None for part in (kind.counter, kind.consumer, kind.producer))
     counter, consumer, producer = parts
-    return StaleRow(file, function or None, None, kind.rule, counter, consumer, producer, unused.places, "baseline")
+    return StaleRow(file, function or None, None, kind.rule, counter, consumer, producer, unused, "baseline")

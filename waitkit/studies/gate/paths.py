@@ -1,15 +1,18 @@
 """Which input is which file of a baseline, wherever the checkout lies.
 
-A baseline names a file by its path below the folder that held all the inputs. An input is that file if its own path
-ends in that name, so the whole library, one of its folders or one file can be checked against the same baseline.
+A baseline names its files from one folder, its root, and says where that lies from the baseline itself. So the whole
+library, one of its folders or one file can be checked against it, and a folder of like names beside it is other code.
+Only if the root has moved, or version 1 did not record it, is it sought by the names of the files.
 """
 
 from __future__ import annotations
 
+import glob
 import os
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Set
+from collections.abc import Iterator, Mapping, Set
 from pathlib import Path
+from typing import NamedTuple
 
 from waitkit.studies.gate.baseline_file import Baseline
 
@@ -18,41 +21,100 @@ def absolute(path: str) -> Path:
     return Path(os.path.abspath(os.path.expanduser(path)))
 
 
+def home_of(baseline: str) -> Path:
+    """Return the folder from which a baseline's root counts. For one that comes through a pipe, that is the present."""
+    path = absolute(baseline)
+    return Path.cwd() if baseline == "-" or path.is_relative_to("/dev/fd") else path.parent.resolve()
+
+
+class Scope(NamedTuple):
+    """What a run is about."""
+
+    home: Path  # the folder of the baseline
+    folders: frozenset[Path]  # those that it checks whole
+    is_narrowed: bool  # to one function
+    is_other_checkout: bool  # than the one that the baseline was written from
+
+
 class Layout:
     """Where the files of a baseline are now. `inputs` has the names of each input's functions."""
 
-    def __init__(self, baseline: Baseline, inputs: Mapping[Path, Set[str]]) -> None:
-        functions: dict[str, set[str]] = defaultdict(set)
-        for owner in baseline:
-            functions[owner.file].add(owner.function)
-        self._inputs = inputs
-        self.root = _root(functions, inputs)
-        self.path_of = {name: absolute(os.path.join(self.root, name)) for name in functions}
-        # A file that was renamed is known by its functions.
-        unnamed = sorted(inputs.keys() - self.path_of.values())
-        for name in sorted(functions):
-            if self.is_gone(name):
-                heir = next((path for path in unnamed if functions[name] & inputs[path]), None)
-                if heir:
-                    unnamed.remove(heir)
-                    self.path_of[name] = heir
+    def __init__(self, baseline: Baseline, scope: Scope, inputs: Mapping[Path, Set[str]]) -> None:
+        self._functions: dict[str, set[str]] = defaultdict(set)
+        for owner in baseline.entries:
+            self._functions[owner.file].add(owner.function)
+        self._inputs, self._scope = inputs, scope
+        self.rival: Path | None = None  # another folder that may as well be the root
+        self.root = self._recorded_root(baseline.root) or self._likeliest_root()
+        self.path_of = {name: self.root / name for name in self._functions}
+        self._follow_renaming()
+
+    def is_missing(self, name: str) -> bool:
+        return not self._exists(self.path_of[name])
 
     def is_gone(self, name: str) -> bool:
-        return self.path_of[name] not in self._inputs and not os.path.exists(self.path_of[name])
+        """Whether a folder that the run checks whole lacks the file. Elsewhere it may just not be checked out."""
+        return self.is_missing(name) and not self._scope.folders.isdisjoint(self.path_of[name].parents)
 
+    def _exists(self, path: Path) -> bool:
+        return path in self._inputs or os.path.exists(path)
 
-def _root(names: Mapping[str, object], inputs: Mapping[Path, object]) -> Path:
-    """Return the folder below which most files of the baseline stand, whether or not they are inputs.
+    def _files_below(self, folder: Path) -> int:
+        return sum(self._exists(folder / name) for name in self._functions)
 
-    The inputs alone cannot tell: a new `lib/sub/k.s` has the name that the baseline has for `lib/k.s`.
-    """
-    votes = Counter(
-        folder for path in inputs for folder in path.parents if path.relative_to(folder).as_posix() in names
-    )
-    by_inputs = sorted(votes, key=lambda folder: (-votes[folder], len(folder.parts), folder))[:1]
-    common = Path(os.path.commonpath([path.parent for path in inputs] or [Path.cwd()]))
+    def _recorded_root(self, recorded: str | None) -> Path | None:
+        """Return the root where the baseline says that it is, by the name that the inputs use, if it is still there."""
+        if recorded is None or self._scope.is_other_checkout:
+            return None
+        real = os.path.realpath(self._scope.home / recorded)
+        folders = sorted({above for folder in self._folders() for above in (folder, *folder.parents)})
+        root = next((folder for folder in folders if os.path.realpath(folder) == real), Path(real))
+        return root if any(self._exists(root / name) for name in self._functions) else None
 
-    def files_below(folder: Path) -> int:
-        return sum(folder / name in inputs or os.path.exists(folder / name) for name in names)
+    def _folders(self) -> set[Path]:
+        return {path.parent for path in self._inputs} or {Path.cwd()}
 
-    return max([*by_inputs, common, *common.parents], key=files_below)
+    def _likeliest_root(self) -> Path:
+        """Return the folder below which most files of the baseline stand, whether or not they are inputs.
+
+        The inputs alone cannot tell: a new `lib/sub/k.s` has the name that the baseline has for `lib/k.s`.
+        """
+        votes = Counter(
+            folder
+            for path in self._inputs
+            for folder in path.parents
+            if path.relative_to(folder).as_posix() in self._functions
+        )
+        by_inputs = sorted(votes, key=lambda folder: (-votes[folder], len(folder.parts), folder))[:1]
+        common = Path(os.path.commonpath(list(self._folders())))
+        root = max([*by_inputs, common, *common.parents], key=self._files_below)
+        if self._scope.is_other_checkout or not self._files_below(root):
+            return root
+        holders = sorted(filter(self._files_below, [root, *self._beside(root)]), key=self._files_below, reverse=True)
+        self.rival = holders[1] if len(holders) > 1 else None
+        return holders[0]
+
+    def _beside(self, root: Path) -> Iterator[Path]:
+        """Yield the folders whose path differs from this one's in one name, below what it shares with the baseline."""
+        for step in (root, *root.parents):
+            if self._scope.home.is_relative_to(step.resolve()):
+                return
+            pattern = os.path.join(glob.escape(str(step.parent)), "*", glob.escape(str(root.relative_to(step))))
+            found = map(Path, sorted(glob.glob(pattern)))
+            yield from (folder for folder in found if folder.resolve() != root.resolve())
+
+    def _follow_renaming(self) -> None:
+        """A file that was renamed is known by its functions."""
+        unnamed = self._inputs.keys() - self.path_of.values()
+        holders = defaultdict(list)
+        for path in sorted(unnamed, reverse=True):
+            for function in self._inputs[path]:
+                holders[function].append(path)
+        for name in sorted(filter(self.is_missing, self._functions)):
+            candidates = [holders[function] for function in self._functions[name]]
+            for paths in candidates:
+                while paths and paths[-1] not in unnamed:
+                    paths.pop()
+            if heir := min((paths[-1] for paths in candidates if paths), default=None):
+                unnamed.remove(heir)
+                self.path_of[name] = heir
