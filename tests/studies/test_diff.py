@@ -5,6 +5,7 @@ import pytest
 import waitkit as wk
 from tests.studies.edits import edited, found, renamed
 from waitkit.cli.main import main
+from waitkit.studies.diff import function_difference
 
 LOADS = "global_load_dword v1, v0, s[0:1]\nglobal_load_dword v2, v0, s[0:1] offset:4\n"
 USES = "v_add_f32 v3, v1, v1\ns_waitcnt vmcnt(0)\nv_mul_f32 v4, v2, v2\ns_endpgm\n"
@@ -286,3 +287,40 @@ def test_files_in_differently_named_folders_match_by_name(tmp_path):
         path.parent.mkdir(parents=True)
         path.write_text(LOADS + USES)
     assert len(wk.diff(tmp_path / "old", tmp_path / "new", mcpu="gfx942").functions) == 1
+
+
+def test_an_unchanged_function_is_modelled_once_and_never_aligned(monkeypatch):
+    text = "same:\n{0}s_endpgm\nedited:\n{0}{1}s_endpgm\n"
+    body = "global_load_dword v1, v0, s[0:1]\ns_waitcnt vmcnt(0)\nv_mov_b32 v2, v1\n"
+    aligned, code_of = [], function_difference.code_of
+    monkeypatch.setattr(
+        function_difference, "code_of", lambda function: aligned.append(function.name) or code_of(function)
+    )
+    result = wk.diff(*(wk.loads(text.format(body, extra), "gfx942") for extra in ("", "s_waitcnt lgkmcnt(0)\n")))
+    assert aligned == ["edited", "edited"]
+    assert result.functions.changes.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (("sample:calls", "llvm-22"), ("sample:calls", "llvm-24git")),
+        (("sample:patch-189981", "safe-without-189981"), ("sample:patch-189981", "safe")),
+        (("sample:loop-carried-lds-fence.bad", None), ("sample:loop-carried-lds-fence.bad", None)),
+    ],
+)
+def test_unchanged_functions_get_the_rows_that_aligning_them_gives(monkeypatch, before, after):
+    def tables():
+        result = wk.diff(before[0], after[0], policy=(before[1], after[1]))
+        return [getattr(result, name).to_csv() for name in result.TABLES]
+
+    expected = tables()
+    monkeypatch.setattr(function_difference, "is_unchanged", lambda before, after: False)
+    assert tables() == expected
+
+
+def test_equal_text_with_another_value_of_a_symbol_is_a_change():
+    text = ".set N, {}\nk:\ns_mov_b32 s0, N\n.Lloop:\n"
+    text += "s_add_u32 s0, s0, -1\ns_cmp_lg_u32 s0, 0\ns_cbranch_scc1 .Lloop\ns_endpgm\n"
+    (row,) = wk.diff(*(wk.loads(text.format(trips), "gfx942") for trips in (4, 400))).functions.itertuples()
+    assert row.cycles_after > 2 * row.cycles_before

@@ -20,7 +20,7 @@ from waitkit.studies.keywords import Keywords, split_keywords
 from waitkit.studies.measures import Measure
 from waitkit.studies.policy_sets import Policies, named_policies
 from waitkit.support.errors import WaitkitError, unknown
-from waitkit.support.frames import Table, frame
+from waitkit.support.frames import Table
 from waitkit.support.progress import long_call
 from waitkit.support.shown import drawn_by
 from waitkit.support.text import counted, listed
@@ -74,31 +74,50 @@ class Comparison(Study):
     @cached_property
     def functions(self) -> pd.DataFrame:
         """A row for each function and policy. `changed`, `change_percent` and `outcome` are against the baseline."""
-        keys = Table.of(comparison.Key, (entry.key for entry in self.entries))
-        measures = Table.of(Measure, (entry.measure for entry in self.entries))
-        standings = Table.of(comparison.Standing, (entry.standing for entry in self.entries))
-        return keys.beside(measures).beside(standings).frame()
+        return self.plain_table("functions").frame()
 
     @cached_property
     def summary(self) -> pd.DataFrame:
         """A row for each policy."""
-        return frame(totals.PolicyRow, totals.policy_rows(self.entries))
+        return self.plain_table("summary").frame()
 
     @cached_property
     def changes(self) -> pd.DataFrame:
         """The waits that each policy changes, against the baseline."""
+        return self.plain_table("changes").frame()
+
+    def sweep(self, scales: Iterable[float] = SWEEP_SCALES) -> pd.DataFrame:
+        """Return the cycles of each function and policy, with memory latency at these multiples of the model's."""
+        return self._sweep(scales).frame()
+
+    def plain_table(self, name: str) -> Table:
+        """Return one of `TABLES` without pandas."""
+        match name:
+            case "functions":
+                keys = Table.of(comparison.Key, (entry.key for entry in self.entries))
+                measures = Table.of(Measure, (entry.measure for entry in self.entries))
+                standings = Table.of(comparison.Standing, (entry.standing for entry in self.entries))
+                return keys.beside(measures).beside(standings)
+            case "summary":
+                return Table.of(totals.PolicyRow, totals.policy_rows(self.entries))
+            case "changes":
+                return self._changes()
+            case "sweep":
+                return self._sweep(SWEEP_SCALES)
+        return super().plain_table(name)
+
+    def _changes(self) -> Table:
         from waitkit.studies.diff.changes import ChangeRow
 
         names = list(self.policies)
         changes = [(name, row) for name in names[1:] or names for row in self.diff(name).found.changes]
         table = Table.of(ChangeRow, (row for _, row in changes))
-        return with_sources_split(table.with_column("policy", str, (name for name, _ in changes), "reason")).frame()
+        return with_sources_split(table.with_column("policy", str, (name for name, _ in changes), "reason"))
 
-    def sweep(self, scales: Iterable[float] = SWEEP_SCALES) -> pd.DataFrame:
-        """Return the cycles of each function and policy, with memory latency at these multiples of the model's."""
+    def _sweep(self, scales: Iterable[float]) -> Table:
         checked = [assume(latency_scale=scale).latency_scale for scale in scales]
         results = self._again(partial(self._job.sweep, checked), [source for source, _ in self._results])
-        return frame(comparison.SweepRow, (row for rows in results for row in rows))
+        return Table.of(comparison.SweepRow, (row for rows in results for row in rows))
 
     def diff(self, policy: Policy | str | None = None) -> Diff:
         """Return the diff from the baseline to one policy, by default the last."""

@@ -82,42 +82,59 @@ class Diff(Study):
     @cached_property
     def functions(self) -> pd.DataFrame:
         """A row for each function that both sides have."""
-        return frame(FunctionRow, self.found.functions)
+        return self.plain_table("functions").frame()
 
     @cached_property
     def changes(self) -> pd.DataFrame:
         """A row for each counter of each wait that was added, removed, tightened, relaxed or moved."""
-        return with_sources_split(Table.of(ChangeRow, self.found.changes)).frame()
+        return self.plain_table("changes").frame()
 
     @cached_property
     def causes(self) -> pd.DataFrame:
         """The changes, grouped by kind, counter and rule."""
-        return frame(totals.CauseRow, totals.causes(self.found))
+        return self.plain_table("causes").frame()
 
     @cached_property
     def metrics(self) -> pd.DataFrame:
         """The totals, with their improved and worsened parts."""
-        return frame(totals.MetricRow, totals.metrics(totals.comparable(self.found)))
+        return self.plain_table("metrics").frame()
 
     @cached_property
     def hazards(self) -> pd.DataFrame:
         """The checker's errors and warnings that only the new side has, and the fences that it may have lost."""
-        return with_sources_split(Table.of(HazardRow, self.found.hazards)).frame()
+        return self.plain_table("hazards").frame()
 
     @cached_property
     def gaps(self) -> pd.DataFrame:
         """The gaps in the proof that only the new side has, or that it has in more places."""
-        return with_sources_split(Table.of(GapRow, self.found.gaps)).frame()
+        return self.plain_table("gaps").frame()
 
     @cached_property
     def fixed(self) -> pd.DataFrame:
         """The checker's errors and warnings that only the old side has."""
-        return with_sources_split(Table.of(HazardRow, self.found.fixed)).frame()
+        return self.plain_table("fixed").frame()
 
     @cached_property
     def unmatched(self) -> pd.DataFrame:
         """The functions that only one side has, each with its verdict."""
-        return frame(UnmatchedRow, self.found.unmatched)
+        return self.plain_table("unmatched").frame()
+
+    def plain_table(self, name: str) -> Table:
+        """Return one of `TABLES` without pandas."""
+        found = self.found
+        match name:
+            case "functions":
+                return Table.of(FunctionRow, found.functions)
+            case "causes":
+                return Table.of(totals.CauseRow, totals.causes(found))
+            case "metrics":
+                return Table.of(totals.MetricRow, totals.metrics(totals.comparable(found)))
+            case "unmatched":
+                return Table.of(UnmatchedRow, found.unmatched)
+            case "changes" | "hazards" | "gaps" | "fixed":
+                row_type = {"changes": ChangeRow, "gaps": GapRow}.get(name, HazardRow)
+                return with_sources_split(Table.of(row_type, getattr(found, name)))
+        return super().plain_table(name)
 
     @property
     def verdict_of_change(self) -> Verdict:

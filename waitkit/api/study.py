@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, ParamSpec, TypeVar
 from waitkit.formats.debug_info.source_files import SourceFiles, SourcePaths
 from waitkit.studies.executors import FailureRow, failure_rows
 from waitkit.support import files
-from waitkit.support.errors import WaitkitError
-from waitkit.support.frames import frame
+from waitkit.support.errors import WaitkitError, unknown
+from waitkit.support.frames import Table
 from waitkit.support.progress import long_call
 from waitkit.support.text import first_lines
 from waitkit.support.verdicts import NOT_PROVED, SAFE, Verdict, worst
@@ -25,6 +25,7 @@ _MAX_NOTES = 12
 
 
 class Study:
+    TABLES: tuple[str, ...]
     unreadable: Sequence[WaitkitError]
     files_read: Iterable[str] = ()
     _call: Call | str
@@ -46,7 +47,13 @@ class Study:
     @cached_property
     def failures(self) -> pd.DataFrame:
         """The inputs that are not in the results, and why."""
-        return frame(FailureRow, failure_rows(self.unreadable))
+        return self.plain_table("failures").frame()
+
+    def plain_table(self, name: str) -> Table:
+        """Return one of `TABLES` without pandas."""
+        if name != "failures":
+            raise unknown("table", name, self.TABLES)
+        return Table.of(FailureRow, failure_rows(self.unreadable))
 
     @long_call
     def report(self, path: files.FilePath, *, sources: SourcePaths = None) -> None:

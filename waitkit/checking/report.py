@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from waitkit.checking.block_effects import Effects
 from waitkit.checking.findings import Finding, Location
 from waitkit.checking.rules import LDS_RACE, RACE_OF_THE_INPUT, RACE_OF_THE_POLICY
 from waitkit.checking.verify import CheckResult, verify
@@ -68,9 +69,9 @@ class Report(NamedTuple):
         return f"; path: {' -> '.join(lines)}"
 
 
-def report(program: Program) -> Report:
-    """Check a program as it is."""
-    return _report(program, verify(program), None)
+def report(program: Program, effects: Effects | None = None) -> Report:
+    """Check a program as it is. `effects` is as for `verify`."""
+    return _report(program, verify(program, effects), None)
 
 
 def report_on_output(output: Program, source: Program, policy: str) -> Report:

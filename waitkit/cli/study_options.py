@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import sys
+from collections import defaultdict
 from typing import TYPE_CHECKING, Any
 
 from waitkit.api.reproduce import command_line
@@ -54,12 +55,15 @@ def finish(result: Comparison | Diff, table: str, notes: list[str], verdict: Ver
         refuse_to_lose_an_input(args)
         result.report(args.output, sources=args.sources)
     else:
-        frame = getattr(result, table)
-        frame = frame() if callable(frame) else frame
-        emit_table(frame.round(2) if args.format in (None, "text") else frame, args)
+        rows = result.plain_table(table)
+        emit_table(rows.rounded(2) if args.format in (None, "text") else rows, args)
     if args.mcpu:
-        for path, processors in result.functions.groupby("file")["mcpu"]:
-            note_other_processors(str(path), processors.dropna(), args)
+        processors: dict[str, list[str]] = defaultdict(list)
+        functions = result.plain_table("functions")
+        for path, mcpu in zip(functions["file"], functions["mcpu"], strict=True):
+            processors[path] += [mcpu] if mcpu else []
+        for path in sorted(processors):
+            note_other_processors(path, processors[path], args)
     for line in notes:
         note(line)
     return note_failures(result.unreadable) or exit_status(verdict)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
+from copy import copy
 from functools import cached_property, partial
 from itertools import islice
 from typing import TYPE_CHECKING
@@ -59,6 +60,7 @@ class Rewrite:
         self.linked = linked(source)
         self._own_rules = _own_rules(policy)
         self._recorders: list[Recorder] | None = None
+        self._recorded_alone: dict[int, Recorder] = {}
         self.adds = adds
         self._trims = trims
         self.drafts = self._run(None) if adds else [Draft(function) for function in source.functions]
@@ -150,6 +152,16 @@ class Rewrite:
                 _assert_same_edits(self.drafts, recorded)
             self._recorders = recorders
         return self._recorders
+
+    def recorder(self, index: int) -> Recorder:
+        """Return the record of one function. In MIR, and without the user's rules, no other has to run for it."""
+        if self._recorders is not None or self._input.format == "asm" or self._own_rules:
+            return self.recorders[index]
+        if index not in self._recorded_alone:
+            alone = copy(self)
+            alone._functions, alone.drafts = [self._functions[index]], [self.drafts[index]]
+            (self._recorded_alone[index],) = alone.recorders
+        return self._recorded_alone[index]
 
     @cached_property
     def _layout(self) -> Layout:

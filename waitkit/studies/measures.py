@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from math import nan
 from typing import Literal, NamedTuple
 
 from waitkit.checking.verify import CheckResult
-from waitkit.program.tally import tally
+from waitkit.program.tally import Tally, tally
 from waitkit.support.verdicts import NOT_PROVED, SAFE, UNSAFE, Verdict
 from waitkit.timing.estimate import Estimate
 
@@ -34,15 +35,22 @@ class Measure(NamedTuple):
 
 
 def measure(estimate: Estimate, checked: CheckResult) -> Measure:
-    function, stalls = estimate.function, estimate.breakdown
+    measured = measure_of(estimate, checked, tally(estimate.function, estimate.program.marks_are_meta))
+    stalls = estimate.breakdown
+    return measured._replace(wait_cycles=stalls.total("wait"), barrier_cycles=stalls.total("barrier"))
+
+
+def measure_of(estimate: Estimate, checked: CheckResult, counts: Tally) -> Measure:
+    """Return a measure with these counts, and with NaN for the stalls, which take a run of the model of their own."""
+    function = estimate.function
     verdict = checked.verdict_of(function.name)
     return Measure(
-        *tally(function, estimate.program.marks_are_meta),
+        *counts,
         estimate.cycles,
         estimate.range.low,
         estimate.range.high,
-        stalls.total("wait"),
-        stalls.total("barrier"),
+        nan,
+        nan,
         verdict == SAFE,
         verdict,
         sum(error.function == function.name for error in checked.errors) if verdict == UNSAFE else 0,

@@ -95,7 +95,7 @@ class FunctionRows:
         self._source_map = rewrite.source.source_map
         self._index = index
         self._function: Function = rewrite.source.functions[index]
-        self._recorder: Recorder = rewrite.recorders[index]
+        self._recorder: Recorder = rewrite.recorder(index)
         self._name_of = self._function.target.counter_name
 
     def _line(self, tag: Tag) -> int | None:
@@ -261,7 +261,7 @@ class FunctionRows:
 
 
 def all_functions(rewrite: Rewrite) -> list[FunctionRows]:
-    return [FunctionRows(rewrite, index) for index in range(len(rewrite.drafts))]
+    return [FunctionRows(rewrite, index) for index in range(len(rewrite.recorders))]
 
 
 @long_call

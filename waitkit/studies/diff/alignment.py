@@ -14,7 +14,7 @@ from typing import NamedTuple
 Keys = Sequence[Sequence[Hashable]]  # for each level of detail, finest first, the key of each instruction
 
 _NAMES = re.compile(
-    r"::.*|, debug-.*|\b(?:killed|renamable|dead|undef|internal) |[$%@][\w.]+|\b(?:[vsa]|ttmp)(?:\d+\b|\[[^\]]*\])"
+    r"\b(?:killed|renamable|dead|undef|internal) |[$%@][\w.]+|\b(?:[vsa]|ttmp)(?:\d+\b|\[[^\]]*\])"
     r"|\.[lL]\w+|\[\[[^\]]*\]\]|\s+"
 )
 _MAX_ROUNDS = 40  # so that no input takes quadratic time
@@ -26,8 +26,14 @@ class Alignment(NamedTuple):
     is_identical: bool
 
 
-@lru_cache(1 << 16)
 def without_names(text: str) -> str:
+    """Few lines repeat, but most operands do."""
+    operands = text.partition("::")[0].partition(", debug-")[0].split(", ")
+    return ",".join(map(_operand_without_names, operands))
+
+
+@lru_cache(1 << 16)
+def _operand_without_names(text: str) -> str:
     return _NAMES.sub("", text)
 
 

@@ -150,17 +150,22 @@ def _is_tighter(wait: Wait, other: Wait) -> bool:
 
 
 def is_barrier(code: Code, place: int) -> bool:
-    return str(code.keys[-1][place]).upper().startswith("S_BARRIER")
+    return _names_barrier(code.keys[-1][place])
+
+
+def _names_barrier(opcode: Hashable) -> bool:
+    return str(opcode).upper().startswith("S_BARRIER")
 
 
 def _last_barriers(code: Code, paired: set[int], shared: Callable[[int], int | None]) -> list[int]:
     """Return, for each place, the last barrier since a label among those that both sides have, or -1."""
     found = [-1]
+    barriers = set(filter(_names_barrier, set(code.keys[-1])))
     for place, name in enumerate(code.keys[-1]):
-        if place in paired and name == LABEL:
+        if name == LABEL and place in paired:
             found.append(-1)
         else:
-            barrier = shared(place) if place in paired and is_barrier(code, place) else None
+            barrier = shared(place) if name in barriers and place in paired else None
             found.append(found[-1] if barrier is None else barrier)
     return found
 

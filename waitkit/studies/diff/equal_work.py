@@ -28,6 +28,8 @@ def _inequalities(before: Estimate, after: Estimate) -> Iterator[str]:
     for side, estimate in (("old", before), ("new", after)):
         if launch_failure(estimate.function, estimate.machine.figures, estimate.occupancy):
             yield f"the {side} one cannot launch"
+    if before is after:
+        return
     if len(list(uncosted(before))) != len(list(uncosted(after))):
         yield "the sides differ in how much is not costed"
     yield from _unequal_totals(before, after)

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
 
 from waitkit.checking.findings import Finding, folded
 from waitkit.program.model import Function
 from waitkit.studies.diff.alignment import Alignment, align
-from waitkit.studies.diff.changes import PADDING, Change, ChangeRow, Code, change_row, changed_waits, excerpt, telling
-from waitkit.studies.diff.equal_terms import changed_resources, on_equal_terms
+from waitkit.studies.diff.changes import Change, ChangeRow, Code, change_row, changed_waits, excerpt, telling
+from waitkit.studies.diff.equal_terms import Terms, changed_resources, on_equal_terms
 from waitkit.studies.diff.equal_work import unequal_work
 from waitkit.studies.diff.fences import lost_fences
 from waitkit.studies.diff.novelty import Checked, new_gaps, unshared_findings
 from waitkit.studies.diff.results import Found, FunctionRow, GapRow, HazardRow, function_row
-from waitkit.studies.diff.sides import Build, Costs, code_of, unaligned_details
-from waitkit.studies.measures import Measure, condition, measure, noise, outcome
+from waitkit.studies.diff.sameness import is_unchanged
+from waitkit.studies.diff.sides import Build, Costs, code_of, tally_with_alu_waits, unaligned_details
+from waitkit.studies.measures import Measure, condition, measure_of, noise, outcome
 from waitkit.support.verdicts import NOT_PROVED, worst
 from waitkit.timing.estimate import Estimate
 from waitkit.timing.notes import caveats, summary, uncosted
@@ -30,17 +33,29 @@ class Novelty:
     def __init__(self, file: str, builds: tuple[Build | None, Build], before: Function | None, after: Function) -> None:
         self._key = file, after.target.mcpu, after.name
         self._old_build, self._new_build = builds
+        self._before, self._after = before, after
         self._findings = self._new_build.findings_in(after)
-        self.new_code = code_of(after)
-        self.old_code = code_of(before) if before else self.new_code
-        self.alignment: Alignment = align(self.old_code.keys, self.new_code.keys)
         old_findings, old_gaps = [], []
         if self._old_build and before:
             old_findings, old_gaps = self._old_build.findings_in(before), self._old_build.gaps_in(before)
-        self.fixed, self.hazards = unshared_findings(
-            Checked(self.old_code, old_findings), Checked(self.new_code, self._findings), self.alignment
-        )
+        self.fixed, self.hazards = old_findings, list(self._findings)
+        if self.fixed and self.hazards:
+            self.fixed, self.hazards = unshared_findings(
+                Checked(self.old_code, old_findings), Checked(self.new_code, self._findings), self.alignment
+            )
         self.gaps = new_gaps(old_gaps, self._new_build.gaps_in(after))
+
+    @cached_property
+    def new_code(self) -> Code:
+        return code_of(self._after)
+
+    @cached_property
+    def old_code(self) -> Code:
+        return code_of(self._before) if self._before else self.new_code
+
+    @cached_property
+    def alignment(self) -> Alignment:
+        return align(self.old_code.keys, self.new_code.keys)
 
     def add_to(self, found: Found) -> None:
         new = set(map(id, self.hazards))
@@ -70,42 +85,60 @@ class Novelty:
         ]
 
 
+class Compared(NamedTuple):
+    """What is kept of one function's difference. Its models and its aligned code take far more memory."""
+
+    found: Found
+    callees: set[str | None]
+    inequality: str  # why the cycles of its sides cannot be compared
+
+
 class FunctionDifference:
     def __init__(self, file: str, builds: tuple[Build, Build], before: Estimate, after: Estimate) -> None:
         self._builds = builds
         self._key = file, after.function.target.mcpu, after.function.name
-        self.name = after.function.name
-        self.callees = set(after.function.calls.values())
+        self._functions = before.function, after.function
+        self._novelty = Novelty(file, builds, *self._functions)
         self._caveats = tuple(caveats(after))
-        self._terms = on_equal_terms(before, after)
+        self._changes: list[Change] = []
+        self._code_changed = False
+        if is_unchanged(before, after):
+            self._terms = Terms(before, before, before)
+        else:
+            self._terms = on_equal_terms(before, after)
+            self._find_changes()
         self._before, self._after = self._terms.before, self._terms.level
-        self.inequality = unequal_work(self._before, self._terms.after)
-        self._novelty = Novelty(file, builds, before.function, after.function)
-        self._old, self._new, self._alignment = self._novelty.old_code, self._novelty.new_code, self._novelty.alignment
-        self._changes = changed_waits(self._old, self._new, self._alignment)
-        if self._changes:
-            self._old = builds[0].explained(before.function, self._old)
-            self._new = builds[1].explained(after.function, self._new)
-            self._changes = changed_waits(self._old, self._new, self._alignment)
 
-    def add_to(self, found: Found) -> None:
-        if not self._are_fences_marked():
+    def _find_changes(self) -> None:
+        self._old, self._new, self._alignment = self._novelty.old_code, self._novelty.new_code, self._novelty.alignment
+        before, after = self._functions
+        if changed_waits(self._old, self._new, self._alignment):
+            self._old = self._builds[0].explained(before, self._old)
+            self._new = self._builds[1].explained(after, self._new)
+            self._changes = changed_waits(self._old, self._new, self._alignment)
+        self._code_changed = not self._alignment.is_identical or (
+            unaligned_details(before, self._old) != unaligned_details(after, self._new)
+        )
+
+    def compared(self) -> Compared:
+        found = Found()
+        if self._changes and not self._are_fences_marked():
             known = {(hazard.line, hazard.counter) for hazard in self._novelty.hazards}
             self._novelty.hazards += [
                 fence for fence in self._lost_fences() if (fence.line, fence.counter) not in known
             ]
         self._novelty.add_to(found)
+        inequality = unequal_work(self._before, self._terms.after)
         issue = self._add_changes(found) if self._changes else 0.0
         found.functions.append(self._row(issue))
         assumed = summary(self._before)
-        left_out = assumed.uncosted + tuple(uncosted(self._after))
+        left_out = assumed.uncosted + (() if self._after is self._before else tuple(uncosted(self._after)))
         found.summaries.append(assumed._replace(uncosted=left_out, caveats=assumed.caveats + self._caveats))
         found.notes += self._notes()
+        return Compared(found, set(self._functions[1].calls.values()), inequality)
 
     def _notes(self) -> Iterator[str]:
         file, _, function = self._key
-        if self.inequality:
-            yield f"{function} in {file} has no change in percent, as its sides do unequal work: {self.inequality}"
         for header, ratio in self._terms.unrolled:
             yield f"{function} in {file} has {ratio:.3g} times the work in a trip of {header}, so its trips are scaled"
         if self._terms.rounds != 1:
@@ -144,17 +177,13 @@ class FunctionDifference:
         )
 
     def _row(self, issue: float) -> FunctionRow:
-        old = _with_all_waits(measure(self._before, self._builds[0].report.checked), self._old, self._before.function)
-        level = _with_all_waits(measure(self._after, self._builds[1].report.checked), self._new, self._after.function)
+        old, level = self._measures()
         if self._novelty.hazards:  # a fence that may be lost is a warning that only a diff can give
             level = level._replace(safe=False, verdict=worst([level.verdict, NOT_PROVED]))
         low, nominal, high = (cycles * self._terms.rounds for cycles in self._terms.after.range)
         new = level._replace(cycles=nominal, cycles_low=low, cycles_high=high)
 
-        functions = self._before.function, self._after.function
-        code_changed = not self._alignment.is_identical or (
-            unaligned_details(functions[0], self._old) != unaligned_details(functions[1], self._new)
-        )
+        functions, code_changed = self._functions, self._code_changed
         change = level.cycles - old.cycles
         from_waits = self._from_waits(change, issue) if code_changed else change if self._changes else 0.0
         has_new_doubts = bool(self._novelty.hazards or self._novelty.gaps)
@@ -163,11 +192,11 @@ class FunctionDifference:
         depends_on_launch = change * (new.cycles - old.cycles) < 0 and abs(change) > noise(old.cycles)
         # LDS of unknown size may hold both builds to one occupancy, whatever their registers allow.
         depends_on_launch |= self._terms.rounds != 1 and has_unknown_lds(functions[1])
-        if judged not in ("unsafe", "unproved") and (self.inequality or depends_on_launch):
+        if judged not in ("unsafe", "unproved") and depends_on_launch:
             judged = "inconclusive"
-        row = function_row(*self._key, old, new)._replace(
+        return function_row(*self._key, old, new)._replace(
             outcome=judged,
-            condition="" if self.inequality else condition(old, new, self._before),
+            condition=condition(old, new, self._before),
             changes=len(self._changes),
             new_errors=sum(finding.severity == "error" for finding in folded(self._novelty.hazards)),
             code_changed=code_changed,
@@ -178,11 +207,13 @@ class FunctionDifference:
             waves_per_simd_after=self._terms.after.occupancy.waves_per_simd,
             resources_changed=changed_resources(*functions),
         )
-        if self.inequality:
-            return row._replace(
-                change_percent=None, cycles_from_waits=None, cycles_from_code=None, cycles_from_occupancy=None
-            )
-        return row
+
+    def _measures(self) -> tuple[Measure, Measure]:
+        """Return both sides' measures at the old occupancy. A diff has no columns of stalls, which are slow to find."""
+        old_counts = tally_with_alu_waits(self._before)
+        new_counts = old_counts if self._after is self._before else tally_with_alu_waits(self._after)
+        old, new = (build.report.checked for build in self._builds)
+        return measure_of(self._before, old, old_counts), measure_of(self._after, new, new_counts)
 
     def _from_waits(self, change: float, issue: float) -> float:
         """Return the part of the difference in cycles that the changed waits cause.
@@ -212,30 +243,34 @@ class FunctionDifference:
         return lost_fences(waits, self._old, self._new, self._alignment, self._after.function, new.program)
 
 
-def spread_unequal_work(differences: Sequence[FunctionDifference]) -> None:
-    """Mark the callers of a function whose sides do unequal work.
+def joined(functions: Sequence[Compared]) -> Found:
+    """Return what was found in all the functions of a file, with no change in percent for those of unequal work."""
+    for (found, _, _), inequality in zip(functions, _spread_inequalities(functions), strict=True):
+        if inequality:
+            (row,) = found.functions
+            row = row._replace(cycles_from_waits=None, cycles_from_code=None, cycles_from_occupancy=None)
+            judged = row.outcome if row.outcome in ("unsafe", "unproved") else "inconclusive"
+            found.functions = [row._replace(change_percent=None, outcome=judged, condition="")]
+            cause = f"as its sides do unequal work: {inequality}"
+            found.notes.insert(0, f"{row.function} in {row.file} has no change in percent, {cause}")
+    return Found([function.found for function in functions])
 
-    A caller's cycles include its callees', so it cannot be compared unless they all can.
-    """
+
+def _spread_inequalities(functions: Sequence[Compared]) -> list[str]:
+    """A caller's cycles include its callees', so it cannot be compared unless they all can."""
+    inequalities = [function.inequality for function in functions]
     callers = defaultdict(list)
-    for difference in differences:
-        for callee in difference.callees:
-            callers[callee].append(difference)
-    pending = [difference for difference in differences if difference.inequality]
+    for index, function in enumerate(functions):
+        for callee in function.callees:
+            callers[callee].append(index)
+    pending = [index for index, inequality in enumerate(inequalities) if inequality]
     while pending:
-        callee = pending.pop().name
+        callee = functions[pending.pop()].found.functions[0].function
         for caller in callers[callee]:
-            if not caller.inequality:
-                caller.inequality = f"it calls {callee}, whose sides do"
+            if not inequalities[caller]:
+                inequalities[caller] = f"it calls {callee}, whose sides do"
                 pending.append(caller)
-
-
-def _with_all_waits(measured: Measure, code: Code, function: Function) -> Measure:
-    """Count the waits for ALU hazards too, since a diff lists their changes."""
-    lines = {wait.line for wait in code.waits if wait.counter not in PADDING}
-    in_loops = {line for index in function.flow.loop_of for line in function.blocks[index].lines}
-    zero_waits = len({wait.line for wait in code.waits if wait.limit == 0})
-    return measured._replace(waits=len(lines), zero_waits=zero_waits, waits_in_loops=len(lines & in_loops))
+    return inequalities
 
 
 def _lines(changes: list[Change]) -> tuple[list[int], list[int]]:

@@ -6,10 +6,11 @@ from collections import Counter
 from collections.abc import Hashable
 from typing import NamedTuple
 
+from waitkit.checking.block_effects import Effects
 from waitkit.formats.inputs import Source
 from waitkit.insertion.policy.policy import Policy, policy
 from waitkit.program.model import Function, Program
-from waitkit.studies.diff.function_difference import FunctionDifference, Novelty, spread_unequal_work
+from waitkit.studies.diff.function_difference import FunctionDifference, Novelty, joined
 from waitkit.studies.diff.novelty import new_gaps
 from waitkit.studies.diff.results import Found, GapRow, UnmatchedRow
 from waitkit.studies.diff.sides import Build, code_of, errors_as_given
@@ -78,14 +79,12 @@ class Difference(NamedTuple):
             matches = [(name, name) for name in old_models if name in new_models]
             if self.is_only_input and len(old_models) == len(new_models) == 1:
                 matches = list(zip(old_models, new_models, strict=True))  # lone functions match whatever their names
-            differences = []
-            for old_name, new_name in tracked(matches, "aligning"):
-                models = old_models[old_name], new_models[new_name]
-                differences.append(FunctionDifference(pair.name, (before, after), *models))
+            compared = []
+            for old_name, new_name in tracked(matches, "comparing"):
+                models = old_models.pop(old_name), new_models.pop(new_name)  # so that each is freed once it has served
+                compared.append(FunctionDifference(pair.name, (before, after), *models).compared())
                 del old[old_name], new[new_name]
-            spread_unequal_work(differences)
-            for difference in tracked(differences, "comparing"):
-                difference.add_to(found)
+            found = Found([found, joined(compared)])
         _add_unmatched(found, pair.name, builds, list(old.values()), list(new.values()))
         return found
 
@@ -94,15 +93,16 @@ class Difference(NamedTuple):
         is_same_input = pair.before == pair.after
         is_shared = is_same_input and bool(self.before.policy) == bool(self.after.policy or self.after.llc)
         new = old if is_shared else pair.after and self.after.load(pair.after)
+        effects = Effects()
         before, after = (
-            Build(old, self.before.policy) if old else None,
-            Build(new, self.after.policy, self.after.llc) if new else None,
+            Build(old, effects, self.before.policy) if old else None,
+            Build(new, effects, self.after.policy, self.after.llc) if new else None,
         )
         if _await_the_pass(*filter(None, (before, after))):
             subject = "both sides were" if old and new else f"{pair.name} was"
             runs = "both" if old and new else "it"
             found.notes.append(f"{subject} MIR from before the pass, so it ran on {runs} with policy {policy()}")
-            return Build(old, policy()) if old else None, Build(new, policy()) if new else None
+            return Build(old, effects, policy()) if old else None, Build(new, effects, policy()) if new else None
         return before, after
 
     def _models(self, build: Build, functions: dict[_Name, Function]) -> dict[_Name, Estimate]:

@@ -24,8 +24,6 @@ class Checked(NamedTuple):
 def unshared_findings(before: Checked, after: Checked, alignment: Alignment) -> tuple[list[Finding], list[Finding]]:
     """Return the findings that only the old side has, and those that only the new side has."""
     old, new = list(before.findings), list(after.findings)
-    if not old or not new:
-        return old, new
     new_line = {before.code.lines[ours]: after.code.lines[theirs] for ours, theirs in alignment.partner.items()}
     aligned_lines = set(new_line.values())
     old_shapes, new_shapes = (dict(zip(code.lines, code.keys[1], strict=True)) for code in (before.code, after.code))

@@ -6,12 +6,13 @@ import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import TypeVar
 
 from waitkit.analysis.wait_states.function import WaitStates
 from waitkit.analysis.wait_states.graph import Site
 from waitkit.analysis.wait_states.words import distance
+from waitkit.checking.block_effects import Effects
 from waitkit.checking.findings import Finding
 from waitkit.checking.report import Report, report
 from waitkit.checking.unchecked import Unchecked
@@ -25,6 +26,7 @@ from waitkit.isa.waits import depctr_counts
 from waitkit.program.instruction import Instruction
 from waitkit.program.model import Function, Program
 from waitkit.program.source_map import SourceMap
+from waitkit.program.tally import Tally, tally
 from waitkit.studies.diff.alignment import without_names
 from waitkit.studies.diff.changes import LABEL, PADDING, WAIT_STATE, Code, Wait, add_padding
 from waitkit.studies.lds.rewriting import rewrite
@@ -47,7 +49,10 @@ _ENCODING = re.compile(r"_(?:e32|e64|gfx\d+|vi|t16|fake16|SADDR|OFFEN|OFFSET|IDX
 class Build:
     """A program as it is, or the output on it of the policy `chosen`, or of the pass of `llc`."""
 
-    def __init__(self, source: Program, chosen: Policy | None = None, llc: FilePath | None = None) -> None:
+    def __init__(
+        self, source: Program, effects: Effects, chosen: Policy | None = None, llc: FilePath | None = None
+    ) -> None:
+        self._effects = effects
         self.source = source
         self.policy = chosen
         self._run = rewrite(source, chosen) if chosen else None
@@ -59,7 +64,7 @@ class Build:
 
     @cached_property
     def report(self) -> Report:
-        return report(self.program)
+        return report(self.program, self._effects)
 
     def findings_in(self, function: Function) -> list[Finding]:
         """Return its errors and warnings."""
@@ -123,7 +128,7 @@ class Build:
         rows = FunctionRows(self._run, self._numbers[function])
         causes = {(row.line, row.counter): row for row in rows.waits()}
         place: dict[int | None, int] = {line: index for index, line in enumerate(code.lines)}
-        states = WaitStates(function)
+        states = cache(lambda: WaitStates(function))
         sites = {
             line: Site(index, position)
             for index, block in enumerate(function.blocks)
@@ -132,7 +137,7 @@ class Build:
         waits = []
         for wait in code.waits:
             if wait.rule in (ALU_HAZARD, WAIT_STATE):
-                waits.append(_with_hazard(wait, states, sites[wait.line], place))
+                waits.append(_with_hazard(wait, states(), sites[wait.line], place))
                 continue
             row = causes[wait.line, wait.counter]
             ends = place.get(row.producer_line), place.get(row.consumer_line)
@@ -197,6 +202,24 @@ def _alu_counts(wait: Instruction) -> dict[str, int]:
     return depctr_counts(wait.immediate) if is_depctr and wait.immediate is not None else {}
 
 
+def tally_with_alu_waits(estimate: Estimate) -> Tally:
+    """Count the waits for ALU hazards too, since a diff lists their changes."""
+    function = estimate.function
+    waits = [
+        (index, limits)
+        for index, block in enumerate(function.blocks)
+        for instruction in block.instructions
+        if instruction.wait is not None
+        and not instruction.is_meta(True)
+        and (limits := [*instruction.wait.values(), *_alu_counts(instruction).values()])
+    ]
+    return tally(function, estimate.program.marks_are_meta)._replace(
+        waits=len(waits),
+        zero_waits=sum(0 in limits for _, limits in waits),
+        waits_in_loops=sum(index in function.flow.loop_of for index, _ in waits),
+    )
+
+
 def code_of(function: Function) -> Code:
     """Return a function's code for alignment.
 
@@ -241,10 +264,15 @@ def code_of(function: Function) -> Code:
     return code
 
 
+@cache
+def _plain_name(opcode: str) -> str:
+    return _ENCODING.sub("", opcode)
+
+
 @lru_cache(1 << 14)
 def _described(instruction: Instruction) -> tuple[str, str, str]:
     """Return an instruction's text for a reader, its text without names, and its opcode without the encoding."""
-    name, text = _ENCODING.sub("", instruction.opcode.name), " ".join(instruction.text.split())
+    name, text = _plain_name(instruction.opcode.name), " ".join(instruction.text.split())
     is_labelled = "branch" in instruction.opcode.traits
     return " ".join(instruction.brief.split()), name if is_labelled else without_names(text.lower()), name
 
@@ -274,7 +302,7 @@ class Costs:
             if counts := instruction.wait is not None and (_alu_counts(instruction) or instruction.wait):
                 stalled = found.stalled.get((block, position), 0.0)
                 self._issue[blocks[block].lines[position]] = (cycles - stalled) / len(counts)
-            elif _described(instruction)[2].lower() in PADDING:
+            elif _plain_name(instruction.opcode.name).lower() in PADDING:
                 self._state[blocks[block].lines[position]] = cycles / (1 + (instruction.immediate or 0))
 
     def issue(self, wait: Wait | None) -> float:
