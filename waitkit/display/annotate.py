@@ -10,6 +10,7 @@ from waitkit.api.check import Check
 from waitkit.api.cycles import Cycles
 from waitkit.api.run import Run, insert
 from waitkit.checking.findings import Finding
+from waitkit.display.overlay import Side, change_between, overlaid
 from waitkit.display.selection import Subject
 from waitkit.isa import waits
 from waitkit.program.model import Block
@@ -18,14 +19,8 @@ from waitkit.support.errors import WaitkitError, unknown
 from waitkit.support.progress import tracked
 from waitkit.support.text import counted
 from waitkit.support.verdicts import SAFE
-from waitkit.views.code.scene import Change, Count, Focus, Hazard, Row, Scene, Site, SourceHeat, Wait
+from waitkit.views.code.scene import Count, Focus, Hazard, Row, Scene, Site, SourceHeat, Wait
 from waitkit.views.code.words import IN_OVERLAY, amount
-
-
-def _change(old: dict[Any, Any], new: dict[Any, Any]) -> Change:
-    if any(counter not in old or count < old[counter] for counter, count in new.items()):
-        return "tightened" if old else "inserted"
-    return "kept" if old == new else "relaxed"
 
 
 def _stalls(subject: Subject) -> dict[Site, float]:
@@ -56,7 +51,7 @@ class _Code:
         for position, (line, instruction) in enumerate(zip(block.lines, block.instructions, strict=True)):
             wait = None
             if instruction.wait:
-                change = _change(old.get(line, {}), instruction.wait)
+                change = change_between(old.get(line, {}), instruction.wait)
                 was = waits.spell(old[line], target) if change in ("tightened", "relaxed") else ""
                 wait = Wait(change, tuple(self._counts[line]), was)
             rows += deleted.pop(line, ())
@@ -82,57 +77,18 @@ class _Code:
         return old, deleted | {0: gone}
 
 
-def _gaps(rows: Sequence[Row]) -> Iterator[tuple[tuple[int, int], list[Row], list[Row]]]:
-    """Cut a block after each instruction of the input.
-
-    Yield a key that all policies share, the waits, and the other rows.
-    """
-    seen: Counter[int] = Counter()
-    found: list[Row] = []
-    others: list[Row] = []
-    for row in rows:
-        if row.line:
-            (found if row.wait else others).append(row)
-        if row.number and not row.wait:
-            # The instructions of a macro share a line.
-            seen[row.number] += 1
-            yield (row.number, seen[row.number]), found, others
-            found, others = [], []
-    yield (0, 0), found, others
-
-
-def _strictest(rows: Sequence[Row]) -> dict[str, Count]:
-    counts = [count for row in rows if row.wait for count in row.wait.counts]
-    return {count.counter: count for count in sorted(counts, key=lambda count: -(count.value or 0))}
-
-
-def _overlaid(rows: Sequence[Row], baseline: Sequence[Row]) -> list[Row]:
-    """Return `rows`, with every wait set against what the baseline has before the same instruction."""
-    before = {key: _strictest(found) for key, found, _ in _gaps(baseline)}
-    result = []
-    for key, found, others in _gaps(rows):
-        old, new = before.get(key, {}), _strictest(found)
-        if removed := tuple(count._replace(producer=None) for name, count in old.items() if name not in new):
-            result.append(Row(0, 0, None, Wait("deleted", removed)))
-        compared = []
-        for row in found:
-            assert row.wait
-            names = [count.counter for count in row.wait.counts]
-            was = [old[name] for name in names if name in old]
-            change = _change({count.counter: count.value for count in was}, {name: new[name].value for name in names})
-            earlier = "" if change == "kept" else " ".join(map(str, was))
-            compared.append(row._replace(wait=Wait(change, row.wait.counts, earlier)))
-        result += sorted(compared + others, key=lambda row: row.line)
-    return result
-
-
 def _baseline_of(subject: Subject, baseline: Any) -> Subject:
+    """Return the other side of an overlay. It is modelled if the subject is, so that their stalls can be compared."""
+    if isinstance(baseline, Subject):
+        return baseline
     if not isinstance(baseline, Run | Check | Cycles):
         baseline = insert(subject.run.source, baseline)
     other = Subject(baseline, subject.function.name)
     if other.run.source.text != subject.run.source.text:
         raise WaitkitError("an overlay needs two runs on one input; wk.diff compares two builds", subject.program.path)
-    return other
+    if subject.cycles and not other.cycles:
+        return Subject(Cycles(other.run, subject.cycles.assumptions, other.function.name), other.function.name)
+    return other if subject.cycles else Subject(other.run, other.function.name)
 
 
 def _missing(finding: Finding, subject: Subject) -> Row:
@@ -151,12 +107,17 @@ def _missing(finding: Finding, subject: Subject) -> Row:
 
 
 def _with_missing(rows: list[list[Row]], subject: Subject) -> list[Site]:
-    """Put a row before each finding's line, and say where each stands."""
+    """Put a row where each finding's fix belongs, and say where each stands."""
+    blocks = subject.function.blocks
+    block_of = {line: block.name for block in blocks for line in block.lines} if subject.findings else {}
     by_block: dict[str, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
     for number, finding in enumerate(subject.findings):
-        by_block[finding.block][finding.line].append(number)
+        if finding.fix_before in block_of:
+            by_block[block_of[finding.fix_line]][finding.fix_line].append(number)
+        else:
+            by_block[finding.block][finding.line].append(number)
     sites = {}
-    for index, block in enumerate(subject.function.blocks):
+    for index, block in enumerate(blocks):
         if by_line := by_block.pop(block.name, None):
             old, rows[index] = rows[index], []
             for row in (*old, None):
@@ -181,7 +142,10 @@ def _differences(rows: Sequence[Sequence[Row]]) -> str:
     listed = [
         f"{n:,} {IN_OVERLAY.get(change, change)}" for change, n in changes.items() if change not in ("kept", "missing")
     ]
-    return ", ".join(listed) or "no wait differs"
+    moved = sum(bool(row.moved) for own in rows for row in own)
+    return " · ".join(
+        [", ".join(listed) or "no wait differs", *([f"{counted(moved, 'instruction')} moved"] * bool(moved))]
+    )
 
 
 def _heat(subject: Subject) -> Iterator[SourceHeat]:
@@ -196,7 +160,10 @@ def scene_of(subject: Subject, baseline: Any = None) -> Scene:
     other = None if baseline is None else _baseline_of(subject, baseline)
     if other:
         other_code = _Code(other)
-        rows = [_overlaid(own, other_code.rows(index)) for index, own in enumerate(rows)]
+        rows = [
+            overlaid(Side(own, subject.number), Side(other_code.rows(index), other.number))
+            for index, own in enumerate(rows)
+        ]
     missing = _with_missing(rows, subject)
     sites = {row.line: (index, at) for index, own in enumerate(rows) for at, row in enumerate(own) if row.line}
     starts = {block.line: index for index, block in enumerate(function.blocks)}
@@ -236,10 +203,9 @@ def loop_blocks(subject: Subject, name: str) -> list[int]:
     return sorted(loops[name].blocks())
 
 
-def _site_at(scene: Scene, line: int, subject: Subject) -> Site:
+def site_at(scene: Scene, line: int, subject: Subject) -> Site:
     """Return the first row at or after a line of the user's file."""
-    rows = ((row.number, (index, at)) for index, own in enumerate(scene.rows) for at, row in enumerate(own))
-    numbered = [(number, site) for number, site in rows if number]
+    numbered = [(row.number, site) for site, row in scene.walk() if row.number]
     later = [(number, site) for number, site in numbered if number >= line]
     if not later or line < min(subject.number(subject.function.line), min(numbered)[0]):
         raise WaitkitError(f"this line is not in {subject.function.name}", subject.program.path, line)
@@ -267,7 +233,7 @@ def focused(
     scene = scene_of(subject, baseline)
     sites = [] if rank is None else [scene.hazards[rank].site]
     if line is not None:
-        block, position = _site_at(scene, line, subject)
+        block, position = site_at(scene, line, subject)
         sites.insert(0, (block, position))
         while position and scene.rows[block][position - 1].wait:
             position -= 1

@@ -35,6 +35,6 @@ def test_a_graph_pans_zooms_and_searches(tool):
         page.keyboard.press("Shift+Enter")
         barriers = html.count(">S_BARRIER<")
         assert graph.locator("output").inner_text() == f"{barriers} of {barriers}"
-        match, frame = graph.locator(".wk-match[stroke-width]").bounding_box(), graph.bounding_box()
+        match, frame = graph.locator(".wk-match[style]").bounding_box(), graph.bounding_box()
         assert frame["y"] < match["y"] < frame["y"] + frame["height"]
         assert errors == []

@@ -1,5 +1,6 @@
 """Why one line has its waits, or has none. Line numbers here count in the user's own file."""
 
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
 from heapq import heappop, heappush
@@ -12,7 +13,7 @@ from waitkit.insertion.pipeline import Rewrite
 from waitkit.insertion.record.explain_padding import padding_paragraphs
 from waitkit.insertion.record.rows import DecisionRow, FunctionRows, WaitRow
 from waitkit.insertion.waitcnt.instr_info import InstrInfos
-from waitkit.isa import waits
+from waitkit.isa import registers, waits
 from waitkit.isa.counters import BY_NAME, EXP, VA_VDST, VM_VSRC, Counter, X
 from waitkit.program.instruction import Instruction, mnemonic
 from waitkit.program.model import Function
@@ -20,6 +21,7 @@ from waitkit.support.errors import WaitkitError
 from waitkit.support.text import listed
 
 _MOST_LINES_LISTED = 12
+_MIR_REGISTER = re.compile(r"\$\w+")
 
 # Gives the race proof's paragraphs, from the output's lines, their waits and a function that quotes a line.
 OnLds = Callable[[Collection[int], Collection[WaitRow], Callable[[int], str]], Iterable[str]]
@@ -44,10 +46,13 @@ def explain(rewrite: Rewrite, line: int, on_lds: OnLds | None = None) -> Explana
 
 
 def shown(instruction: Instruction, function: Function, is_assembly: bool) -> str:
-    """Return an instruction without what only LLVM reads, and a wait decoded."""
+    """Return an instruction without what only LLVM reads, with its registers as in assembly, and a wait decoded."""
     if instruction.wait is not None:
         return f"{mnemonic(instruction, is_assembly)} {waits.spell(instruction.wait, function.target)}"
-    return instruction.brief
+    if instruction.is_assembly:
+        return instruction.brief
+    names = {operand.text: registers.name(operand.units) for operand in instruction.operands if operand.units}
+    return _MIR_REGISTER.sub(lambda found: names.get(found[0], found[0]), instruction.brief)
 
 
 class _Explainer:

@@ -31,6 +31,8 @@ if (!customElements.get("wk-graph")) {
       <button name="actual" title="Actual size (1)">100%</button>
       <input type="search" placeholder="Search the graph" aria-label="Search the graph"
              title="Enter finds the next match, and Shift+Enter the previous">
+      <button name="previous" aria-label="Previous match" title="Previous match or marked row">&lsaquo;</button>
+      <button name="next" aria-label="Next match" title="Next match or marked row">&rsaquo;</button>
       <output></output>
       <small>Drag to pan · Ctrl+wheel to zoom</small>
     </header>
@@ -44,7 +46,7 @@ if (!customElements.get("wk-graph")) {
     #svg = null;
     #size = null;
     #matches = [];
-    #current = 0;
+    #current = -1;
 
     constructor() {
       super();
@@ -58,6 +60,8 @@ if (!customElements.get("wk-graph")) {
         in: () => this.zoomTo(this.scale * STEP),
         fit: () => this.fit(),
         actual: () => this.zoomTo(1),
+        previous: () => this.#goTo(Math.max(this.#current, 0) - 1),
+        next: () => this.#goTo(this.#current + 1),
       };
       for (const button of root.querySelectorAll("button")) button.onclick = actions[button.name];
       const keys = { "-": actions.out, "+": actions.in, "=": actions.in, 0: actions.fit, 1: actions.actual };
@@ -69,7 +73,7 @@ if (!customElements.get("wk-graph")) {
         keys[event.key]();
       };
       this.field.oninput = () => this.search(this.field.value);
-      this.field.onkeydown = (event) => event.key === "Enter" && this.#goTo(this.#current + (event.shiftKey ? -1 : 1));
+      this.field.onkeydown = (event) => event.key === "Enter" && actions[event.shiftKey ? "previous" : "next"]();
       this.viewport.addEventListener("wheel", (event) => this.#zoomByWheel(event), { passive: false });
       this.viewport.onpointerdown = (event) => this.#drag(event);
       // JupyterLab answers a press by focusing the cell, which would take the keys away.
@@ -130,7 +134,8 @@ if (!customElements.get("wk-graph")) {
 
     search(text) {
       this.#mark(text);
-      this.#goTo(0);
+      if (text) this.#goTo(0);
+      this.dispatchEvent(new CustomEvent("wk-search", { detail: text, bubbles: true }));
     }
 
     #resize(scale) {
@@ -165,32 +170,35 @@ if (!customElements.get("wk-graph")) {
       };
     }
 
-    // Frames each text that holds the words. All are measured before any is framed, so the layout runs once.
+    // Frames each text that holds the words or, with no words, each row that the graph marks as a change or a finding.
+    // All are measured before any is framed, so the layout runs once.
     #mark(text) {
       for (const frame of this.#matches) frame.remove();
       const words = plain(text);
-      const texts = words && this.#svg ? [...this.#svg.querySelectorAll("text")] : [];
-      const found = texts.filter((label) => plain(label.textContent).includes(words));
+      const candidates = this.#svg?.querySelectorAll(words ? "text" : "[id^='a_stop-']") ?? [];
+      const found = [...candidates].filter((label) => plain(label.textContent).includes(words));
       const boxes = found.map((label) => [label, label.getBBox()]);
       boxes.sort(([, first], [, second]) => first.y - second.y || first.x - second.x);
       this.#matches = boxes.map(([label, { x, y, width, height }]) => {
         const frame = document.createElementNS(label.namespaceURI, "rect");
-        const look = { x: x - 2, y: y - 1, width: width + 4, height: height + 2, fill: "#ffd40055", stroke: "#9a6700" };
+        const look = { x: x - 2, y: y - 1, width: width + 4, height: height + 2, stroke: "#9a6700" };
+        Object.assign(look, { fill: words ? "#ffd40044" : "none", "stroke-width": words ? 1 : 0, "pointer-events": "none" });
         for (const [name, value] of Object.entries(look)) frame.setAttribute(name, value);
         frame.classList.add("wk-match");
-        label.before(frame);
+        label.after(frame);
         return frame;
       });
-      this.#current = 0;
-      this.tally.value = words ? `${found.length || "no"} match${found.length === 1 ? "" : "es"}` : "";
+      this.#current = -1;
+      const count = found.length;
+      this.tally.value = words ? `${count || "no"} match${count === 1 ? "" : "es"}` : count ? `${count} marked` : "";
     }
 
     #goTo(index) {
       const count = this.#matches.length;
       if (!count) return;
-      this.#matches[this.#current].removeAttribute("stroke-width");
+      this.#matches[this.#current]?.removeAttribute("style");
       this.#current = (index + count) % count;
-      this.#matches[this.#current].setAttribute("stroke-width", 3);
+      this.#matches[this.#current].style.strokeWidth = 3;
       this.tally.value = `${this.#current + 1} of ${count}`;
       if (this.scale < 0.5) this.zoomTo(1);
       this.reveal(this.#matches[this.#current]);

@@ -1,9 +1,9 @@
 """A scene as a control-flow graph. `graphviz` writes it; the Graphviz inside pygraphviz lays it out and draws it."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cache, cached_property
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any
 
 import graphviz
@@ -18,16 +18,17 @@ from waitkit.views.code import arrows, collapse, words
 from waitkit.views.code import cfg_labels as labels
 from waitkit.views.code.arrows import Box, End
 from waitkit.views.code.cfg_labels import Key
-from waitkit.views.code.scene import Focus, Scene, Site
+from waitkit.views.code.scene import Focus, Scene, Site, key_of
 from waitkit.views.html import fragment
 
 FORMATS = ("svg", "png", "pdf", "dot")
 MAX_ROWS = 110
 
 # dot's time grows steeply with blocks and edges, and cannot be interrupted, so no argument lifts these.
-_MAX_BLOCKS = 60
-_MAX_EDGES = 150
-_ROWS_PER_BLOCK = 4
+MAX_BLOCKS = 250
+_MAX_EDGES = 500
+_MAX_RANKS_CROSSED = 2500  # by all edges together; dot makes a node wherever an edge crosses a rank
+ROWS_PER_BLOCK = 4
 
 _TALL = 8  # rows
 _DPI = 144
@@ -40,8 +41,9 @@ Edge = tuple[int, int]
 class Graph:
     """A CFG that is laid out. In a notebook it shows itself, and pans, zooms and searches."""
 
-    def __init__(self, title: str, source: str) -> None:
+    def __init__(self, title: str, source: str, sites: Collection[Site] = ()) -> None:
         self.title = title
+        self.sites = sites  # the rows that it shows
         self.source = source  # DOT with its positions, from which any Graphviz draws the same picture
 
     @cached_property
@@ -101,7 +103,7 @@ def draw(scene: Scene, focus: Focus, max_rows: int = MAX_ROWS) -> Graph:
     graph.layout("dot")
     drawing.add_arrows(graph)
     graph.graph_attr["layout"] = "nop2"
-    return Graph(scene.heading.title, graph.string())
+    return Graph(scene.heading.title, graph.string(), drawing.sites)
 
 
 def _box(node: Any) -> Box:
@@ -114,15 +116,29 @@ class _Drawing:
     def __init__(self, scene: Scene, focus: Focus, max_rows: int) -> None:
         self._scene = scene
         self._flow = scene.function.flow
-        self._marked = focus.sites[0] if focus.sites else None
-        self._shown = collapse.fold(scene, focus, max(1, min(max_rows // _ROWS_PER_BLOCK, _MAX_BLOCKS)), max_rows)
+        self._focus = focus
+        self._shown = collapse.fold(scene, focus, max(1, min(max_rows // ROWS_PER_BLOCK, MAX_BLOCKS)), max_rows)
         self._worst_stall = max((part.stall for stretches in self._shown.values() for part in stretches), default=0.0)
         self._pending_counters: set[str] = set()  # those that an edge has been labelled with
         self._depths = dict(self._row_depths())
+        self.sites = set(self._depths)
         hazards = [hazard for hazard in scene.hazards if hazard.site in self._depths]
         self._hazard_edges = {edge for hazard in hazards for edge in pairwise(hazard.blocks)}
         edges = dict.fromkeys((a, b) for a in self._shown for b in self._flow.successors[a] if b in self._shown)
-        self._edges = sorted(edges, key=lambda edge: edge not in self._hazard_edges)[:_MAX_EDGES]
+        self._edges = self._affordable(list(edges))
+
+    def _affordable(self, edges: list[Edge]) -> list[Edge]:
+        """The edges that dot lays out in good time: those of hazards, and then the shortest."""
+        order = self._flow.rank
+        forwards = {edge: sorted(edge, key=lambda block: (order.get(block, -1), block)) for edge in edges}
+        ranks = dict.fromkeys(self._shown, 0)
+        for tail, head in sorted(forwards.values(), key=lambda ends: (order.get(ends[0], -1), ends[0])):
+            ranks[head] = max(ranks[head], ranks[tail] + (tail != head))
+        crossed = {edge: ranks[head] - ranks[tail] for edge, (tail, head) in forwards.items()}
+        ranked = sorted(edges, key=lambda edge: (edge not in self._hazard_edges, crossed[edge]))[:_MAX_EDGES]
+        totals = accumulate(crossed[edge] for edge in ranked)
+        kept = {edge for edge, total in zip(ranked, totals, strict=True) if total <= _MAX_RANKS_CROSSED}
+        return [edge for edge in edges if edge in kept]
 
     def _row_depths(self) -> Iterator[tuple[Site, float]]:
         """How far down its block each visible row stands, as a share of the block's height."""
@@ -148,21 +164,29 @@ class _Drawing:
         for edge in self._edges:
             self._add_edge(graph, edge)
         self._add_stubs(graph)
-        graph.attr(label=f"<{self._heading()}>")
+        graph.attr(label=f"<{self._caption() if self._focus.is_linked else self._heading()}>")
         return graph
 
     def _add_blocks(self, graph: Any) -> None:
         """A loop is a cluster if a block of its own is shown, which bounds the nesting."""
         loop_of = self._flow.loop_of
         clusters = {loop_of[block]: self._cluster(loop_of[block]) for block in self._shown if block in loop_of}
+        changes = (words.stall_change(part.stall_change) for stretches in self._shown.values() for part in stretches)
+        look = labels.Look(self._focus.marked, self._names(), self._worst_stall, max(map(len, changes), default=0))
         for block, stretches in self._shown.items():
-            label = labels.block(self._scene, block, stretches, self._marked, self._worst_stall)
+            label = labels.block(self._scene, block, stretches, look)
             (clusters[loop_of[block]] if block in loop_of else graph).node(f"b{block}", f"<{label}>")
         for loop in sorted(clusters, key=lambda loop: -loop.depth):
             outer = loop.parent
             while outer and outer not in clusters:
                 outer = outer.parent
             (clusters[outer] if outer else graph).subgraph(clusters[loop])
+
+    def _names(self) -> dict[Site, str]:
+        """graph_viewer.js steps through the rows named `stop`, and the explorer links those named `row`."""
+        if self._focus.is_linked:
+            return {site: f"row-{key_of(site)}" for site in self.sites}
+        return {site: f"stop-{key_of(site)}" for site in self.sites & self._scene.stops()}
 
     def _cluster(self, loop: Loop) -> Any:
         name = words.clipped(self._scene.function.blocks[loop.header].name, 40)
@@ -212,6 +236,10 @@ class _Drawing:
         self._pending_counters.update(name for name, _ in levels)
         return f"<{labels.pending(levels)}>" if levels else None
 
+    def _caption(self) -> str:
+        """For a graph beside a listing, which has the legend."""
+        return labels.text(collapse.left_out(self._scene, self._shown), colours.MUTED)
+
     def _heading(self) -> str:
         changes, counters = collapse.legend_of(self._shown)
         pending = self._pending_counters
@@ -219,11 +247,10 @@ class _Drawing:
         keys += [Key("■", colours.INK, "on an edge: most operations in flight")] if pending else []
         keys += [Key("━", colours.HAZARD, "path of a hazard")] if "missing" in changes else []
         keys += [Key("■", labels.heat(1), words.STALL)] if self._worst_stall else []
-        keys += (
-            [Key("■", labels.FOCUS, "the line asked for")]
-            if self._marked and self._scene.row(self._marked).line
-            else []
-        )
+        if collapse.has_stall_changes(self._shown):
+            keys.append(Key("±", colours.INK, "change in stall"))
+        if self._focus.marked and self._scene.row(self._focus.marked).line:
+            keys.append(Key("■", labels.FOCUS, "the line asked for"))
         heading = self._scene.heading
         details = " · ".join(filter(None, (heading.details, collapse.left_out(self._scene, self._shown))))
         return labels.heading(heading._replace(details=details), self._scene, changes, counters | pending, keys)

@@ -1,6 +1,6 @@
 """The tables inside a CFG: its blocks, the labels of its edges, and its heading with the legend."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
 from textwrap import wrap
 from typing import NamedTuple
@@ -9,12 +9,13 @@ from unicodedata import east_asian_width
 from waitkit.views import colours
 from waitkit.views.code import words
 from waitkit.views.code.collapse import Stretch
-from waitkit.views.code.scene import Change, Heading, Scene, Site
+from waitkit.views.code.scene import Change, Heading, Row, Scene, Site
 
 MONO = "DejaVu Sans Mono,Menlo,Consolas,monospace"
 SIZE = 9
 HEADER_HEIGHT = 19
 FOCUS = "#FFF3B0"
+MOVED = "#E3EEFA"
 
 _SMALL = 8
 # Cells are sized from these, since a browser may draw the SVG in another font than the one that Graphviz measured.
@@ -34,6 +35,7 @@ class Line(NamedTuple):
     height: int
     right: Sequence[Cell] = ()
     paper: str | None = None
+    name: str | None = None  # by which a page finds it in the SVG
 
 
 class Key(NamedTuple):
@@ -84,10 +86,12 @@ def _table(lines: Sequence[Line], **look: object) -> str:
     bare: dict[str, object] = {"border": 0, "cellborder": 0, "cellspacing": 0, "cellpadding": 0}
     widest = max(_width(line.left) + _width(line.right) for line in lines) + 2
     rows = []
-    for left, height, right, paper in lines:
+    for left, height, right, paper, name in lines:
         cells = (*left, _space(widest - _width(left) - _width(right)), *right)
         inner = _element("table", _element("tr", "".join(cell.html for cell in cells)), **bare)
-        rows.append(_element("tr", _element("td", inner, height=height, bgcolor=paper, cellpadding=1)))
+        # Graphviz keeps a cell's id only if it has a title, and only a filled cell takes a click beside its text.
+        named = {"id": name, "title": " ", "bgcolor": paper or colours.PAPER} if name else {"bgcolor": paper}
+        rows.append(_element("tr", _element("td", inner, height=height, cellpadding=1, **named)))
     return _element("table", "".join(rows), **(bare | look))
 
 
@@ -95,7 +99,7 @@ def _chip(label: str, colour: str, change: Change) -> Cell:
     match change:
         case "inserted" | "tightened":
             return _cell(label, colours.text_on(colour), "b", align="center", bgcolor=colour)
-        case "kept":
+        case "kept" | "moved":
             return _cell(label, align="center", border=1, color=colour)
         case "relaxed":
             tint = colours.mixed(colour, 0.25)
@@ -106,14 +110,31 @@ def _chip(label: str, colour: str, change: Change) -> Cell:
             return _cell(label, colours.HAZARD, "b", align="center", border=1, color=colours.HAZARD, style="dashed")
 
 
-def block(scene: Scene, index: int, stretches: Sequence[Stretch], marked: Site | None, worst_stall: float) -> str:
+class Look(NamedTuple):
+    """What all the blocks of one graph share."""
+
+    marked: Site | None
+    names: Mapping[Site, str]
+    worst_stall: float
+    change_width: int  # of the column for changes in stall, in characters
+
+
+def _paper(row: Row, is_marked: bool) -> str | None:
+    if row.wait and row.wait.change == "missing":
+        return colours.mixed(colours.HAZARD, 0.1)
+    if is_marked:
+        return FOCUS
+    return MOVED if row.moved or (row.wait and row.wait.change == "moved") else None
+
+
+def block(scene: Scene, index: int, stretches: Sequence[Stretch], look: Look) -> str:
     name = words.clipped(scene.function.blocks[index].name, 40)
     title = [_space(4), _cell(name, tags="b"), _cell(words.block_facts(scene, index), colours.MUTED, size=_SMALL)]
     lines = [Line(title, HEADER_HEIGHT, paper="#E4E8EC")]
     is_plain = len(stretches) == 1 and stretches[0].is_fold and not words.notable(stretches[0].rows)
     digits = len(str(max((row.number for row in scene.rows[index]), default=0)))
     for stretch in [] if is_plain else stretches:
-        row, paper = stretch.rows[0], None
+        row, site, paper = stretch.rows[0], (index, stretch.position), None
         if stretch.is_fold:
             number, cells = (
                 "",
@@ -121,16 +142,10 @@ def block(scene: Scene, index: int, stretches: Sequence[Stretch], marked: Site |
             )
         else:
             number, cells = str(row.number or ""), _code(scene, stretch)
-            is_missing = row.wait and row.wait.change == "missing"
-            paper = (
-                colours.mixed(colours.HAZARD, 0.1)
-                if is_missing
-                else FOCUS
-                if (index, stretch.position) == marked
-                else None
-            )
+            paper = _paper(row, site == look.marked)
         gutter = _cell(number.rjust(digits), colours.MUTED, size=_SMALL, align="right")
-        lines.append(Line([gutter, *cells], height(stretch), _stall(stretch.stall, worst_stall), paper))
+        stall = [*_stall(stretch.stall, look.worst_stall), *_stall_change(stretch.stall_change, look.change_width)]
+        lines.append(Line([gutter, *cells], height(stretch), stall, paper, look.names.get(site)))
     return _table(lines, border=1, color=colours.MUTED, bgcolor=colours.PAPER)
 
 
@@ -143,7 +158,9 @@ def _code(scene: Scene, stretch: Stretch) -> list[Cell]:
     if row.wait is None:
         assert row.instruction
         code = words.clipped(words.code(row.instruction, scene.is_assembly), _CODE_WIDTH)
-        return [_mark(" "), _cell(code, tags="b" if words.is_barrier(row.instruction) else "")]
+        mark, note = words.move(row)
+        cells = [_mark(mark or " "), _cell(code, tags="b" if words.is_barrier(row.instruction) else "")]
+        return [*cells, _cell(note, colours.MUTED, size=_SMALL)] if note else cells
     is_missing = row.wait.change == "missing"
     cells = [_mark(words.MARKS[row.wait.change], colours.HAZARD if is_missing else colours.INK)]
     for count in row.wait.counts:
@@ -158,6 +175,11 @@ def _stall(cycles: float, worst: float) -> list[Cell]:
         return []
     label = f"{cycles:,.0f}".rjust(len(f"{worst:,.0f}"))
     return [_cell(label, size=_SMALL, align="center", bgcolor=heat(cycles / worst))]
+
+
+def _stall_change(cycles: float, width: int) -> list[Cell]:
+    colour = colours.WORSE if cycles > 0 else colours.BETTER
+    return [_cell(words.stall_change(cycles).rjust(width), colour, "b", _SMALL, align="right")] if width else []
 
 
 def pending(levels: Sequence[tuple[str, int]]) -> str:

@@ -29,6 +29,10 @@ class Stretch(NamedTuple):
     def stall(self) -> float:
         return sum(row.stall for row in self.rows)
 
+    @property
+    def stall_change(self) -> float:
+        return sum(row.stall_change for row in self.rows)
+
 
 def fold(scene: Scene, focus: Focus, max_blocks: int, max_rows: int) -> dict[int, list[Stretch]]:
     """The chosen blocks in layout order. Each has a row for its name, which counts towards `max_rows`."""
@@ -54,7 +58,7 @@ def _rank(scene: Scene, site: Site) -> tuple[float, ...]:
         row.wait.severity == "error",
         change == "missing",
         bool(scene.baseline) and change != "kept",
-        row.stall,
+        row.weight,
         change != "deleted" or bool(scene.baseline),
         any(count.counter not in _BRIEF for count in row.wait.counts),
         scene.function.flow.depth(site[0]),
@@ -73,9 +77,10 @@ def _by_interest(scene: Scene, focus: Focus, sites: list[Site], page: "_Page", m
     ranked = sorted(found, key=lambda site: _rank(scene, site), reverse=True)
     missing = {hazard.site for hazard in scene.hazards}
     waits = [site for site in ranked if site not in missing]
-    changed = [site for site in waits if scene.baseline and (wait := scene.row(site).wait) and wait.change != "kept"]
-    if changed and not focus.sites:
-        costliest = sorted(set(waits) - set(changed), key=lambda site: (-scene.row(site).stall, site))
+    changed = [site for site in waits if scene.differs(scene.row(site))]
+    moved = sorted((site for site in sites if scene.row(site).moved), key=lambda site: -abs(scene.row(site).moved))
+    if (changed or moved) and not focus.sites and not focus.is_linked:
+        costliest = sorted(set(waits) - set(changed), key=lambda site: (-scene.row(site).weight, site))
         waits = changed + costliest[:_UNCHANGED]
     if focus.sites:
         block, position = focus.sites[0]
@@ -88,7 +93,9 @@ def _by_interest(scene: Scene, focus: Focus, sites: list[Site], page: "_Page", m
     if page.cost(waits + barriers) <= _SHARE_FOR_WAITS * max_rows:
         yield waits + barriers
     yield from ([site] for site in barriers[: max_rows // 12])
+    yield from ([site] for site in moved[: max_rows // 8])
     yield from (_story(scene, site) for site in waits)
+    yield from ([site] for site in moved)
     yield from ([(block, position + 1)] for block, position in waits if (block, position) in page.shown)
     yield [site for site, instruction in code if words.is_memory(instruction)]
 
@@ -159,16 +166,24 @@ def _centre(scene: Scene, focus: Focus, allowed: set[int]) -> list[int]:
 def left_out(scene: Scene, shown: dict[int, list[Stretch]]) -> str:
     """What a reader would otherwise take for the whole, or nothing."""
     waits = sum(bool(row.wait and row.line) for rows in scene.rows for row in rows)
-    rows = [stretch.rows[0] for stretches in shown.values() for stretch in stretches if not stretch.is_fold]
-    visible = sum(bool(row.wait and row.line) for row in rows)
+    seen = sum(bool(row.wait and row.line) for row in visible(shown).values())
     parts = [f"{len(shown):,} of {len(scene.rows):,} blocks"] if len(shown) < len(scene.rows) else []
-    parts += [f"{visible:,} of {waits:,} waits"] if visible < waits else []
+    parts += [f"{seen:,} of {waits:,} waits"] if seen < waits else []
     return f"showing {' and '.join(parts)}" if parts else ""
+
+
+def visible(shown: dict[int, list[Stretch]]) -> dict[Site, Row]:
+    """The rows that no fold hides."""
+    return {(block, part.position): part.rows[0] for block, own in shown.items() for part in own if not part.is_fold}
+
+
+def has_stall_changes(shown: dict[int, list[Stretch]]) -> bool:
+    return any(words.stall_change(part.stall_change) for stretches in shown.values() for part in stretches)
 
 
 def legend_of(shown: dict[int, list[Stretch]]) -> tuple[list[Change], set[str]]:
     """The changes and the counters that can be seen."""
-    waits = [part.rows[0].wait for stretches in shown.values() for part in stretches if not part.is_fold]
+    waits = [row.wait for row in visible(shown).values()]
     changes = {wait.change for wait in waits if wait}
     counters = {count.counter for wait in waits if wait for count in wait.counts if count.value is not None}
     return [change for change in words.MARKS if change in changes], counters

@@ -1,16 +1,16 @@
 """A scene as an annotated listing in HTML."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from waitkit.support import files
 from waitkit.support.errors import WaitkitError
 from waitkit.support.text import counted
-from waitkit.views import colours
+from waitkit.views import browser, colours
 from waitkit.views.code import collapse, source_panel, words
 from waitkit.views.code.collapse import Stretch
-from waitkit.views.code.scene import Change, Focus, Row, Scene, Site
+from waitkit.views.code.scene import Change, Focus, Row, Scene, Site, key_of
 from waitkit.views.html import fragment
 
 MAX_ROWS = 400
@@ -22,18 +22,20 @@ _MAX_SUCCESSORS = 20
 class Listing:
     """HTML that needs no script and follows the theme of the page around it."""
 
-    def __init__(self, title: str, html: str) -> None:
+    def __init__(self, title: str, html: str, sites: Collection[Site] = ()) -> None:
         self.title = title
+        self.sites = sites  # the rows that it shows
         self.html = html
 
     def save(self, path: files.FilePath) -> None:
         """Write a page of its own."""
         if not os.fspath(path).lower().endswith((".html", ".htm")):
             raise WaitkitError("a listing is saved as .html", os.fspath(path))
-        files.write(path, fragment("listing.html", "page", self.title, self.html))
+        files.write(path, fragment("listing.html", "page", self.title, self._repr_html_()))
 
     def _repr_html_(self) -> str:
-        return self.html
+        """With the script that steps through its changes and findings."""
+        return fragment("listing.html", "scripted", self.html, browser.source("listing_steps.js"))
 
     def __repr__(self) -> str:
         return f"<Listing of {self.title}>"
@@ -57,6 +59,9 @@ class _ShownRow(NamedTuple):
     tooltip: str = ""
     hidden: Sequence[str] = ()  # the rows of a fold, which a click opens
     source: str = ""
+    note: str = ""
+    stall_change: str = ""
+    key: str = ""  # in a linked listing: of the row, or of the first that a fold hides
 
 
 class _ShownBlock(NamedTuple):
@@ -72,6 +77,8 @@ class _Legend(NamedTuple):
     changes: list[tuple[str, _Chip]]
     has_producers: bool
     stall: str
+    has_stall_changes: bool
+    has_stops: bool
 
 
 class _Code(NamedTuple):
@@ -101,9 +108,11 @@ def draw(
     details = " · ".join(filter(None, (scene.heading.details, collapse.left_out(scene, shown))))
     layout = _Layout(scene, focus, shown)
     last_gap = _gap(len(scene.rows) - 1 - max(shown, default=-1))
-    sources = source_panel.panel(scene.heat, source_text)
+    sources = None if focus.is_linked else source_panel.panel(scene.heat, source_text)
     code = _Code(scene.heading.title, details, layout.legend(), list(layout.blocks()), last_gap, sources)
-    return Listing(code.title, fragment("listing.html", "listing", code, lines, alarm))
+    if focus.is_linked:
+        return Listing(code.title, fragment("listing.html", "linked", code), set(collapse.visible(shown)))
+    return Listing(code.title, fragment("listing.html", "listing", code, lines, alarm), set(collapse.visible(shown)))
 
 
 def _gap(blocks: int) -> str:
@@ -114,7 +123,8 @@ class _Layout:
     def __init__(self, scene: Scene, focus: Focus, shown: dict[int, list[Stretch]]) -> None:
         self._scene = scene
         self._shown = shown
-        self._marked = focus.sites[0] if focus.sites else None
+        self._focus = focus
+        self._stops = set() if focus.is_linked else scene.stops() & collapse.visible(shown).keys()
         self._unfolded = 0
         stretches = [stretch for of_block in shown.values() for stretch in of_block]
         self._worst_stall = max((stretch.stall for stretch in stretches), default=0.0)
@@ -129,14 +139,14 @@ class _Layout:
             [(words.MARKS[change], _Chip(name, colours.MUTED, change)) for change, name in names.items()],
             any(self._producers),
             words.STALL if self._worst_stall else "",
+            collapse.has_stall_changes(self._shown),
+            bool(self._stops),
         )
 
     def blocks(self) -> Iterator[_ShownBlock]:
         function, expected = self._scene.function, 0
         for index, stretches in self._shown.items():
-            rows = [
-                self._fold(part) if part.is_fold else self._line((index, part.position), part) for part in stretches
-            ]
+            rows = [(self._fold if part.is_fold else self._line)((index, part.position), part) for part in stretches]
             name, is_in_loop = function.blocks[index].name, index in function.flow.loop_of
             yield _ShownBlock(_gap(index - expected), name, self._facts(index), is_in_loop, rows)
             expected = index + 1
@@ -151,14 +161,15 @@ class _Layout:
             facts.append("→ " + ", ".join(function.blocks[successor].name for successor in successors))
         return " · ".join(facts)
 
-    def _row(self, classes: str, text: str, stretch: Stretch) -> _ShownRow:
+    def _row(self, classes: str, text: str, site: Site, stretch: Stretch) -> _ShownRow:
         heat = stretch.stall / self._worst_stall if stretch.stall else 0.0
         source = None if stretch.is_fold else stretch.rows[0].source
-        return _ShownRow(classes, text, stretch.stall, heat, source=words.place(source))
+        change, key = words.stall_change(stretch.stall_change), key_of(site) if self._focus.is_linked else ""
+        return _ShownRow(classes, text, stretch.stall, heat, source=words.place(source), stall_change=change, key=key)
 
-    def _fold(self, stretch: Stretch) -> _ShownRow:
-        fold = self._row("wk-fold", words.folded(stretch.rows), stretch)._replace(mark="⋯")
-        if self._unfolded + len(stretch.rows) > _MAX_UNFOLDED:
+    def _fold(self, site: Site, stretch: Stretch) -> _ShownRow:
+        fold = self._row("wk-fold", words.folded(stretch.rows), site, stretch)._replace(mark="⋯")
+        if self._focus.is_linked or self._unfolded + len(stretch.rows) > _MAX_UNFOLDED:
             return fold
         self._unfolded += len(stretch.rows)
         return fold._replace(hidden=[self._plain(row) for row in stretch.rows])
@@ -173,10 +184,12 @@ class _Layout:
 
     def _line(self, site: Site, stretch: Stretch) -> _ShownRow:
         (row,) = stretch.rows
-        classes = ["wk-focus"] if site == self._marked else []
+        classes = ["wk-focus"] if site == self._focus.marked else []
+        classes += ["wk-stop"] if site in self._stops else []
+        classes += ["wk-moved-row"] if row.moved or (row.wait and row.wait.change == "moved") else []
         if wait := row.wait:
             classes += ["wk-wait", "wk-hazard"] if wait.change == "missing" else ["wk-wait"]
-            return self._row(" ".join(classes), words.why(wait, self._scene), stretch)._replace(
+            return self._row(" ".join(classes), words.why(wait, self._scene), site, stretch)._replace(
                 number=row.number,
                 mark=words.MARKS[wait.change],
                 chips=[_Chip(str(count), colours.of_counter(count.counter), wait.change) for count in wait.counts],
@@ -184,7 +197,8 @@ class _Layout:
             )
         assert row.instruction
         classes += ["wk-barrier"] if words.is_barrier(row.instruction) else []
-        shown = self._row(" ".join(classes), words.code(row.instruction, self._scene.is_assembly), stretch)
+        shown = self._row(" ".join(classes), words.code(row.instruction, self._scene.is_assembly), site, stretch)
         if counter := self._producers.get(site):
             shown = shown._replace(mark="●", mark_colour=colours.of_counter(counter))
-        return shown._replace(number=row.number)
+        mark, note = words.move(row)
+        return shown._replace(number=row.number, mark=mark or shown.mark, note=note)

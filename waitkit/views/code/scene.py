@@ -1,6 +1,6 @@
 """One function with all that is known of its waits: what the listing and the CFG both draw."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from waitkit.program.instruction import Instruction
@@ -8,7 +8,7 @@ from waitkit.program.model import Function
 from waitkit.program.source_lines import SourceLine
 
 # How a wait differs from the input's or, in an overlay, from the baseline's. The checker supplies `missing`.
-Change = Literal["inserted", "tightened", "kept", "relaxed", "deleted", "missing"]
+Change = Literal["inserted", "tightened", "kept", "relaxed", "moved", "deleted", "missing"]
 
 Site = tuple[int, int]  # a block, and a position among its rows
 
@@ -28,7 +28,7 @@ class Count(NamedTuple):
 class Wait(NamedTuple):
     change: Change
     counts: tuple[Count, ...]
-    was: str = ""  # of a tightened or relaxed wait
+    was: str = ""  # of a tightened, relaxed or moved wait
     severity: str = ""  # of a missing one
 
 
@@ -39,6 +39,13 @@ class Row(NamedTuple):
     wait: Wait | None = None
     stall: float = 0.0  # modelled cycles per wave, over all executions
     source: SourceLine | None = None
+    moved: int = 0  # in an overlay, the instructions that it passed: downwards, or upwards if negative
+    stall_change: float = 0.0  # in an overlay, from the baseline's stall
+
+    @property
+    def weight(self) -> float:
+        """How much its stall matters to a reader."""
+        return max(self.stall, abs(self.stall_change))
 
 
 class SourceHeat(NamedTuple):
@@ -82,9 +89,35 @@ class Scene(NamedTuple):
     def row(self, site: Site) -> Row:
         return self.rows[site[0]][site[1]]
 
+    def walk(self) -> Iterator[tuple[Site, Row]]:
+        return (((block, position), row) for block, rows in enumerate(self.rows) for position, row in enumerate(rows))
+
+    def differs(self, row: Row) -> bool:
+        """Whether this is an overlay, and the baseline has something else in the row's place."""
+        return bool(self.baseline and (row.moved or (row.wait and row.wait.change not in ("kept", "missing"))))
+
+    def changes(self) -> list[Site]:
+        """Return the first of each run of rows that differ from the baseline."""
+        changed = {site: None for site, row in self.walk() if self.differs(row)}
+        return [(block, position) for block, position in changed if (block, position - 1) not in changed]
+
+    def stops(self) -> set[Site]:
+        """Return where a reader steps to: the changes and the findings."""
+        return {*self.changes(), *(hazard.site for hazard in self.hazards)}
+
+
+def key_of(site: Site) -> str:
+    """Return the name by which a page refers to a row."""
+    return f"{site[0]}-{site[1]}"
+
 
 class Focus(NamedTuple):
     """What a bounded view must not leave out."""
 
     sites: Sequence[Site] = ()  # the first is marked
     blocks: Sequence[int] = ()  # if given, no others are shown
+    is_linked: bool = False  # each row bears its key, and the page around it does the marking
+
+    @property
+    def marked(self) -> Site | None:
+        return self.sites[0] if self.sites and not self.is_linked else None

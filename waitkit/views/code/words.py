@@ -1,7 +1,7 @@
 """Code and annotations as short text, the same in the listing and the CFG."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from textwrap import wrap
 
 from waitkit.isa import registers
@@ -17,6 +17,7 @@ MARKS: dict[Change, str] = {
     "tightened": "▲",
     "kept": "=",
     "relaxed": "▽",
+    "moved": "↕",
     "deleted": "\N{MINUS SIGN}",
     "missing": "!",
 }
@@ -44,6 +45,21 @@ def wrapped(details: str, width: int) -> list[str]:
 
 def amount(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 10 else f"{value:.2g}"
+
+
+def signed(number: float, format: str = ",.0f") -> str:
+    return f"{number:+{format}}".replace("-", "\N{MINUS SIGN}")
+
+
+def stall_change(cycles: float) -> str:
+    return signed(cycles) if abs(cycles) > 0.5 else ""
+
+
+def move(row: Row) -> tuple[str, str]:
+    """The mark and the words for an instruction that the baseline has elsewhere."""
+    if not row.moved:
+        return "", ""
+    return ("↑", f"moved up {-row.moved:,}") if row.moved < 0 else ("↓", f"moved down {row.moved:,}")
 
 
 def change_name(change: Change, scene: Scene) -> str:
@@ -123,17 +139,23 @@ def notable(rows: Sequence[Row]) -> str:
     """The waits and barriers among some rows, and their commonest kinds of memory or matrix work."""
     kinds = Counter(filter(None, map(_kind, rows)))
     parts = [counted(kinds.pop(noun), noun) for noun in ("missing wait", "wait", "barrier") if noun in kinds]
+    parts += [f"{moved:,} moved"] if (moved := sum(bool(row.moved) for row in rows)) else []
     return ", ".join(parts + [f"{number} {kind}" for kind, number in kinds.most_common(3)])
 
 
 def folded(rows: Sequence[Row]) -> str:
-    """What a run of hidden rows holds: `143 more: 12 waits, 32 matrix, 8 ds`."""
-    return f"{len(rows):,} more: {notable(rows)}".removesuffix(": ")
+    """What a run of hidden rows holds: `143 more: 12 waits, 32 matrix, 8 ds`. It counts as a block's heading does."""
+    issued = _issued(row.instruction for row in rows if row.instruction)
+    amount = f"{issued:,} more" if issued else f"{counted(len(rows), 'row')} with no code"
+    return f"{amount}: {notable(rows)}".removesuffix(": ")
+
+
+def _issued(instructions: Iterable[Instruction]) -> int:
+    return sum(not instruction.is_meta(True) for instruction in instructions)
 
 
 def block_facts(scene: Scene, index: int) -> str:
-    issued = sum(not instruction.is_meta(True) for instruction in scene.function.blocks[index].instructions)
-    facts = [counted(issued, "instruction")]
+    facts = [counted(_issued(scene.function.blocks[index].instructions), "instruction")]
     if scene.executions is not None:
         runs = scene.executions.get(index, 0.0)
         facts.append(f"runs {amount(runs)}\N{MULTIPLICATION SIGN}" if runs else "not run")
