@@ -14,9 +14,17 @@ import numpy as np
 import pandas as pd
 
 import waitkit as wk
+from waitkit.isa.counters import ASYNC, LOAD, TENSOR
 
 _POLICIES = {"no proof": "tight,prove_lds_dma=false", "tight": "tight", "declared": "tight,disjoint_lds_dma=true"}
 _DMA = re.compile(r"_LDS_|LOAD_LDS|TO_LDS")
+
+
+def _bound(run):
+    """The share of the cycles that is left if no wait for a DMA or a load ever stalls."""
+    (estimate,) = wk.cycles(run).estimates
+    lines = [line for _, line, code in estimate.function.walk() if {LOAD, ASYNC, TENSOR} & set(code.wait or ())]
+    return estimate.cycles_without(lines) / estimate.cycles
 
 
 def _gain_rows(path):
@@ -32,6 +40,7 @@ def _gain_rows(path):
             yield {
                 "file": path.name.removesuffix(".before.mir"),
                 **{name: cycles[runs[name].text] / cycles[runs["safe"].text] for name in _POLICIES},
+                "bound": _bound(runs["safe"]),
                 "safe verdict": wk.check(runs["safe"]).verdict,
                 "tight verdict": wk.check(runs["tight"]).verdict,
             }
@@ -40,7 +49,7 @@ def _gain_rows(path):
 def tight(folder):
     paths = [path for path in sorted(folder.glob("*.before.mir")) if _DMA.search(path.read_text())]
     table = pd.DataFrame(row for path in paths for row in _gain_rows(path)).set_index("file")
-    ratios = table[list(_POLICIES)]
+    ratios = table[[*_POLICIES, "bound"]]
     print(table.assign(**(100 - 100 * ratios).round(2)).to_string())
     for name, rows in {"all": ratios, "Triton on CDNA": ratios.filter(regex=r"^tt_.*gfx9", axis=0)}.items():
         print(f"{name}, {len(rows)} kernels:", (100 - 100 * np.exp(np.log(rows).mean())).round(2).to_dict())
