@@ -6,18 +6,20 @@ from functools import cache, partial
 from matplotlib.figure import Figure
 
 import waitkit as wk
-from tests.benchmarks.inputs import MCPU, llc, mca, run_pass, shared, tool
+from tests.benchmarks.inputs import MCPU, mca, run_pass, shared, tool
 from tests.benchmarks.measure import WAITKIT, call, in_words, process, run, side_by_side
 from tests.oracle import libclc
-from tests.oracle.llc import PASS, TRIPLE
+from tests.oracle.llc import TRIPLE
 from waitkit.api.run import TABLES
 from waitkit.formats.samples import bundled
+from waitkit.insertion.policy.rule_file import read_rules
 
 COLUMNS = ("Feature", "Python, small", "Python, large", "Command, small", "Command, large")
 
 _POLICIES = ("llvm-22", "tight")
 _BOTH = [word for policy in _POLICIES for word in ("--policy", policy)]
 _MACRO = ".macro step\nglobal_load_dword v2, v[0:1], off\ns_waitcnt vmcnt(0)\nv_add_u32 v3, v2, v3\n.endm\n"
+_RULE = 'import waitkit as wk\n\n@wk.rule(on="barrier")\ndef drain(site):\n    return {"vmcnt": 0}\n'
 _OPENCL = "kernel void k{0}(global float *a, int n) {{ for (int i = 0; i < n; i++) a[i] += a[i + {0}]; }}\n"
 
 
@@ -55,8 +57,7 @@ def _mir(inputs):
 
 
 def _assembly(inputs):
-    code = run(llc(MCPU, f"-start-before={PASS}", inputs.kernel)).stdout.decode()
-    return inputs.write("matmul.s", code), inputs.library[1]
+    return inputs.kernel_listing, inputs.library[1]
 
 
 def _object(path):
@@ -120,6 +121,45 @@ def judging(inputs):
     yield _row("`llvm-mca`", paths, command=lambda path: call(partial(run, mca(MCPU, path), statuses=None)))
 
 
+def mending(inputs):
+    paths = _assembly(inputs)
+    python = _on(_program, lambda program: wk.insert(program, rederive=True).text)
+    yield _row("Derive the waits and padding of assembly", paths, python, _waitkit("insert", "--rederive"))
+    yield _row("Advise", paths, _on(_program, lambda program: wk.advise(program).advice), _waitkit("advise"))
+    python = _on(_program, lambda program: wk.cycles(program).sources)
+    yield _row("Stalls by source line", paths, python, _waitkit("cycles", "--table", "sources"))
+    python = _on(_program, lambda program: wk.cycles(program, memory="l2").functions)
+    yield _row("Cycles with `memory=`", paths, python, _waitkit("cycles", "--memory", "l2"))
+
+
+def gating(inputs):
+    paths = _assembly(inputs)
+    known = {path: path.with_suffix(".baseline") for path in paths}
+    yield _row(
+        "Write a baseline",
+        paths,
+        lambda path: _on(_program, partial(wk.check, write_baseline=known[path]))(path),
+        lambda path: _waitkit("check", "--write-baseline", known[path])(path),
+    )
+    yield _row(
+        "Check against it",
+        paths,
+        lambda path: _on(_program, lambda program: wk.check(program, baseline=known[path]).findings)(path),
+        lambda path: _waitkit("check", "--baseline", known[path])(path),
+    )
+    yield _row("SARIF", paths, command=_waitkit("check", "--format", "sarif"))
+
+
+def proposing(inputs):
+    paths, rules = _mir(inputs), inputs.write("rules.py", _RULE)
+    python = _on(_program, lambda program: wk.insert(program, wk.policy(rules=read_rules(str(rules)))).text)
+    yield _row("Insert with a rule from a file", paths, python, _waitkit("insert", "--rules", rules))
+    policies = "llvm-22", "llvm-22,force_zero_loads=true"
+    options = [word for policy in policies for word in ("--policy", policy)]
+    python = _on(_program, lambda program: wk.reduce(program, policies).text)
+    yield _row("Reduce to a lit test", paths, python, _waitkit("reduce", *options))
+
+
 def studying(inputs):
     paths, report = _mir(inputs), inputs.folder / "report.html"
     compare = _on(_program, lambda program: wk.compare(program, _POLICIES).summary)
@@ -141,9 +181,10 @@ def drawing(inputs):
     yield _row("Listing", paths, _on(_run, lambda result: wk.plot.listing(result).html))
     for name in ("density", "in_flight", "stalls", "timeline", "sweep", "corpus_density"):
         yield _row(f"Plot `{name}`", paths, _on(_run, partial(_as_png, name)))
+    yield _row("Plot `lds`", [paths[0], None], lambda path: path and _on(_run, partial(_as_png, "lds"))(path))
     for name in ("policies", "before_after"):
         yield _row(f"Plot `{name}`", paths, _on(comparison, partial(_as_png, name)))
     yield _row("Plot `validation`", [paths[0], None], lambda path: path and call(partial(_as_png, "validation")))
 
 
-JOBS = (loading, traces, passing, judging, studying, drawing)
+JOBS = (loading, traces, passing, judging, mending, gating, proposing, studying, drawing)

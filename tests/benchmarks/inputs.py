@@ -5,6 +5,7 @@ import tarfile
 from functools import cached_property
 
 import waitkit as wk
+from tests.benchmarks.measure import run
 from tests.conftest import CORPUS, SHARED
 from tests.oracle import libclc
 from tests.oracle.llc import PASS, TRIPLE
@@ -60,6 +61,14 @@ class Inputs:
     def kernel(self):
         """A Triton matmul, as MIR."""
         return self.write("matmul.mir", readable(wk.sample("matmul", MCPU).text))
+
+    @cached_property
+    def kernel_listing(self):
+        return self.compiled("matmul.s", self.kernel.read_text())
+
+    def compiled(self, name, mir):
+        """The assembly that llc makes of MIR from before the pass."""
+        return self.write(name, run(llc(MCPU, "-x=mir", f"-start-before={PASS}"), mir.encode()).stdout.decode())
 
     @cached_property
     def library(self):

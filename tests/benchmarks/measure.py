@@ -68,8 +68,8 @@ def run(command, text=None, statuses=(0,)):
 
 
 def process(*command):
-    """A trial of a whole process. `waitkit check` ends with 1 when it has found an error."""
-    return call(lambda: run(command, statuses=(0, 1, 3) if command[1] in ("check", "compare", "diff") else (0,)))
+    """A trial of a whole process. `waitkit` ends with 1 or 3 when its verdict is not `safe`."""
+    return call(lambda: run(command, statuses=(0, 1, 3) if command[0] == WAITKIT else (0,)))
 
 
 def on_every_core(job, items):

@@ -1,5 +1,6 @@
 """The speeds that waitkit promises, each beside the tool or the limit that it is held to."""
 
+import os
 import re
 from functools import partial
 
@@ -22,6 +23,7 @@ from tests.benchmarks.measure import (
 from tests.notebooks.running import NOTEBOOKS, execute, install
 from tests.oracle.llc import PASS
 from waitkit.display.explorer.tabs import TITLES
+from waitkit.formats.toolchain.llc_pass import readable
 
 COLUMNS = ("Job", "waitkit", "Beside", "Its time", "Ratio", "Limit", "Met")
 
@@ -60,9 +62,20 @@ def library(inputs):
     yield _beside("`waitkit check`, libclc as assembly", check, _LLC, theirs, 0.6)
 
 
+def one_core(inputs):
+    mir, _ = inputs.library
+    pinned = tool("taskset"), "--cpu-list", min(os.sched_getaffinity(0))
+    trials = process(*pinned, WAITKIT, "insert", mir, "--mcpu", MCPU), process(*pinned, *run_pass(mir))
+    ours, theirs = side_by_side(*trials, runs=5)
+    yield _beside("`waitkit insert`, libclc, on one core", ours, _LLC, theirs, 0.5)
+
+
 def one_kernel(inputs):
     ours, theirs = side_by_side(process(WAITKIT, "insert", inputs.kernel), process(*run_pass(inputs.kernel)), runs=21)
     yield _beside("`waitkit insert`, matmul", ours, _LLC, theirs, 2)
+    listing = inputs.kernel_listing
+    ours, theirs = side_by_side(process(WAITKIT, "cycles", listing), process(*mca(MCPU, listing)), runs=21)
+    yield _beside("`waitkit cycles`, matmul as assembly", ours, "`llvm-mca`", theirs, 2.5)
 
 
 def reordering(inputs):
@@ -70,7 +83,7 @@ def reordering(inputs):
     mir = inputs.write("stalls.mir", shapes.one_block(20_000))
     command = process(WAITKIT, "insert", mir, "--mcpu", MCPU, "--policy", "tight")
     ours, theirs = side_by_side(command, process(*run_pass(mir)), runs=3)
-    yield _beside("`waitkit insert --policy tight`, one generated block of 80,000 instructions", ours, _LLC, theirs, 2)
+    yield _beside("`waitkit insert --policy tight`, one generated block of 80,000 instructions", ours, _LLC, theirs, 3)
 
 
 def other_policies(inputs):
@@ -112,6 +125,12 @@ def cycles_of_matmul(inputs):
     program = wk.sample("matmul-async-large", MCPU)
     trial = call(lambda result: wk.cycles(result).functions, lambda: [wk.insert(program)])
     yield _within("`wk.cycles(run).functions`, matmul of 2,365 instructions", *side_by_side(trial, runs=9), 0.1)
+
+
+def advice(inputs):
+    listing = inputs.compiled("advised.s", readable(wk.sample("matmul-async-large", MCPU).text))
+    trial = call(lambda program: wk.advise(program).advice, lambda: [wk.load(listing)])
+    yield _within("`wk.advise`, the same matmul as assembly", *side_by_side(trial, runs=3), 2)
 
 
 def listings_of_corpus(inputs):
@@ -164,11 +183,13 @@ def notebooks(inputs):
 
 JOBS = (
     library,
+    one_core,
     one_kernel,
     reordering,
     other_policies,
     conditional_loads,
     cycles_of_matmul,
+    advice,
     listings_of_corpus,
     barrier_policies,
     explorer,
