@@ -1,5 +1,6 @@
 """From the pass's drafts to the text and the Program of its output."""
 
+from array import array
 from bisect import bisect_left
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -8,6 +9,8 @@ from waitkit.insertion.edits import Code, Draft, Tag
 from waitkit.program.instruction import Instruction
 from waitkit.program.model import Block, Fence, Function, Program, Syntax
 from waitkit.support.text import carriage_return, indentation
+
+Numbering = tuple[Sequence[int], Sequence[int], list[dict[Tag, int]]]
 
 
 class Splice(NamedTuple):
@@ -80,6 +83,9 @@ class Layout:
         yield from self._new_lines(added, last + 1, margin, number)
 
     def text(self) -> str:
+        return "\n".join(self.lines())
+
+    def lines(self) -> list[str]:
         lines = self._source.lines
         output: list[str] = []
         done = 0
@@ -93,16 +99,17 @@ class Layout:
             # The last line had no ending to copy.
             last = len(output) - sum(splice.line > len(lines) for splice in self._splices) - 1
             output[last:-1] = [line + "\r" for line in output[last:-1]]
-        return "\n".join(output)
+        return output
 
-    def numbering(self) -> tuple[list[int], list[int], list[dict[Tag, int]]]:
+    def numbering(self) -> Numbering:
         """From input line to output line (0 if deleted), the reverse (0 if new), and each draft's new lines by tag."""
-        forward, backward = [0], [0]
+        forward, backward = array("i", [0]), array("i", [0])  # a tenth of the size of lists
+        numbers = array("i", range(len(self._source.lines) + len(self._splices) + 2))
         new: list[dict[Tag, int]] = [{} for _ in self._drafts]
         for splice in (*self._splices, Splice(len(self._source.lines) + 1, False, None)):
             start, count = len(forward), splice.line - len(forward)
-            forward += range(len(backward), len(backward) + count)
-            backward += range(start, start + count)
+            forward += numbers[len(backward) : len(backward) + count]
+            backward += numbers[start : start + count]
             if splice.replaces:
                 forward.append(0 if splice.text is None else len(backward))
             elif splice.tag:
@@ -117,7 +124,7 @@ def _margin(line: str) -> str:
 
 
 def output_function(
-    draft: Draft, forward: list[int], new: dict[Tag, int], input_line: Callable[[int], int], proved: Container[str]
+    draft: Draft, forward: Sequence[int], new: dict[Tag, int], input_line: Callable[[int], int], proved: Container[str]
 ) -> Function:
     """`proved` names the kernels whose DMA was left to the race proof."""
     function = draft.function

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from waitkit.analysis.inlining import linked
 from waitkit.formats.mir.syntax import MirSyntax
 from waitkit.insertion.edits import Draft, Tag
-from waitkit.insertion.output import Layout, output_function
+from waitkit.insertion.output import Layout, Numbering, output_function
 from waitkit.insertion.policy.options import ASSUMED
 from waitkit.insertion.policy.policy import Policy
 from waitkit.insertion.waitcnt.config import PassConfig, attributes_of
@@ -173,7 +173,7 @@ class Rewrite:
         return self._layout.text()
 
     @cached_property
-    def _numbering(self) -> tuple[list[int], list[int], list[dict[Tag, int]]]:
+    def _numbering(self) -> Numbering:
         return self._layout.numbering()
 
     def output_line(self, function: int, tag: Tag) -> int:
@@ -203,7 +203,7 @@ class Rewrite:
             for draft, lines in zip(self.drafts, new, strict=True)
         ]
         return source.replace(
-            text=self.text,
+            lines=self._layout.lines(),
             functions=functions,
             syntax=self._syntax,
             source_map=source.source_map.derived(backward),

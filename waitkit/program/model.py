@@ -261,6 +261,15 @@ class Program(_Value):
         self.marks_are_meta = marks_are_meta  # whether ASYNCMARK and WAIT_ASYNCMARK take no issue slot
         self.assumptions = assumptions  # what the user declared and no analysis proved
 
+    def replace(self, **changes: Any) -> Self:
+        """`text` and `lines` are two forms of one thing. Give either, and the other is made on first use."""
+        forms = {name: vars(self)[name] for name in ("text", "lines") if name in vars(self)}
+        return super().replace(**(changes if changes.keys() & {"text", "lines"} else forms | changes))
+
+    @cached_property
+    def text(self) -> str:
+        return "\n".join(self.lines)
+
     @cached_property
     def lines(self) -> list[str]:
         """The text, line by line; line `n` is at index `n - 1`."""

@@ -12,6 +12,7 @@ line reaches the output of every later step, and costs nothing until it is looke
 
 from __future__ import annotations
 
+from array import array
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -55,7 +56,7 @@ class SourceMap(NamedTuple):
     def derived(self, origins: Sequence[int]) -> SourceMap:
         """Return the map of a new text whose line `n` is line `origins[n]` of this one, or is added if that is 0."""
         own = self.origins
-        return self._replace(origins=origins if own is None else [own[line] for line in origins])
+        return self._replace(origins=origins if own is None else array("i", map(own.__getitem__, origins)))
 
     def as_input(self) -> SourceMap:
         """Return the map under which this text is itself the input."""

@@ -1,5 +1,6 @@
 """A program with its blocks in their new order. Each instruction takes the line of the one whose place it takes."""
 
+from array import array
 from functools import cached_property
 
 from waitkit.formats.mir.syntax import without_kills
@@ -33,7 +34,7 @@ class Schedule:
         if not any(self.orders):
             return source
         old_text = source.lines
-        text, numbers = old_text[:], list(range(len(old_text) + 1))
+        text, numbers = old_text[:], array("i", range(len(old_text) + 1))
         for before, after, orders in zip(source.functions, self.functions, self.orders, strict=True):
             for index, order in orders.items():
                 old, new = before.blocks[index], after.blocks[index]
@@ -45,9 +46,7 @@ class Schedule:
                         if new.instructions[place] is not old.instructions[position]:
                             moved = moved.replace(old.instructions[position].text, new.instructions[place].text, 1)
                         text[line - 1] = moved + carriage_return(old_text[line - 1])
-        return source.replace(
-            text="\n".join(text), functions=self.functions, source_map=source.source_map.derived(numbers)
-        )
+        return source.replace(lines=text, functions=self.functions, source_map=source.source_map.derived(numbers))
 
 
 def _indexes_registers(function: Function) -> bool:

@@ -228,7 +228,7 @@ class FunctionDifference:
     def _are_fences_marked(self) -> bool:
         """Whether the checker has held the new side to the old one's fences, as when both come from one input."""
         old, new = self._builds
-        if new.policy and old.source.text == new.source.text:
+        if new.policy and (old.source is new.source or old.source.text == new.source.text):
             return True
         ours, theirs = (
             [(fence.counts, fence.input_line, fence.lds_dma) for fence in side.function.fences]
