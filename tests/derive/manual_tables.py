@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 
 from waitkit.insertion.policy.catalogue import table
-from waitkit.insertion.waitcnt.llvm_gaps import Gap
 
 PAGE = Path(__file__).parents[2] / "docs" / "policies.md"
 
@@ -14,10 +13,7 @@ def _code(words):
 
 
 def _option(row):
-    values = {name: row[name] for name in list(row)[2:-1]}
-    usual = values["safe"]
-    others = "; ".join(f"`{value}` in {preset}" for preset, value in values.items() if value != usual)
-    return {"Option": _code(row["option"]), "Values": _code(row["values"]), "In `safe`": _code(usual), "Else": others}
+    return {"Option": _code(row["option"]), "Values": _code(row["values"]), "In `safe`": _code(row["safe"])}
 
 
 def _patch(row):
@@ -29,17 +25,12 @@ _CELLS = {
     "presets": lambda row: {"Preset": _code(row["preset"]), "Meaning": row["meaning"]},
     "options": lambda row: _option(row) | {"Meaning": row["meaning"]},
     "patches": _patch,
-    "rules": lambda row: {"Rule": _code(row["rule"]), "Why": row["meaning"]},
 }
-_CELLS["gaps"] = _CELLS["rules"]
-_GAP_RULES = {gap.rule for gap in Gap}
+_SHOWN_OPTIONS = ("barrier", "fence", "expert_mode", "force_zero_loads", "preheader_flush", "release_vgprs")
 
 
 def _records(name):
-    """The page shows the rules of the gaps apart from the others."""
-    if name not in ("rules", "gaps"):
-        return table(name).to_dict("records")
-    return [row for row in table("rules").to_dict("records") if (row["rule"] in _GAP_RULES) == (name == "gaps")]
+    return [row for row in table(name).to_dict("records") if name != "options" or row["option"] in _SHOWN_OPTIONS]
 
 
 def _markdown(match):

@@ -14,7 +14,7 @@ from waitkit.support.text import and_more
 
 # They keep old copies of the files beside them.
 _HISTORY_FOLDERS = (".git", ".hg", ".svn", ".ipynb_checkpoints")
-_MOST_NAMED = 10
+_MOST_NAMED = 3
 
 
 def _refuse(error: OSError) -> None:
