@@ -63,10 +63,10 @@ class Report(NamedTuple):
         return f"  ; {source}" if source else ""
 
     def _by_way_of(self, finding: Finding) -> str:
-        lines = [str(self.source_map.reported_line(line)) for line in finding.path]
-        if len(lines) > _LONGEST_PATH:
-            lines[_LONGEST_PATH // 2 : -_LONGEST_PATH // 2] = ["..."]
-        return f"; path: {' -> '.join(lines)}"
+        path, half = finding.path, _LONGEST_PATH // 2
+        parts = (path[:half], path[-half:]) if len(path) > _LONGEST_PATH else (path,)
+        spelled = (" -> ".join(str(self.source_map.reported_line(line)) for line in part) for part in parts)
+        return f"; path: {' -> ... -> '.join(spelled)}"
 
 
 def report(program: Program, effects: Effects | None = None) -> Report:
@@ -141,7 +141,7 @@ def excerpts_of(program: Program, findings: list[Finding]) -> list[tuple[str, st
 
 def _excerpt(program: Program, line: int | None) -> str:
     text = " ".join(program.lines[line - 1].split()) if line else ""
-    text = "".join(character if character.isprintable() else "?" for character in text[: _EXCERPT_WIDTH + 1])
+    text = "".join([character if character.isprintable() else "?" for character in text[: _EXCERPT_WIDTH + 1]])
     return text if len(text) <= _EXCERPT_WIDTH else text[: _EXCERPT_WIDTH - 3] + "..."
 
 

@@ -23,9 +23,9 @@ def unmet_demands(context: FunctionContext) -> Iterator[Finding]:
     violations = [violation for violation in proof.violations if violation.demand.rule not in skipped]
     if not violations:
         return
-    history = witness.histories(proof)
+    witnesses = witness.Witnesses(proof)
     for violation, earliest in zip(violations, earliest_waits(proof, violations), strict=True):
-        finding = _finding(proof, violation, witness.find(proof, violation, history), context)
+        finding = _finding(proof, violation, witnesses.find(violation), context)
         if earliest:
             site, count = earliest
             fix = wait_instruction(violation.queue.counter, count, function.target)
@@ -73,9 +73,7 @@ def _finding(proof: Proof, violation: Violation, found: witness.Witness, context
     if found.passes_count and violation.queue.depth == 1:
         template += f"; it can finish out of order, so only {counter_name}(0) covers it"
 
-    entered = [function.blocks[index].line for index in found.blocks]
-    if not entered or entered[-1] != line:
-        entered.append(line)
+    entered = found.lines if found.lines[-1:] == (line,) else (*found.lines, line)
     needed = violation.place - 1
     return Finding(
         function.name,

@@ -11,7 +11,15 @@ from collections.abc import Callable, Collection, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from waitkit.analysis.wait_states.operands import BOUNDS, NOT_OPERANDS, is_packed, may_shift, reader_for, source_kinds
+from waitkit.analysis.wait_states.operands import (
+    BOUNDS,
+    NOT_OPERANDS,
+    ROLES,
+    is_packed,
+    may_shift,
+    reader_for,
+    source_kinds,
+)
 from waitkit.isa.hazards import table
 from waitkit.isa.hazards.kinds import opcode_kinds
 from waitkit.isa.hazards.lines import line_of
@@ -79,7 +87,9 @@ class Search(dict[Class, Effect]):
         files: dict[str, Units] = defaultdict(int)
         for hazard in hazards:
             files[hazard.produced if is_forward else hazard.consumed] |= hazard.registers
-        self.roles = [(role, files[name]) for name, role in BOUNDS.items() if name in files]
+        # Where one instruction takes over from another, it matters exactly which registers are followed.
+        roles = BOUNDS if self.first.superseded_by == NOTHING else ROLES
+        self.roles = [(role, files[name]) for name, role in roles.items() if name in files]
 
     def reach_among(self, selectors: set[Selector]) -> int:
         """Return how far it must look in a function that has instructions for these selectors alone."""

@@ -95,8 +95,12 @@ class Graph:
             nodes.append(node)
         # A jump within a block only goes around added padding.
         is_forward = hit.search.is_forward
-        ends = self.labels if is_forward else [label - 1 for label in (*self.labels[1:], self.size)]
-        blocks = [self.site(node).block for node in nodes if node < self.size and node == ends[self.site(node).block]]
+        sites = [self.site(node) for node in nodes if node < self.size]
+        blocks = [
+            block
+            for block, position in sites
+            if position == (-1 if is_forward else len(self._blocks[block].instructions) - 1)
+        ]
         blocks.append(self.site(hit.origin).block)
         return tuple(reversed(blocks) if is_forward else blocks)
 

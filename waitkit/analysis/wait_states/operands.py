@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from operator import attrgetter
 
 from waitkit.isa.counters import DS, STORE
@@ -27,6 +28,8 @@ _VSKIP_BIT = 28
 _DEALLOC_VGPRS = 3  # as a message, from gfx11 on
 _DWORD = SDWA_SELECTORS.index("dword")
 _THIRD_OP_SEL = 4  # with DST_OP_SEL, it selects a byte of the result
+
+_RECENT = 64  # matrix instructions whose operands are kept, since each is near several others
 
 _PACKED = r"V_PK_(?!FMAC)|V_(?:FMA|MAD)_MIX|V_DOT\d_"
 _SELECTS_HALF = (
@@ -73,6 +76,7 @@ def _unscaled_factors(instruction: Instruction) -> Units:
     return _read(instruction, "src0", "src1") | next((units for units in rest if units != instruction.results), 0)
 
 
+@lru_cache(_RECENT)
 def _factors(instruction: Instruction) -> Units:
     units = _unscaled_factors(instruction)
     if "_SCALE" in instruction.opcode.name:
@@ -81,6 +85,7 @@ def _factors(instruction: Instruction) -> Units:
     return units
 
 
+@lru_cache(_RECENT)
 def _accumulator(instruction: Instruction) -> Units:
     return instruction.results if _is_sparse(instruction) else _read(instruction, "src2")
 
@@ -156,7 +161,11 @@ ROLES: dict[Role, Callable[[Instruction], Units]] = {
 }
 
 # For each role, registers that include its own. Naming operands is slow, so it waits until these overlap.
-BOUNDS = ROLES | dict.fromkeys(_NAMED_RESULTS, ROLES["writes"]) | dict.fromkeys(_NAMED_SOURCES, ROLES["reads"])
+BOUNDS = (
+    ROLES
+    | dict.fromkeys((*_NAMED_RESULTS, "results"), ROLES["writes"])
+    | dict.fromkeys((*_NAMED_SOURCES, "sources"), ROLES["reads"])
+)
 
 # The roles whose registers an instruction need neither read nor write.
 NOT_OPERANDS: tuple[Role, ...] = ("itself", "hardware-register", "scratch-base")
