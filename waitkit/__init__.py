@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from waitkit.api.reduce import reduce
     from waitkit.api.run import Run, insert
     from waitkit.api.tune import tune
-    from waitkit.display import plot
+    from waitkit.display import plot, say
     from waitkit.display.explore import explore
     from waitkit.formats.inputs import load, loads, sample
     from waitkit.formats.samples import samples
@@ -82,14 +82,15 @@ __all__ = [
     "rule",
     "sample",
     "samples",
+    "say",
     "tune",
 ]
 
 if not TYPE_CHECKING:  # A type checker that saw this function would accept any misspelt name.
 
     def __getattr__(name: str) -> Any:
-        if name == "plot":
-            return import_module("waitkit.display.plot")
+        if name in ("plot", "say"):
+            return import_module(f"waitkit.display.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'waitkit' has no attribute {name!r}")
         return getattr(import_module(f"waitkit.{_HOMES[name]}"), name)

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 BOUND = "all waits free"
 REACH = "all work in reach"
+WORTHWHILE = 0.5  # percent of a kernel's cycles
 
 
 class KernelRow(NamedTuple):
@@ -100,6 +101,26 @@ class Ablation:
             }
             for key, rows in self.kernels.groupby(columns, sort=False)
         )
+
+    def alone(self, *keys: str) -> pd.DataFrame:
+        """Return the rows of `summary` for each change added to `safe`, by occupancy and `keys`."""
+        return self.summary("occupancy", *keys).query("measure == 'alone'")
+
+    def proved_options(self) -> pd.DataFrame:
+        """Return the rows of `alone` for the options that need no declaration, at each kernel's own occupancy."""
+        rows = self.alone()
+        return rows[(rows["occupancy"] == "own") & rows["change"].isin(PROVED)]
+
+    def paying_options(self) -> list[str]:
+        """Return the proved options that are safe, save some kernel `WORTHWHILE` percent, and cost none as much."""
+        rows = self.proved_options()
+        pays = rows["safe"] & (rows["most_percent"] >= WORTHWHILE) & (rows["least_percent"] > -WORTHWHILE)
+        return list(rows["change"][pays])
+
+    def ranked(self, change: str) -> pd.DataFrame:
+        """Return the rows of `kernels` for one change alone at their own occupancy, the greatest gain first."""
+        rows = self.kernels.query("measure == 'alone' and occupancy == 'own'")
+        return rows[rows["change"] == change].sort_values("gain_percent", ascending=False, kind="stable")
 
     def __repr__(self) -> str:
         return f"<Ablation of {len({(trial.file, trial.mcpu) for trial in self._by_policy['safe']})} inputs>"

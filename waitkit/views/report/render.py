@@ -12,6 +12,7 @@ from waitkit.support.errors import WaitkitError
 from waitkit.support.files import FilePath
 from waitkit.views.code.words import clipped
 from waitkit.views.html import render
+from waitkit.views.markdown import code, fenced
 from waitkit.views.report.document import LINK, Document, Listing, Table
 
 if TYPE_CHECKING:
@@ -49,10 +50,10 @@ def svg(draw: Callable[[Axes], object], height: float) -> str:
 
 def markdown(document: Document) -> str:
     head = [f"## {_sentence(document.title)}"]
-    facts = [f"- {name}: {f'<{value}>' if name == LINK else _code(value)}" for name, value in document.facts]
+    facts = [f"- {name}: {f'<{value}>' if name == LINK else code(value)}" for name, value in document.facts]
     language = "sh" if document.command.startswith("waitkit ") else "python"
     tail = ["### What was compared", "\n".join(facts)]
-    tail += ["\n".join(f"- {_sentence(note)}" for note in document.notes), _fenced(document.command, language)]
+    tail += ["\n".join(f"- {_sentence(note)}" for note in document.notes), fenced(document.command, language)]
     room = _COMMENT_SIZE - sum(map(len, tail))
     for block in _blocks(document):
         room -= len(block) + 2
@@ -90,27 +91,14 @@ def _listing(listing: Listing) -> str:
         f"{'!' if index == focus else ' '} {a or '':>5} {clipped(old, 70):{width}} | {b or '':>5} {clipped(new, 70)}"
         for index, (a, old, b, new) in enumerate(rows)
     ]
-    return _fenced("\n".join([listing.title, listing.reason, "", *map(str.rstrip, lines)]), "diff")
+    return fenced("\n".join([listing.title, listing.reason, "", *map(str.rstrip, lines)]), "diff")
 
 
 def _text(text: str) -> str:
     """Anything that could be markup, a link or a mention goes into a code span."""
-    return text if _PLAIN.fullmatch(text) else _code(text)
+    return text if _PLAIN.fullmatch(text) else code(text)
 
 
 def _sentence(text: str) -> str:
     """Return prose in which only the words that need it, such as names of policies, are code."""
     return " ".join(map(_text, text.split()))
-
-
-def _code(text: str) -> str:
-    text = " ".join(text.split())
-    return f"{_ticks(text, 1)} {text} {_ticks(text, 1)}" if "`" in text else f"`{text}`"
-
-
-def _fenced(text: str, language: str) -> str:
-    return f"{_ticks(text, 3)}{language}\n{text}\n{_ticks(text, 3)}"
-
-
-def _ticks(text: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])

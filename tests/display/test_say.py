@@ -1,0 +1,68 @@
+"""`wk.say`, in the cases that the notebooks' own inputs do not reach."""
+
+import pandas as pd
+import pytest
+from markdown_it import MarkdownIt
+
+import waitkit as wk
+from waitkit.display.say.reading import prose
+from waitkit.studies.validation import published, published_pairs
+
+SWAP_WITHOUT_BARRIER = """\
+v_lshlrev_b32 v1, 2, v0
+ds_write_b32 v1, v0
+v_xor_b32 v2, 256, v1
+ds_read_b32 v3, v2
+s_endpgm
+"""
+
+
+@pytest.mark.parametrize("text", ["<b>x</b>", "__k__", "$vgpr0 and $vgpr1", "[a](b)", "a*b*c", "a`b", "&amp;"])
+def test_a_users_text_stays_text(text):
+    (paragraph,) = MarkdownIt().parseInline(prose(text))
+    assert {token.type for token in paragraph.children} <= {"text", "code_inline"}
+    assert "".join(token.content for token in paragraph.children) == text
+
+
+def test_what_no_wait_mends_stays_unsafe():
+    text = wk.say.mended(wk.insert(wk.loads(SWAP_WITHOUT_BARRIER, "gfx942").with_workgroup(128))).text
+    assert "stays **unsafe**" in text
+    assert "one is missing before line 4" in text
+
+
+def test_an_address_from_data_is_not_called_free_of_races():
+    assert "**cannot decide**" in wk.say.races(wk.check(wk.insert("lds-dma-unscoped"))).text
+    fragment = wk.loads(SWAP_WITHOUT_BARRIER.replace("256, v1", "v9, v1"), "gfx942").with_workgroup(128)
+    assert "but it does not check all" in wk.say.races(wk.check(fragment)).text
+
+
+def test_a_finding_on_the_passs_output_counts_in_the_input():
+    program = wk.sample("reduce", "gfx942")
+    line = next(number for number, text in enumerate(program.lines, 1) if "BUFFER_WBL2" in text)
+    assert f"`BUFFER_WBL2` on line {line} " in wk.say.verdict(wk.check(program, policy="llvm-22")).text
+
+
+def test_a_perfect_model_meets_every_goal_and_a_hopeful_one_misses():
+    traces, pairs = published(), published_pairs()
+    exact = dict.fromkeys(("modelled", "low", "high"), traces.measured)
+    traces = traces.assign(**exact, loop_modelled=traces.loop_measured, top_wait_rank=1)
+    pairs = pairs.assign(modelled_ratio=pairs.measured_ratio, anchored_after=pairs.measured_after)
+    perfect = wk.say.goals(traces, pairs).text
+    assert "misses **0 of its 9 goals**" in perfect
+    assert perfect.count(", met") == 2 * 9
+    assert "In **0 of the" in wk.say.pairs(pairs).text
+    hopeful = pairs.assign(modelled_ratio=0.01)
+    assert "misses **3 of its 9 goals**" in wk.say.goals(traces, hopeful.assign(measured_ratio=1.2)).text
+    assert f"In **{(pairs.kind == 'waits').sum()} of the" in wk.say.pairs(hopeful).text
+
+
+def test_the_order_of_versions_is_judged_against_the_measured_one():
+    versions = pd.DataFrame({"measured_ms": [4.0, 5.0, 3.0, 2.0], "modelled_ms": [4.0, 3.0, 3.5, 1.0]})
+    assert "**1 of these 3 steps** the right way round, which misses" in wk.say.sgemm(versions).text
+
+
+def test_results_that_have_no_such_sentence_are_refused():
+    with pytest.raises(wk.WaitkitError, match="one program"):
+        wk.say.verdict(wk.check(["wbl2-release.bad", "wbl2-release.good"]))
+    with pytest.raises(wk.WaitkitError, match="at least two policies"):
+        wk.say.change(wk.compare("wbl2-release", ["safe"]))
