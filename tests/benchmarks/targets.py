@@ -177,7 +177,7 @@ def explorer(inputs):
 
 def notebooks(inputs):
     site = install(tool("uv"), inputs.folder)
-    cost, name = max((timed(execute, site, path.name, inputs.folder), path.stem) for path in NOTEBOOKS)
+    cost, name = max((timed(execute, site, [path.name], inputs.folder), path.stem) for path in NOTEBOOKS)
     yield _within(f"Slowest notebook ({name}), one run", cost, 30)
 
 

@@ -23,6 +23,7 @@ def test_lab_copies_the_notebooks_and_keeps_edits(tmp_path, monkeypatch):
         "--ip=127.0.0.1",
         f"--notebook-dir={copy}",
         "--allow-root",
+        "--LabApp.default_url=/lab/tree/0-start.ipynb",
         "--no-browser",
         "--port",
         "8899",
@@ -32,6 +33,10 @@ def test_lab_copies_the_notebooks_and_keeps_edits(tmp_path, monkeypatch):
     (originals / "b.ipynb").write_text("b")
     main(["lab"])
     assert {file.name: file.read_text() for file in copy.iterdir()} == {"a.ipynb": "edited", "b.ipynb": "b"}
+
+
+def test_lab_names_no_start_page_in_a_root_that_lacks_it(tmp_path):
+    assert "start" not in " ".join(lab.jupyter_command(tmp_path, ["--notebook-dir=/elsewhere"])[4:])
 
 
 SESSION = """

@@ -22,9 +22,16 @@ def install(uv, folder):
     return folder / "site"
 
 
-def execute(site, name, folder):
-    """The installed notebook of that name, run in `folder`. A last cell proves where it ran."""
-    notebook = nbformat.read(site / "waitkit/bundled/notebooks" / name, as_version=4)
+def execute(site, names, folder):
+    """The installed notebooks of those names, run in `folder`. A last cell proves where they ran.
+
+    They share a kernel, which is slow to start, but no variables. Each cell's `notebook` says whose it is.
+    """
+    notebook = nbformat.v4.new_notebook()
+    for name in names:
+        cells = nbformat.read(site / "waitkit/bundled/notebooks" / name, as_version=4).cells
+        sources = ["%reset -f", *(cell.source for cell in cells if cell.cell_type == "code")]
+        notebook.cells += [nbformat.v4.new_code_cell(source, metadata={"notebook": name}) for source in sources]
     proof = (
         "import shutil, waitkit\n"
         f"assert waitkit.__file__.startswith({str(site)!r}), waitkit.__file__\n"

@@ -1,69 +1,55 @@
+"""The notebooks as they are shipped."""
+
 import re
 
-import matplotlib
 import nbformat
 import pytest
-from IPython.display import Markdown
-from matplotlib import pyplot
 
+from tests.notebooks.in_process import cells
 from tests.notebooks.running import NOTEBOOKS, execute, install
+from waitkit.cli.lab import START_PAGE
 
-each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.name[:2])
+LONGEST_NAME = 16  # what the lab's file browser shows whole, at its first width
 
-INPUT = re.compile(r"^program = .*", re.MULTILINE)
-
-# None has a loop or a barrier.
-OWN_FILES = {
-    "no-wait.mir": "bb.0:\n  $vgpr0 = V_MOV_B32_e32 0, implicit $exec\n  S_ENDPGM 0\n",
-    "unsafe.s": "global_load_dword v0, v[8:9], off\nv_add_f32 v1, v0, v0\ns_endpgm\n",
-}
+each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
 
-def cells(path, kind):
-    return [cell for cell in nbformat.read(path, as_version=4).cells if cell.cell_type == kind]
+def links(text):
+    return re.findall(r"\]\((?!https?:)([^)]+)\)", text)
 
 
-@pytest.fixture(scope="module")
-def site(tool, tmp_path_factory):
-    return install(tool("uv"), tmp_path_factory.mktemp("installed"))
-
-
-@each_notebook
-def test_it_runs_from_the_installed_package(path, site, tmp_path):
-    outputs = [output for cell in execute(site, path.name, tmp_path).cells for output in cell.get("outputs", ())]
-    shown = [output.get("data", {}) for output in outputs]
-    assert any("image/png" in data or "image/svg+xml" in data for data in shown)
-    readings = [data["text/markdown"] for data in shown if "text/markdown" in data]
-    assert readings
-    assert not re.search(r"\bnan\b|<NA>", " ".join(readings))
-    assert "Warning" not in "".join(output.get("text", "") for output in outputs)
-    assert not list(tmp_path.iterdir())
-
-
-@each_notebook
-@pytest.mark.parametrize("name", OWN_FILES)
-def test_one_line_gives_it_the_users_file(path, name, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    matplotlib.use("agg")
-    (tmp_path / name).write_text(OWN_FILES[name])
-    code, changed = INPUT.subn(
-        f"program = wk.load({name!r}, 'gfx942')", "\n".join(cell.source for cell in cells(path, "code"))
-    )
-    assert changed == 1
-    readings = []
-    monkeypatch.setattr(Markdown, "__init__", lambda _, text: readings.append(text))
-    try:
-        exec(code, {})
-    finally:
-        pyplot.close("all")
-    assert readings
-    assert not re.search(r"\bnan\b|<NA>", " ".join(readings))
+def test_they_run_from_the_installed_package(tool, tmp_path):
+    site, folder = install(tool("uv"), tmp_path / "installed"), tmp_path / "lab"
+    folder.mkdir()
+    executed = execute(site, [path.name for path in NOTEBOOKS], folder).cells
+    for path in NOTEBOOKS:
+        outputs = [output for cell in executed if cell.metadata.get("notebook") == path.name for output in cell.outputs]
+        shown = [output.get("data", {}) for output in outputs]
+        readings = " ".join(data.get("text/markdown", "") for data in shown)
+        pages = " ".join(data.get("text/html", "") for data in shown)
+        assert "unsafe" in pages if path.name == START_PAGE else readings.strip(), path.name
+        assert not re.search(r">(NaN|None|&lt;NA&gt;|\d+\.0)</td>", pages), path.name
+        assert "Warning" not in "".join(output.get("text", "") for output in outputs), path.name
+        assert all((folder / link).is_file() for link in links(readings)), path.name
+    assert [entry.name for entry in folder.iterdir()] == ["reports"]
 
 
 @each_notebook
 def test_it_stores_no_output_and_its_links_lead_somewhere(path):
-    nbformat.validate(nbformat.read(path, as_version=4))
-    assert not any(cell.outputs or cell.execution_count for cell in cells(path, "code"))
-    for cell in cells(path, "markdown"):
-        for link in re.findall(r"\]\((?!https?:)([^)]+)\)", cell.source):
-            assert path.parent / link in NOTEBOOKS, "only the notebooks are beside it in a user's folder"
+    notebook = nbformat.read(path, as_version=4)
+    nbformat.validate(notebook)
+    assert not any(cell.get("outputs") or cell.get("execution_count") for cell in notebook.cells)
+    for link in links("\n".join(cells(path.stem, "markdown"))):
+        assert path.parent / link in NOTEBOOKS, "only the notebooks are beside it in a user's folder"
+
+
+@each_notebook
+def test_one_line_gives_it_the_users_file(path):
+    lines = re.findall(r"^program = .*", "\n".join(cells(path.stem, "code")), re.MULTILINE)
+    assert len(lines) == (path.name != START_PAGE)
+
+
+def test_the_start_page_leads_to_every_notebook_and_no_name_is_cut_off():
+    names = {path.name for path in NOTEBOOKS}
+    assert {START_PAGE, *links(cells("0-start", "markdown")[0])} == names
+    assert max(map(len, names)) <= LONGEST_NAME

@@ -11,6 +11,7 @@ from waitkit.support import files
 from waitkit.support.errors import WaitkitError
 
 DEFAULT_FOLDER = "waitkit-notebooks"
+START_PAGE = "0-start.ipynb"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -46,10 +47,13 @@ def notebook_folder(chosen: str | None) -> Path:
 
 def jupyter_command(folder: Path, options: list[str]) -> list[str]:
     # Said outright, since a Jupyter configuration file may listen on every address. Jupyter refuses a repeated option.
+    root = ("--notebook-dir", "--ServerApp.root_dir")
     defaults = {
         "--ip=127.0.0.1": ("--ip", "--ServerApp.ip"),
-        f"--notebook-dir={folder}": ("--notebook-dir", "--ServerApp.root_dir"),
+        f"--notebook-dir={folder}": root,
         "--allow-root": ("--allow-root", "--ServerApp.allow_root"),
+        # Another root does not have the start page.
+        f"--LabApp.default_url=/lab/tree/{START_PAGE}": ("--LabApp.default_url", "--ServerApp.default_url", *root),
     }
     given = {option.partition("=")[0] for option in options}
     kept = [default for default, spellings in defaults.items() if given.isdisjoint(spellings)]

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 PATIENCE = 180  # seconds, for a machine that is busy with other tests
-NOTEBOOK = "07-explore-and-write-a-rule.ipynb"  # the one with the explorer
+NOTEBOOK = "explorer.ipynb"
 
 _QUIET_LAB = (
     "--no-browser",

@@ -55,6 +55,5 @@ if __name__ == "__main__":
         source = ASTSource(kernel, dict(zip(kernel.arg_names, types)), dict(BM=128, BN=128, BK=64), aligned)
         text = triton.compile(source, GPUTarget("hip", "gfx942", 64), dict(num_stages=3)).asm["amdgcn"]
         text = text.replace(str(folder.resolve()), ".").replace(str(pathlib.Path(triton.__file__).parents[1]), ".")
-        text = text.replace(".py.txt", ".py")
         name = kernel.__name__.replace("_", "-")
         (folder / f"{name}.gfx942.s.xz").write_bytes(lzma.compress(text.encode()))
