@@ -136,3 +136,19 @@ def test_a_trace_has_its_source_column(tmp_path):
     result = wk.cycles(path, "gfx942")
     assert result.sources.loc[0, ["source_line", "measured_stall_cycles"]].tolist() == [21, 500]
     assert result.waits["producer_source_line"].tolist() == [4]
+
+
+@pytest.mark.parametrize(
+    ("file", "loc", "expected"),
+    [
+        ("1", ".loc 1 0x10", "a.py:16"),
+        ("0x1", ".loc 0b1 010 3", "a.py:8"),
+        ("010", ".loc 8 12UL", "a.py:12"),
+        ("1", ".Ltmp0: .LOC 1 /* line */ 'a'", "a.py:97"),
+        ("1", ".loc 1", None),
+        ("1", ".loc 1 0x" + "f" * 20, None),
+    ],
+)
+def test_numbers_in_directives_are_read_as_the_assembler_reads_them(file, loc, expected):
+    text = f'.file {file} "a.py"\n.loc {file} 5\nv_mov_b32 v0, 0\n{loc}\ns_endpgm\n'
+    assert lines(wk.loads(text, "gfx942")) == ["a.py:5", expected]

@@ -8,6 +8,7 @@ import codecs
 import re
 from collections.abc import Sequence
 
+from waitkit.formats.debug_info.literals import literal
 from waitkit.formats.debug_info.paths import source_path
 from waitkit.formats.debug_info.printed_dwarf import printed_calls
 from waitkit.formats.debug_info.scopes import CallStacks
@@ -16,8 +17,10 @@ from waitkit.program.source_lines import Located, SourceLine, in_own_file
 from waitkit.support import files
 
 _STRING = r'"((?:[^"\\\n]|\\[0-3][0-7][0-7]|\\["\\bfnrt])*)"'
-_FILE = re.compile(rf"^[ \t]*\.file[ \t]+(\d{{1,9}})[ \t]+(?:{_STRING}[ \t]+)?{_STRING}", re.MULTILINE)
-_LOC = re.compile(r"\s*\.loc\s+(\d{1,9})\s+(\d{1,9})\b")
+_LABELS = r"[ \t]*+(?:[\w.$]++:[ \t]*+)*+"
+_GAP = r"(?:[ \t]|/\*.*?\*/)++"
+_FILE = re.compile(rf"^{_LABELS}\.(?i:file){_GAP}(\w++){_GAP}(?:{_STRING}{_GAP})?{_STRING}", re.MULTILINE)
+_LOC = re.compile(rf"{_LABELS}\.(?i:loc){_GAP}(\w++)(?:{_GAP}(\w++|'.'))?")
 _CALL = re.compile(r"(.+?):(\d{1,9})(?::\d+)?[ \]\r]*")
 
 
@@ -25,7 +28,11 @@ def read_directives(text: str, functions: Sequence[Function]) -> Located:
     """Return the source of each instruction. A `.loc` holds until the next, or to the end of its function."""
     if ".file" not in text:
         return {}
-    declared = [(int(number), _unescaped(folder), _unescaped(name)) for number, folder, name in _FILE.findall(text)]
+    declared = [
+        (number, _unescaped(folder), _unescaped(name))
+        for word, folder, name in _FILE.findall(text)
+        if (number := literal(word)) is not None
+    ]
     if not declared:
         return {}
     # From DWARF 5 on, file 0 gives the folder from which the others count.
@@ -47,8 +54,9 @@ def read_directives(text: str, functions: Sequence[Function]) -> Located:
             located[number] = in_own_file(frames and [*frames, *stacks.at(number)])
             frames_before_label = []
         elif loc := _LOC.match(line):
-            path = paths.get(int(loc[1]))
-            frames = frames_before_label = [SourceLine(path, int(loc[2])), *_calls(line, by_name)] if path else []
+            file, row = literal(loc[1]), literal(loc[2] or "0")
+            path = None if file is None else paths.get(file)
+            frames = frames_before_label = [SourceLine(path, row or 0), *_calls(line, by_name)] if path else []
     return located
 
 

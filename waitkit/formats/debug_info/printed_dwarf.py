@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import takewhile
 
+from waitkit.formats.debug_info.literals import literal
 from waitkit.formats.debug_info.scopes import InlinedCall
 from waitkit.program.source_lines import SourceLine
 
 _LABEL = re.compile(r"(\.L\w+):")
 _DATUM = re.compile(r"\s*\.(?:byte|short|long|quad|uleb128)\s+(\S+)\s*(?:;\s*(.*?)\s*)?")
-_NUMBER = re.compile(r"\d{1,9}")
 
 
 def printed_calls(lines: Sequence[str], paths: Mapping[int, str]) -> Iterator[InlinedCall]:
@@ -27,7 +27,8 @@ def printed_calls(lines: Sequence[str], paths: Mapping[int, str]) -> Iterator[In
 
 
 def _number(word: str | None) -> int:
-    return int(word) if word and _NUMBER.fullmatch(word) else -1
+    number = literal(word or "")
+    return -1 if number is None else number
 
 
 class _Listing:
