@@ -8,6 +8,7 @@ import pytest
 import waitkit as wk
 from tests.campaigns.advice import drained, faults
 from waitkit.cli.main import main
+from waitkit.studies.advice.empty_arms import with_empty_arms
 
 REPORTS = Path(__file__).parents[1] / "data" / "reports"
 WORK = "v_fma_f32 v20, v20, v20, v20\n" * 200
@@ -45,7 +46,7 @@ def test_a_count_is_weakened_as_far_as_it_is_proved():
 
 def test_a_wait_moves_to_its_first_use():
     assert edits(LOADS + "s_waitcnt vmcnt(0)\n" + WORK + "global_store_dword v0, v2, s[8:9]\ns_endpgm\n") == [
-        ("later-wait", "replace vmcnt(0) with vmcnt(0) before line 410")
+        ("later-wait", "move vmcnt(0) to just before line 410")
     ]
 
 
@@ -91,7 +92,7 @@ def test_a_wait_that_is_also_a_wait_state_leaves_a_nop():
 def test_nothing_is_edited_behind_a_gap_or_an_error():
     advice, rows = advised(LOADS + "v_mov_b32 v3, v1\ns_waitcnt vmcnt(0)\n" + WORK + FINISH)
     assert not rows
-    assert "not proved safe" in advice.functions.not_edited[0]
+    assert "unsafe as it stands (register-raw on line 209)" in advice.functions.not_edited[0]
 
 
 EXCHANGE = """v_lshlrev_b32 v1, 2, v0
@@ -143,8 +144,12 @@ def test_the_ring_keeps_its_drain_where_that_matters(old, new):
 
 
 def test_the_uneven_arms_get_a_counting_no_op():
-    row = wk.advise(REPORTS / "needless-drain-uneven-arms.bad.s").advice.iloc[0]
-    assert (row.line, row.kind) == (16, "uneven-arms")
+    program = wk.load(REPORTS / "needless-drain-uneven-arms.bad.s")
+    advice = wk.advise(program)
+    row = advice.advice.iloc[0]
+    assert (row.line, row.kind, row.verdict) == (16, "uneven-arms", "safe")
+    assert advice.text.split() == (REPORTS / "needless-drain-uneven-arms.good.s").read_text().split()
+    assert not list(faults(program, advice))
     assert "`buffer_inv`" in row.action
     assert "vmcnt(1)" in row.action
     assert "the empty arm of the branch on line 11" in row.reason
@@ -157,11 +162,13 @@ def test_the_good_forms_need_nothing_of_the_kind(name):
 
 
 USE_FIRST = "v_mov_b32 v3, v1\n" + WORK
+REPEAT = "s_add_i32 s8, s8, -1\ns_cmp_gt_i32 s8, 0\ns_cbranch_scc1 .Lloop\n"
 CAUSES = {
     "load-order": ".Lloop:\nglobal_load_dwordx4 v[12:15], v0, s[6:7]\nglobal_load_dword v2, v0, s[6:7] offset:2048\n"
     + "global_load_dword v1, v0, s[4:5]\ns_waitcnt vmcnt(0)\n"
     + USE_FIRST
-    + "s_add_i32 s8, s8, -1\ns_cmp_gt_i32 s8, 0\ns_cbranch_scc1 .Lloop\n",
+    + REPEAT,
+    "no-prefetch": ".Lloop:\nglobal_load_dword v1, v0, s[4:5]\ns_waitcnt vmcnt(0)\n" + USE_FIRST + REPEAT,
     "scalar-load": "ds_read_b32 v1, v0\ns_load_dword s20, s[4:5], 0x0\ns_waitcnt lgkmcnt(0)\n" + USE_FIRST,
     "flat-access": "flat_load_dword v1, v[4:5]\n"
     + WORK
@@ -185,6 +192,20 @@ def test_a_cause_is_named_and_is_never_called_safe(kind):
         advice.text_with(rows.index(row))
 
 
+def test_a_linked_list_cannot_be_prefetched_and_its_stall_is_named():
+    advice, rows = advised(CAUSES["no-prefetch"].replace("v_mov_b32 v3, v1", "v_lshlrev_b32 v0, 2, v1") + FINISH)
+    assert not rows
+    assert advice.notes[0].endswith("of the cycles, longest on line 9, for line 8")
+    assert "trip counts: assumed to be 8 in 1 loop" in advice.assumptions
+
+
+def test_an_arm_that_other_code_shares_gets_no_block_of_its_own():
+    text = (REPORTS / "needless-drain-uneven-arms.bad.s").read_text()
+    for other in ("  s_branch .Lskip\n", ""):
+        program = wk.loads(text.replace("  s_branch .Ljoin\n", other))
+        assert with_empty_arms(program) is program
+
+
 def test_mir_gets_causes_and_no_text():
     advice = wk.advise(wk.sample("flat", "gfx942"))
     assert "input_line" in advice.advice
@@ -205,7 +226,9 @@ def test_the_command_writes_the_edits_and_never_over_its_input(tmp_path, capsys)
     assert main(["advise", str(given), "--waves-per-simd=1", "--write", str(edited)]) == 0
     assert "delete `s_waitcnt vmcnt(0)`" in capsys.readouterr().out
     assert edited.read_text().count("s_waitcnt") == 1
-    assert main(["advise", str(given), "--write", str(given)]) == 2
+    for words in ([str(given)], ["-"], [str(edited), "-o", str(edited)]):
+        assert main(["advise", str(given), "--write", *words]) == 2
+    assert edited.read_text().count("s_waitcnt") == 1
     assert main(["advise", str(tmp_path), "--waves-per-simd=1", "--format=csv"]) == 0
     assert "k.s,gfx942,,k,209," in capsys.readouterr().out
 

@@ -15,6 +15,7 @@ from waitkit.insertion.policy.policy import policy as to_policy
 from waitkit.insertion.policy.presets import DEFAULT
 from waitkit.program.model import Program
 from waitkit.program.row_origins import in_input_lines, with_input_lines, with_origin, with_source_lines
+from waitkit.program.source_lines import SourceLine
 from waitkit.program.source_map import SourceMap
 from waitkit.studies.advice.search import AdviceRow, FunctionAdvice, FunctionRow, advice_for, edited_text
 from waitkit.studies.executors import FailureRow, failure_rows, map_inputs
@@ -27,6 +28,7 @@ from waitkit.support.shown import drawn_by
 from waitkit.support.text import counted, first_lines
 from waitkit.timing.assumptions import Assumptions
 from waitkit.timing.block_names import BlockNames, refuse_unused_names, usable_names
+from waitkit.timing.notes import Summary, describe_summaries
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,6 +46,7 @@ class _Part(NamedTuple):
     advice: Table
     functions: Table
     usable_names: BlockNames
+    assumed: list[Summary]
 
 
 class _Advised(NamedTuple):
@@ -63,14 +66,19 @@ class _Advised(NamedTuple):
         if has_input_lines:
             table = with_input_lines(table, source_map, points_at_input=True)
         functions = Table.of(FunctionRow, (own.summary for own in self.found))
-        return _Part(table, functions, usable_names(program, assumptions))
+        return _Part(table, functions, usable_names(program, assumptions), [own.assumed for own in self.found])
 
 
 class Advice:
     """What to change in one program or many. Over many, the tables also have `file`, `mcpu` and `policy`."""
 
     def __init__(
-        self, advice: Table, functions: Table, advised: _Advised | None, unreadable: Sequence[WaitkitError] = ()
+        self,
+        advice: Table,
+        functions: Table,
+        assumptions: list[str],
+        advised: _Advised | None,
+        unreadable: Sequence[WaitkitError] = (),
     ) -> None:
         savings = advice["saved_cycles"]
         self._ranks = sorted(range(len(savings)), key=lambda index: -savings[index])
@@ -80,6 +88,7 @@ class Advice:
             "failures": Table.of(FailureRow, failure_rows(unreadable)),
         }
         self._advised = advised
+        self.assumptions = assumptions  # under which the cycles are modelled, in words
         self.unreadable = unreadable
 
     def plain_table(self, name: str) -> Table:
@@ -111,7 +120,7 @@ class Advice:
     @property
     def _single(self) -> _Advised:
         if self._advised is None:
-            raise WaitkitError("edits are written for a single input; advise on that file alone")
+            raise WaitkitError("edits are written for a single input; name one file, and no folder")
         return self._advised
 
     @property
@@ -146,13 +155,17 @@ class Advice:
     def notes(self) -> list[str]:
         """For each function, its cycles and what the edits make of them, or why it has none."""
         lines = []
-        for row in self.plain_table("functions").records():
+        rows = self.plain_table("functions").records()
+        for row in sorted(rows, key=lambda row: not (row["edits"] or row["causes"])):
             outcome = f"no edits: {row['not_edited']}" if row["not_edited"] else "no edit found"
             if row["edits"]:
                 outcome = f"{row['cycles_after']:,.0f} with {counted(row['edits'], 'proved edit')}"
             causes = f"{counted(row['causes'], 'cause')} in the source"
             place = f"{row['file']}: " if "file" in row else ""
             lines.append(f"{place}{row['function']}: {row['cycles']:,.0f} modelled cycles; {outcome}; {causes}")
+            if row["longest_stall"] and not (row["edits"] or row["causes"]):
+                share = row["wait_cycles"] / row["cycles"]
+                lines[-1] += f". Waits stall for {share:.0%} of the cycles, longest on {row['longest_stall']}"
         return first_lines(lines, _MOST_NOTES, "function")
 
     @property
@@ -164,6 +177,8 @@ class Advice:
         for row in table.records():
             line = row.get("input_line") or row["line"]
             place = f"{row['file']}:{line}" if "file" in row else f"line {line}"
+            if row["source_line"]:
+                place += f" ({SourceLine(row['source_file'], row['source_line']).brief})"
             share = row["saved_cycles"] / cycles[row.get("file"), row["function"]]
             standing = f"edit, {row['verdict']}" if row["verdict"] == "safe" else "change to the source"
             saving = f"saves {row['saved_cycles']:,.0f} modelled cycles ({share:.1%}) of {row['function']}"
@@ -229,10 +244,11 @@ def advise_under(
         advised = _advised(chosen, assumptions, inputs[0])
         part = advised.part(assumptions, has_input_lines=advised.run.rewrite.adds)
         refuse_unused_names(assumptions, [part.usable_names])
-        return Advice(part.advice, part.functions, advised)
+        return Advice(part.advice, part.functions, describe_summaries(part.assumed, assumptions), advised)
     parts, unreadable, _ = map_inputs(partial(_part, chosen, assumptions), inputs, executor)
     refuse_unused_names(assumptions, [part.usable_names for part in parts])
     no_advice = with_input_lines(with_source_lines(Table.of(AdviceRow), SourceMap()), SourceMap())
     advice = Table.stacked(with_origin(no_advice, "", {}, None), *(part.advice for part in parts))
     functions = Table.stacked(with_origin(Table.of(FunctionRow), "", {}, None), *(part.functions for part in parts))
-    return Advice(advice, functions, None, unreadable)
+    assumed = [function for part in parts for function in part.assumed]
+    return Advice(advice, functions, describe_summaries(assumed, assumptions) if assumed else [], None, unreadable)

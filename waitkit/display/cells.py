@@ -109,7 +109,7 @@ def of_advice(advice: Advice) -> str:
     changes = advice.paragraphs
     rest = first_lines([""] * len(changes), _MAX_LINES, "change")[_MAX_LINES:]
     notes = [*advice.notes, *_some([str(error) for error in advice.unreadable], "file")]
-    return fragment("advice.html", "advice", notes, changes[:_MAX_LINES], rest)
+    return fragment("advice.html", "advice", notes, changes[:_MAX_LINES], rest, advice.assumptions)
 
 
 def picture_of_comparison(comparison: Comparison) -> str:

@@ -35,8 +35,9 @@ class Arms(NamedTuple):
     def reason(self, kernel: Kernel, stalling: Stalling) -> str:
         index = min(self.lacking)
         block = kernel.function.blocks[index]
-        end = kernel.named([(index, len(block.lines) - 1)]) if block.lines else block.name
-        is_empty = len(set(block.successors)) > 1
+        is_empty = not block.lines or len(set(block.successors)) > 1
+        last = index if block.lines else kernel.function.flow.predecessors[index][0]
+        end = kernel.named([(last, len(kernel.function.blocks[last].lines) - 1)])
         arm = f"the empty arm of the branch on {end}" if is_empty else f"the arm that ends on {end}"
         alike = f", with {counted(len(self.lacking) - 1, 'more arm')} like it" if len(self.lacking) > 1 else ""
         return (

@@ -7,17 +7,16 @@ whatever waits the registers then need. A compiler would also schedule and alloc
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
-from waitkit.analysis.outstanding import streams_of
 from waitkit.analysis.walks import Site
-from waitkit.isa.counters import BY_NAME, DS, LOAD
+from waitkit.isa.counters import DS, LOAD
 from waitkit.isa.opcodes import opcode
-from waitkit.program.cfg import Loop
-from waitkit.program.instruction import PRIVATE, Instruction, mnemonic
-from waitkit.program.model import Block, Function
+from waitkit.program.instruction import Instruction, mnemonic
+from waitkit.program.model import Block
 from waitkit.studies.advice.arms import can_pad, uneven_arms
 from waitkit.studies.advice.fences import role_of
 from waitkit.studies.advice.kernel import Kernel, Proposal, Stalling
-from waitkit.studies.advice.patches import Addition, Patch, patched
+from waitkit.studies.advice.load_timing import load_order, no_prefetch
+from waitkit.studies.advice.patches import Patch
 from waitkit.support.errors import WaitkitError
 from waitkit.support.text import counted, listed
 from waitkit.timing.what_if import bank_conflicts, without_bank_conflicts
@@ -27,96 +26,16 @@ _MOST_CONFLICT_GROUPS = 6
 
 def causes(kernel: Kernel, shows_race: Callable[[Patch], bool]) -> Iterator[Proposal]:
     for stalling in kernel.stalling:
-        for find in (_load_order, _arms, _scalar_load, _flat_access):
+        for find in (load_order, _arms, _scalar_load, _flat_access):
             yield from find(kernel, stalling)
         yield from _dma_alias(kernel, stalling, shows_race)
+    yield from no_prefetch(kernel)
     yield from _spills(kernel)
     yield from _bank_conflicts(kernel)
 
 
-def _mended(kernel: Kernel, patch: Patch) -> Function:
-    function = patched(kernel.function, patch)
-    return patched(function, kernel.mending(function))
-
-
 def _without_count(kernel: Kernel, stalling: Stalling) -> dict[int, Instruction | None]:
     return {stalling.row.line: kernel.with_count(stalling.wait, stalling.counter, None)}
-
-
-def _load_order(kernel: Kernel, stalling: Stalling) -> Iterator[Proposal]:
-    """Loads finish in order, so the wait for a late one drains every prefetch that was issued before it."""
-    site, _, counter, row = stalling
-    needed, user = kernel.site_of.get(row.producer_line or 0), kernel.first_user(stalling)
-    if needed is None or user is None or counter != LOAD or role_of(kernel.at(needed)) != "load":
-        return
-    if _is_spill(kernel, kernel.line_at(needed), kernel.at(needed)) or kernel.at(needed).opcode.family == "scratch":
-        return  # The author does not place a reload.
-    executions, used = kernel.modelled.executions, _used_before_other_work(kernel, user)
-    retired = kernel.outstanding.retired_by(site, counter)
-    youngest = min((pending.younger for pending in retired if pending.site == needed), default=0)
-    prefetches = sorted(
-        {
-            pending.site
-            for pending in retired
-            if pending.younger > youngest and pending.site != needed
-            if role_of(load := kernel.at(pending.site)) in ("load", "copy") and not load.results & used
-            if executions.get(pending.site[0]) == executions.get(needed[0])
-            if not load.results & kernel.at(needed).reads
-        }
-    )
-    if not prefetches:
-        return
-    reason = (
-        f"{kernel.spelled(counter, row.count)} is for {kernel.named([needed])}, and loads finish in order, so it also "
-        f"drains {counted(len(prefetches), 'load')} issued before it and not yet needed: {kernel.named(prefetches)}"
-    )
-    if loop := kernel.function.flow.loop_of.get(needed[0]):
-        action = f"issue the load of {kernel.named([needed])} one trip ahead, as a prefetch of its own"
-        saving = kernel.saving_of(_a_trip_earlier(kernel, loop, needed, prefetches))
-        yield Proposal("load-order", row.line, action, reason, saving, row.producer_line)
-    lines = kernel.function.blocks[needed[0]].lines
-    after = lines[needed[1] + 1] if needed[1] + 1 < len(lines) else None
-    moved = [Addition(needed[0], after, kernel.at(load), kernel.line_at(load)) for load in prefetches]
-    replaced: dict[int, Instruction | None] = dict.fromkeys(map(kernel.line_at, prefetches))
-    replaced[row.line] = kernel.with_count(stalling.wait, counter, row.count + len(prefetches))
-    action = f"issue the load of {kernel.named([needed])} before {kernel.named(prefetches)}"
-    saving = kernel.saving_of(_mended(kernel, Patch(replaced, moved)))
-    yield Proposal("load-order", row.line, action, reason, saving, row.producer_line)
-
-
-def _a_trip_earlier(kernel: Kernel, loop: Loop, needed: Site, prefetches: list[Site]) -> Function:
-    """Return the function in which a load, and the others from its source line, are used one trip later."""
-    function, executions = kernel.function, kernel.modelled.executions
-    in_loop = {
-        (index, position)
-        for index in loop.own_blocks
-        for position, instruction in enumerate(function.blocks[index].instructions)
-        if executions.get(index) == executions[needed[0]] and "load" in streams_of(instruction, function)
-    }
-
-    def origin(site: Site) -> object:
-        return site[0], kernel.at(site).opcode.name, kernel.program.source_map.source(kernel.line_at(site))
-
-    late = {kernel.line_at(site): site for site in in_loop - set(prefetches) if origin(site) == origin(needed)}
-    weaker = {
-        row.line: kernel.with_count(kernel.at(kernel.site_of[row.line]), LOAD, row.count + len(in_loop))
-        for row in kernel.wait_rows
-        if row.producer_line in late and BY_NAME[row.counter] == LOAD
-    }
-    # Their results would go to other registers, so the checker must ask no wait for these.
-    unnamed = {line: kernel.at(site).replace(operands=()) for line, site in late.items()}
-    mending = kernel.mending(patched(function, Patch(weaker | unnamed)))
-    return patched(patched(function, Patch(weaker)), mending)
-
-
-def _used_before_other_work(kernel: Kernel, user: Site) -> int:
-    """Return the registers that are used from an instruction on, up to the next product, load or barrier."""
-    used = 0
-    for instruction in kernel.function.blocks[user[0]].instructions[user[1] :]:
-        if used and ("matrix" in instruction.opcode.traits or role_of(instruction) in ("barrier", "load", "copy")):
-            break
-        used |= instruction.reads | instruction.writes
-    return used
 
 
 def _arms(kernel: Kernel, stalling: Stalling) -> Iterator[Proposal]:
@@ -125,7 +44,7 @@ def _arms(kernel: Kernel, stalling: Stalling) -> Iterator[Proposal]:
     # The checker needs something to count on the short arm, and the model needs nothing there.
     filler = kernel.at(arms.loads[0]).replace(operands=())
     wait = kernel.with_count(stalling.wait, stalling.counter, stalling.row.count + arms.missing)
-    function = _mended(kernel, Patch({stalling.row.line: wait}, arms.padding(kernel, filler)))
+    function = kernel.mended(Patch({stalling.row.line: wait}, arms.padding(kernel, filler)))
     function = function.replace(blocks=[_without(block, filler) for block in function.blocks])
     action = f"issue {kernel.named(arms.loads)} on both arms, with a clamped address or as a masked buffer load"
     if can_pad(kernel, stalling):
@@ -158,7 +77,7 @@ def _scalar_load(kernel: Kernel, stalling: Stalling) -> Iterator[Proposal]:
         f"a scalar load finishes in any order and shares its counter with LDS, so it forces "
         f"{kernel.spelled(counter, 0)}, which drains the reads of {kernel.named(in_lds)}"
     )
-    saving = kernel.saving_of(_mended(kernel, patch))
+    saving = kernel.saving_of(kernel.mended(patch))
     yield Proposal("scalar-load", row.line, action, reason, saving, kernel.line_at(scalars[0]))
 
 
@@ -176,7 +95,7 @@ def _flat_access(kernel: Kernel, stalling: Stalling) -> Iterator[Proposal]:
     patch = Patch(as_global | {row.line: left and kernel.with_count(left, DS, None)})
     action = f"make the pointer of {kernel.named(flats)} global (address space 1), if it never points to LDS or scratch"
     reason = f"a flat access may go to LDS or to memory, so {kernel.quoted(wait)} has to wait for both"
-    saving = kernel.saving_of(_mended(kernel, patch))
+    saving = kernel.saving_of(kernel.mended(patch))
     yield Proposal("flat-access", row.line, action, reason, saving, kernel.line_at(flats[0]))
 
 
@@ -201,7 +120,7 @@ def _dma_alias(kernel: Kernel, stalling: Stalling, shows_race: Callable[[Patch],
         return
     sites = sorted({pending.site for pending in copies})
     patch = Patch({row.line: kernel.with_count(wait, counter, max(pending.younger for pending in copies) + 1)})
-    saving = kernel.saving_of(_mended(kernel, patch))
+    saving = kernel.saving_of(kernel.mended(patch))
     if saving < kernel.least_saving or shows_race(patch):
         return
     read = kernel.named([(index, access)])
@@ -213,19 +132,10 @@ def _dma_alias(kernel: Kernel, stalling: Stalling, shows_race: Callable[[Patch],
     yield Proposal("dma-alias", row.line, action, reason, saving, kernel.line_at(copies[0].site))
 
 
-def _is_spill(kernel: Kernel, line: int, instruction: Instruction) -> bool:
-    """MIR names the stack slot, and llc's assembly has a comment."""
-    if instruction.opcode.family not in ("scratch", "buffer"):
-        return False
-    if instruction.accesses:
-        return all(access.space == PRIVATE and "%stack." in (access.base or "") for access in instruction.accesses)
-    return kernel.program.lines[line - 1].rstrip().endswith(("Folded Spill", "Folded Reload"))
-
-
 def _spills(kernel: Kernel) -> Iterator[Proposal]:
     """Without comments, as in a code object, a spill looks like any other access to scratch memory."""
     code = [(line, instruction) for _, line, instruction in kernel.function.walk()]
-    marked = [line for line, instruction in code if _is_spill(kernel, line, instruction)]
+    marked = [line for line, instruction in code if kernel.is_spill(line, instruction)]
     is_bare = not marked and kernel.program.format == "asm" and "-byte Folded" not in kernel.program.text
     lines = [line for line, instruction in code if instruction.opcode.family == "scratch"] if is_bare else marked
     reloads = {line for line in lines if kernel.at(kernel.site_of[line]).results}
@@ -237,13 +147,22 @@ def _spills(kernel: Kernel) -> Iterator[Proposal]:
         if row.producer_line in reloads and row.rule in ("raw", "waw"):
             replaced[row.line] = kernel.with_count(kernel.at(kernel.site_of[row.line]), LOAD, None)
     reload = kernel.named([kernel.site_of[held[0].row.producer_line or 0]])
-    what = "is a spill, or part of a private array" if is_bare else "is a spill"
+    what, action = (
+        "is a spill",
+        "keep fewer values live, as with smaller tiles or fewer stages, or allow more registers",
+    )
+    arrays = "index private arrays with constants and do not take their address, so that they stay in registers"
+    if is_bare and "; %bb." in kernel.program.text:  # llc's comments are there, and would have marked a spill
+        what, action = "is from a private array", arrays
+    elif is_bare:
+        what, action = "is a spill, or from a private array", f"{action}; or {arrays}"
+    elif kernel.function.has_calls or not kernel.function.is_kernel:
+        action = f"inline the calls, since registers are saved around each; or {action}"
     reason = (
         f"the reload of {reload} {what}: the function has {counted(len(lines) - len(reloads), 'store')} to scratch and "
         f"{counted(len(reloads), 'reload')}, and the wait for a reload drains every older load"
     )
-    action = "keep fewer values live, as with smaller tiles or fewer stages, or allow more registers"
-    saving = kernel.saving_of(_mended(kernel, Patch(replaced)))
+    saving = kernel.saving_of(kernel.mended(Patch(replaced)))
     yield Proposal("spill", held[0].row.line, action, reason, saving, held[0].row.producer_line)
 
 
@@ -263,8 +182,8 @@ def _bank_conflicts(kernel: Kernel) -> Iterator[Proposal]:
         names = listed(mnemonic(kernel.at(site), is_assembly) for site in sites)
         action = f"pad or swizzle the layout in LDS that is used on {kernel.named(sites)}"
         reason = (
-            f"lanes meet in the same banks, so {names} takes up to {max(map(ways.__getitem__, sites)):.3g} times as "
-            f"many passes as it might, in {counted(len(sites), 'place')}"
+            f"lanes meet in the same banks, with conflicts of up to {max(map(ways.__getitem__, sites)):.3g} ways in "
+            f"{counted(len(sites), 'instruction')} ({names})"
         )
         saving = modelled.cycles - without_bank_conflicts(modelled, sites).cycles
         yield Proposal("bank-conflict", line, action, reason, saving, line)

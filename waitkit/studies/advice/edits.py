@@ -112,6 +112,8 @@ class _WaitEdits:
         for patch in choices:
             if patch and patch.added and not self._is_unmoved(patch):
                 action = f"replace {self._old} with {self._listed(patch.added)}"
+                if [addition.instruction.wait for addition in patch.added] == [{self._counter: self._row.count}]:
+                    action = f"move {self._old} to just {self._kernel.place_of(patch.added[0])}"
                 reason = f"it drains {self._kernel.named(pending.site for pending in self._retired)} sooner than needed"
                 yield self._proposal("later-wait", patch, action, reason, self._retired[0].site)
 

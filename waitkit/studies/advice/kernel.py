@@ -13,7 +13,7 @@ from waitkit.insertion.record.explain import shown
 from waitkit.insertion.record.rows import WaitRow
 from waitkit.isa import waits
 from waitkit.isa.counters import BY_NAME, Counter, Counts
-from waitkit.program.instruction import Instruction
+from waitkit.program.instruction import PRIVATE, Instruction
 from waitkit.program.model import Block, Function, Program
 from waitkit.studies.advice.patches import Addition, Patch, patched
 from waitkit.support.text import and_more
@@ -27,6 +27,7 @@ Kind = Literal[
     "needless-barrier",
     "uneven-arms",
     "load-order",
+    "no-prefetch",
     "scalar-load",
     "flat-access",
     "dma-alias",
@@ -146,6 +147,18 @@ class Kernel:
             before = block.lines[position] if position < len(block.lines) else None
             added.append(Addition(index, before, self.new_wait(error.queue.counter, error.place - 1)))
         return Patch({}, added)
+
+    def mended(self, patch: Patch) -> Function:
+        function = patched(self.function, patch)
+        return patched(function, self.mending(function))
+
+    def is_spill(self, line: int, instruction: Instruction) -> bool:
+        """MIR names the stack slot, and llc's assembly has a comment."""
+        if instruction.opcode.family not in ("scratch", "buffer"):
+            return False
+        if instruction.accesses:
+            return all(access.space == PRIVATE and "%stack." in (access.base or "") for access in instruction.accesses)
+        return self.program.lines[line - 1].rstrip().endswith(("Folded Spill", "Folded Reload"))
 
     def saving(self, patch: Patch) -> float:
         return self.saving_of(patched(self.function, patch))

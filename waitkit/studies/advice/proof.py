@@ -17,6 +17,7 @@ from waitkit.studies.advice.fences import Order
 from waitkit.studies.advice.kernel import Kernel
 from waitkit.studies.advice.patches import Patch, drafted, patched
 from waitkit.support.errors import WaitkitError
+from waitkit.support.text import listed
 
 NO_CHANGE = Patch({})
 
@@ -30,9 +31,16 @@ class Prover:
         self._lds = proof_of(kernel.function)
 
     @cached_property
-    def is_safe(self) -> bool:
-        """Whether the kernel is proved as it is. Behind a gap or a warning, no edit can be."""
-        return self._as_written.safe and self._lds.is_proved(self._function)
+    def doubt(self) -> str:
+        """Why the kernel is not proved as it is, or nothing if it is. Behind a gap or a warning, no edit can be."""
+        checked, reported = self._as_written, self._kernel.program.source_map.reported_line
+        if finding := next(iter((*checked.errors, *checked.warnings)), None):
+            return (
+                f"it is {checked.verdict} as it stands ({finding.rule} on line {reported(finding.line)}); see `check`"
+            )
+        if checked.gaps:
+            return f"it is not proved as it stands (gaps: {listed(gap.kind for gap in checked.gaps)}); see `check`"
+        return "" if self._lds.is_proved(self._function) else "its LDS is proved only under an assumption; see `check`"
 
     def is_plausible(self, patch: Patch) -> bool:
         """Whether a patch passes the quick parts of the proof, which are enough to steer a search."""

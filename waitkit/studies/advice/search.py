@@ -10,6 +10,7 @@ from waitkit.insertion.record.rows import FunctionRows
 from waitkit.program.model import Program
 from waitkit.studies.advice.causes import causes
 from waitkit.studies.advice.edits import edits
+from waitkit.studies.advice.empty_arms import with_empty_arms
 from waitkit.studies.advice.kernel import Kernel, Kind, Proposal
 from waitkit.studies.advice.patches import Patch, drafted
 from waitkit.studies.advice.proof import NO_CHANGE, Prover
@@ -17,6 +18,7 @@ from waitkit.support.progress import tracked
 from waitkit.support.verdicts import NOT_PROVED, SAFE, Verdict
 from waitkit.timing.assumptions import Assumptions
 from waitkit.timing.estimate import estimate
+from waitkit.timing.notes import Summary, summary
 
 
 class AdviceRow(NamedTuple):
@@ -38,6 +40,8 @@ class FunctionRow(NamedTuple):
     edits: int
     causes: int
     not_edited: str  # why no edit was tried, if none was
+    wait_cycles: float
+    longest_stall: str  # the wait and what it is for, in words
 
 
 class FunctionAdvice(NamedTuple):
@@ -45,11 +49,12 @@ class FunctionAdvice(NamedTuple):
     rows: list[AdviceRow]
     patches: list[Patch | None]  # of each row
     written: Patch
+    assumed: Summary
 
 
 def advice_for(rewrite: Rewrite, assumptions: Assumptions, function: str | None = None) -> list[FunctionAdvice]:
     """Return the advice for each function of the output of a pass, which may be one that only explains."""
-    program, effects = rewrite.program.with_workgroup(assumptions.workgroup_size), Effects()
+    program, effects = with_empty_arms(rewrite.program.with_workgroup(assumptions.workgroup_size)), Effects()
     numbers = {own.name: number for number, own in enumerate(program.functions)}
     found = []
     for modelled in tracked(estimate(program, assumptions), "advising"):
@@ -61,6 +66,7 @@ def advice_for(rewrite: Rewrite, assumptions: Assumptions, function: str | None 
 
 def edited_text(program: Program, patches: dict[str, Patch]) -> str:
     """Return the text of a program with a patch for some of its functions."""
+    program = with_empty_arms(program)
     drafts = [drafted(own, patches[own.name]) if own.name in patches else Draft(own) for own in program.functions]
     return Layout(program, drafts, program.syntax).text()
 
@@ -72,7 +78,7 @@ def _obstacle(kernel: Kernel, prover: Prover) -> str:
         return "only assembly is edited"
     if not function.is_kernel or function.has_calls or function in program.tied:
         return "only kernels without calls are edited"
-    return "" if prover.is_safe else "it is not proved safe as it is, so no edit can be"
+    return prover.doubt
 
 
 def _advise(kernel: Kernel) -> FunctionAdvice:
@@ -84,7 +90,9 @@ def _advise(kernel: Kernel) -> FunctionAdvice:
     mended = {(edit.line, edit.kind) for edit in made}
     mended |= {(edit.line, "dma-alias") for edit in made if edit.kind in ("needless-wait", "weaker-count")}
     found: dict[tuple[Kind, int | None], Proposal] = {}
-    for cause in sorted(causes(kernel, prover.shows_race), key=_rank):
+    for cause in sorted(causes(kernel, prover.shows_race), key=lambda cause: (*_rank(cause), cause.kind)):
+        if cause.kind == "load-order":  # Its advice is to prefetch too, and it says more.
+            mended.add((cause.line, "no-prefetch"))
         if cause.saved_cycles >= kernel.least_saving and (cause.line, cause.kind) not in mended:
             found.setdefault((cause.kind, cause.producer_line), cause)
     proposals = sorted([*made, *found.values()], key=_rank)
@@ -103,8 +111,15 @@ def _advise(kernel: Kernel) -> FunctionAdvice:
         for proposal in proposals
     ]
     cycles = kernel.modelled.cycles
-    summary = FunctionRow(name, cycles, cycles - saved, len(written), len(found), obstacle)
-    return FunctionAdvice(summary, rows, [proposal.patch for proposal in proposals], together)
+    stalls = kernel.modelled.breakdown.total("wait"), _longest_stall(kernel)
+    totals = FunctionRow(name, cycles, cycles - saved, len(written), len(found), obstacle, *stalls)
+    return FunctionAdvice(totals, rows, [proposal.patch for proposal in proposals], together, summary(kernel.modelled))
+
+
+def _longest_stall(kernel: Kernel) -> str:
+    stalls = kernel.modelled.breakdown.stalls
+    longest = max(stalls, key=stalls.__getitem__, default=None)
+    return f"{kernel.named([longest.wait])}, for {kernel.named([longest.producer])}" if longest else ""
 
 
 def _rank(proposal: Proposal) -> tuple[float, int]:
