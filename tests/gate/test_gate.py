@@ -243,6 +243,22 @@ def test_a_terminal_gets_the_groups_of_many_findings_and_a_line_for_each_kind_of
     assert (len(out.splitlines()), err.count("and 29 more) [unknown]")) == (5, 1)
 
 
+def test_files_that_cannot_be_read_are_told_by_cause_and_can_be_excluded(library, capsys):
+    Path("lib/old").mkdir()
+    for number in range(12):
+        Path(f"lib/old/{number}.s").write_text("s_endpgm\n")
+    capsys.readouterr()
+    assert check("lib", "--write-baseline", "b.json") == 2
+    message = capsys.readouterr().err
+    assert (message.count("names no processor"), message.count("the same in 11 more files")) == (1, 1)
+    assert check("lib", "--baseline", "b.json", "--exclude", "old") == 0
+    assert "12 files left out" in capsys.readouterr().err
+    result = wk.check("lib", exclude=["old/*.s", "a/k.s"], write_baseline="b.json", executor=1)
+    assert ([report.path for report in result.reports], len(result.left_out)) == (["lib/b/k.s"], 13)
+    assert "a/k.s" in Path("b.json").read_text()
+    assert [check("lib/a", "--exclude", pattern) for pattern in ("", "lib")] == [1, 2]
+
+
 def test_sarif_has_what_is_new_and_what_was_not_read(library):
     (library / "lib/new #1.s").write_text(text("new:", load(0), use(0)))
     (library / "lib/[{0}](x).s").write_text(text("v_frobnicate v0"))

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 from waitkit.checking.findings import Finding, FindingRow, folded
 from waitkit.checking.report import Report, report, report_on_output
 from waitkit.checking.unchecked import Unchecked
+from waitkit.formats.excluding import without_excluded
 from waitkit.formats.inputs import Inputs, Source, is_folder, is_many, other_processors, resolve
 from waitkit.formats.load import LeftOut, Options
 from waitkit.program.model import Program
@@ -290,6 +291,7 @@ def check(
     write_baseline: FilePath | None = None,
     other_checkout: bool = False,
     ignore: str | Iterable[str] = (),
+    exclude: str | Iterable[str] = (),
     workgroup_size: int | Sequence[int] | None = None,
     executor: Workers = None,
     **options: Unpack[Options],
@@ -304,6 +306,7 @@ def check(
     The findings and gaps in the file `baseline`, and those of the rules in `ignore`, are accepted: the verdict and the
     tables are about the others. `write_baseline` accepts all that there are, and writes them to that file.
     `other_checkout` says that the inputs are another copy of the files that `baseline` was written from.
+    `exclude` has patterns, such as `old/*.s`, for files or folders to leave out.
     """
     chosen = None
     if policy is not None:
@@ -311,6 +314,8 @@ def check(
 
         chosen = to_policy(policy)
     inputs = resolve(source, mcpu, mattr, options, runs_pass=chosen is not None)
+    left_out = dict.fromkeys(file for given in inputs for file in given.left_out)
+    inputs, excluded = without_excluded(inputs, [exclude] if isinstance(exclude, str) else list(exclude))
     named: Iterable[Any] = source if isinstance(source, list | tuple) else [source]
     request = Request(
         baseline,
@@ -331,9 +336,8 @@ def check(
         return gathered(program, made).detached(source.label)
 
     outcomes = map_inputs(evidence, inputs, executor)
-    left_out = dict.fromkeys(file for given in inputs for file in given.left_out)
     outcome = request.outcome(outcomes.results, outcomes.failures)
-    return Check(outcome, outcomes.failures, mcpu=mcpu, left_out=list(left_out))
+    return Check(outcome, outcomes.failures, mcpu=mcpu, left_out=[*left_out, *excluded])
 
 
 def _checked(

@@ -22,6 +22,13 @@ _MOST_LINES_OF_A_KIND = 3
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("inputs", nargs="+", metavar="INPUT", help="a file or a folder; - is standard input")
+    parser.add_argument(
+        "--exclude",
+        metavar="PATTERN",
+        action="append",
+        default=[],
+        help="leave out these files or folders, as 'old/*.s'",
+    )
     add_input_options(parser)
     parser.add_argument(
         "--workgroup-size", type=_workgroup, metavar="N|X,Y,Z", help="the work-items of a launch, for the proof of LDS"
@@ -57,6 +64,7 @@ def run(args: argparse.Namespace) -> int:
         write_baseline=args.write_baseline,
         other_checkout=args.other_checkout,
         ignore=args.ignore,
+        exclude=args.exclude,
         executor=chosen_workers(args),
         **load_options(args),
     )
@@ -71,7 +79,7 @@ def run(args: argparse.Namespace) -> int:
     else:
         emit(_text(result, is_on_screen=args.output in (None, "-") and bool(sys.stdout and sys.stdout.isatty())), args)
 
-    status = note_failures(result.unreadable)
+    status = note_failures(result.unreadable, by_cause=True)
     for remark in result.notes:
         note(f"note: {remark}")
     by_verdict = note_verdict(result)

@@ -53,6 +53,7 @@ class Request:
             return outcome._replace(remarks=list(self._doubts(gate, outcome)))
         if unreadable:
             remark = f"{self._write_to} is not written, because it would lack {counted(len(unreadable), 'input')}"
+            remark += "; mend them, or leave them out with --exclude"
             return gate.judge()._replace(remarks=[remark])
         self._refuse_to_lose_entries(gate)
         baseline = gate.accept_all()
