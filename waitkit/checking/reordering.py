@@ -55,11 +55,8 @@ class _Fault(NamedTuple):
     units: Units = 0
 
 
-def check_reordering(program: Program) -> Iterator[Finding]:
-    """Yield an error for each illegal move, if the program says that it was reordered."""
-    before = program.unordered
-    if before is None:
-        return
+def check_reordering(before: Program, program: Program) -> Iterator[Finding]:
+    """Yield an error for each illegal move that made `program` of `before`."""
     numbers = before.source_map, program.source_map
     for old, new in zip(before.functions, program.functions, strict=True):
         counts_by_hand = any(any((instruction.wait or {}).values()) for _, _, instruction in old.walk())

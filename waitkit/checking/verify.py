@@ -10,7 +10,6 @@ from waitkit.checking.callees import unreliable_calls
 from waitkit.checking.context import FunctionContext
 from waitkit.checking.findings import Finding, FindingKey, folded
 from waitkit.checking.producers import with_producers
-from waitkit.checking.reordering import check_reordering
 from waitkit.checking.rules import SEVERITIES, WAIT_STATE
 from waitkit.checking.spacing import check_spacing
 from waitkit.checking.unchecked import (
@@ -28,6 +27,15 @@ from waitkit.program.model import Function, Program
 from waitkit.support.progress import long_call, tracked
 from waitkit.support.verdicts import NOT_PROVED, SAFE, UNSAFE, Verdict
 
+
+def _illegal_moves(program: Program) -> Iterable[Finding]:
+    if program.unordered is None:
+        return ()
+    from waitkit.checking.reordering import check_reordering
+
+    return check_reordering(program.unordered, program)
+
+
 # A check yields what it finds wrong and what it cannot decide. Functions come with their subroutines inlined.
 Outcome = Finding | Unchecked
 FUNCTION_CHECKS: list[Callable[[FunctionContext], Iterable[Outcome]]] = [
@@ -39,7 +47,7 @@ FUNCTION_CHECKS: list[Callable[[FunctionContext], Iterable[Outcome]]] = [
     unproved_lds,
     skipped_accesses,
 ]
-PROGRAM_CHECKS: list[Callable[[Program], Iterable[Outcome]]] = [check_reordering, unread_code, beyond_the_model]
+PROGRAM_CHECKS: list[Callable[[Program], Iterable[Outcome]]] = [_illegal_moves, unread_code, beyond_the_model]
 
 
 class CheckResult:

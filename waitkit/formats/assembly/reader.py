@@ -140,7 +140,8 @@ class _Reader:
             function for stretch in decoded for function in self._functions(stretch, entered[stretch.branches.code])
         ]
         functions = Linker(placed, source, self._directory, self._kernels).link(follows=not self._carries_banks)
-        program = Program(source.path, "asm", text, functions, AssemblySyntax())
+        lines = source.lines if source.text is text else None
+        program = Program(source.path, "asm", text, functions, AssemblySyntax(), lines=lines)
         if source.is_disassembly or source.crowded or self._numeric or self._distances:
             program.listing = listing(program, source, self._numeric, self._distances)
         return program

@@ -119,7 +119,8 @@ class Source:
         self.exported: set[str] = set()
         self.symbols: set[str] = set()  # those that `.set` gives a value
         self.values: dict[str, set[str]] = {}  # the expressions that each of those is set to
-        self.lines: list[str] = []  # without block comments
+        self.text: str | None = None  # without block comments
+        self.lines: list[str] = []  # of that text
         self.crowded: dict[int, str] = {}  # lines with more than an instruction, and the labels that it follows
         self.is_disassembly = False  # its instructions stand beside their addresses
         self.is_objdump = False  # it has llvm-objdump's heading, and so should be whole
@@ -161,7 +162,7 @@ class _Scanner:
         if "/*" in text:
             text, shared_lines = without_block_comments(text, path)
             source.crowded |= dict.fromkeys(shared_lines, "")
-        source.lines = text.split("\n")
+        source.text, source.lines = text, text.split("\n")
         for declaration in _DECLARATION.finditer(text):
             before = text[text.rfind("\n", 0, declaration.start()) + 1 : declaration.start()]
             if comment_start(before) == len(before) and not leaves_a_string_open(before):
