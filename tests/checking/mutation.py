@@ -50,7 +50,7 @@ class _Subject:
         code = function.blocks[block].instructions
         end = next((n for n in range(position, len(code)) if code[n].wait is None), len(code))
         held = defaultdict(int)
-        for node in [node for node in proof.steps if node[0] == block]:
+        for node in [node for node in proof.exits if node[0] == block]:
             for queue, (bits, _) in proof.in_flight_at(node, end).items():
                 held[queue] |= bits
         return held

@@ -162,3 +162,13 @@ def test_a_line_of_generated_code_is_not_given_as_a_line_of_the_file(write, comm
     body = 'call void asm sideeffect "ds_read_b32 v0, v1\\0Av_mov_b32 v2, v0", ""()\nret void'
     _, out, _ = command(write("k.ll", f"define amdgpu_kernel void @k() {{\n{body}\n}}\n"), "--mcpu=gfx942")
     assert re.findall(r"(?m)^k\.ll: at line \d+ of llc's output: (\w+): ", out) == ["error", "note"]
+
+
+def test_a_check_of_assembly_loads_neither_the_gate_nor_the_mir_reader(tmp_path):
+    (tmp_path / "bad.s").write_text("global_load_dword v0, v[2:3], off\nv_mov_b32 v1, v0\ns_endpgm\n")
+    call = "main(['check', 'bad.s', '--mcpu', 'gfx942', '-o', 'findings.txt'])"
+    script = f"import sys; from waitkit.cli.main import main; {call}; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True).stdout.split()
+    assert "waitkit.checking.solver" in loaded
+    unneeded = ("studies.gate.judge", "studies.gate.baseline_file", "studies.diff", "formats.mir.syntax")
+    assert not {f"waitkit.{name}" for name in unneeded} & set(loaded)

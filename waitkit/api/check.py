@@ -24,8 +24,7 @@ from waitkit.program.row_origins import (
 from waitkit.program.source_map import SourceMap
 from waitkit.studies.executors import FailureRow, failure_rows, map_inputs
 from waitkit.studies.gate.evidence import Evidence, gather
-from waitkit.studies.gate.judge import AcceptedRow, Outcome, StaleRow
-from waitkit.studies.gate.request import Request
+from waitkit.studies.gate.outcome import AcceptedRow, Outcome, StaleRow
 from waitkit.studies.groups import GroupRow, groups, on_one_screen
 from waitkit.support.errors import WaitkitError, legible, unknown
 from waitkit.support.files import FilePath
@@ -41,6 +40,7 @@ if TYPE_CHECKING:
     from waitkit.api.run import Run
     from waitkit.insertion.policy.policy import Policy
     from waitkit.studies.executors import Workers
+    from waitkit.studies.gate.request import Request
 
 
 class FunctionRow(NamedTuple):
@@ -317,18 +317,28 @@ def check(
     left_out = dict.fromkeys(file for given in inputs for file in given.left_out)
     inputs, excluded = without_excluded(inputs, [exclude] if isinstance(exclude, str) else list(exclude))
     named: Iterable[Any] = source if isinstance(source, list | tuple) else [source]
-    request = Request(
-        baseline,
-        write_baseline,
-        ignore,
-        folders=filter(is_folder, named),
-        is_narrowed=bool(options.get("function")),
-        is_other_checkout=other_checkout,
-    )
-    gathered = partial(gather, is_gated=request.accepts_any, has_marks=request.has_marks)
+
+    def new_request() -> Request:
+        from waitkit.studies.gate.request import Request
+
+        folders, is_narrowed = filter(is_folder, named), bool(options.get("function"))
+        return Request(
+            baseline, write_baseline, ignore, folders=folders, is_narrowed=is_narrowed, is_other_checkout=other_checkout
+        )
+
+    is_requested = baseline is not None or write_baseline is not None or ignore or other_checkout
+    request = new_request() if is_requested else None
+    is_gated = bool(request and request.accepts_any)
+    gathered = partial(gather, is_gated=is_gated, has_marks=bool(request and request.has_marks))
+
+    def judged(evidence: Sequence[Evidence], unreadable: Sequence[WaitkitError] = ()) -> Outcome:
+        if is_gated or any(own.comments for own in evidence):
+            return (request or new_request()).outcome(evidence, unreadable)
+        return Outcome([own.report for own in evidence], [], [])
+
     if not is_many(source):
         made, program, run = _checked(inputs[0], chosen, workgroup_size)
-        outcome = request.outcome([gathered(program, made)])
+        outcome = judged([gathered(program, made)])
         return Check(outcome, program=program, run=run, mcpu=mcpu)
 
     def evidence(source: Source) -> Evidence:
@@ -336,7 +346,7 @@ def check(
         return gathered(program, made).detached(source.label)
 
     outcomes = map_inputs(evidence, inputs, executor)
-    outcome = request.outcome(outcomes.results, outcomes.failures)
+    outcome = judged(outcomes.results, outcomes.failures)
     return Check(outcome, outcomes.failures, mcpu=mcpu, left_out=[*left_out, *excluded])
 
 

@@ -69,7 +69,7 @@ class Steps:
         self.semantics = [effects.of(function.target, expert, survey.flat_reaches_lds) for expert in (False, True)]
         self.regions = LdsRegions(function, survey, self.semantics[False])
         self._before: dict[int, dict[int, list[Effect]]] = defaultdict(lambda: defaultdict(list))
-        self._built: dict[tuple[int, bool], tuple[list[Step], bool]] = {}
+        self._built: tuple[dict[int, tuple[list[Step], bool]], ...] = ({}, {})  # by the mode at a block's entry
         self.vccz_uses = list(vccz_uses(function))
         self._addresses, self._overwritten = ({}, {}) if survey.is_assembly else address_tokens(function)
         if survey.is_assembly:
@@ -81,9 +81,8 @@ class Steps:
 
     def of(self, index: int, expert: bool) -> tuple[list[Step], bool]:
         """Return the steps of a block entered in the given mode, and the mode in which it ends."""
-        if (built := self._built.get(node := (index, expert))) is None:
-            built = self._built[node] = self._build(index, expert)
-        return built
+        built = self._built[expert]
+        return built.get(index) or built.setdefault(index, self._build(index, expert))
 
     def _build(self, index: int, expert: bool) -> tuple[list[Step], bool]:
         instructions = self.function.blocks[index].instructions
@@ -116,7 +115,7 @@ class Steps:
                     steps.append(Step(instructions[start:position], start, position, obligation))
                     start = position
             if effect is not None:
-                steps.append(Step(instructions[start:position], start, position, effect))
+                steps.append(Step(instructions[start:position] if start < position else (), start, position, effect))
                 start = position + 1
         end = len(instructions)
         if end in before:

@@ -37,7 +37,7 @@ def _place_at(first: Violation, later: Violation, proof: Proof) -> int:
     queue, bits = later.queue, later.demand.bits
     if queue not in first.in_flight:
         return 0
-    for step in proof.steps[later.node][first.step : later.step + 1]:
+    for step in proof.steps(later.node)[first.step : later.step + 1]:
         effect = step.effect
         if first.position <= step.position < later.position:
             is_issued = any(entered is queue and held and held & bits for entered, held, _ in effect.entries)

@@ -68,9 +68,7 @@ class Proof:
         self.roots, self.from_caller, self.ignored = roots, from_caller, ignored
         self._builder = steps
         self._widens = function.target.has("d16-write-vgpr32")
-        self.steps: dict[Node, list[Step]] = {}
         self.exits: dict[Node, State] = {}
-        self._leaves_expert: dict[Node, bool] = {}
         self._violations: dict[Node, list[Violation]] = {}
         self._entries: dict[Node, State] = {(root, False): {} for root in roots}
         if from_caller:
@@ -82,6 +80,12 @@ class Proof:
     def violations(self) -> list[Violation]:
         return [violation for found in self._violations.values() for violation in found]
 
+    def steps(self, node: Node) -> list[Step]:
+        return self._builder.of(*node)[0]
+
+    def _leaves_expert(self, node: Node) -> bool:
+        return self._builder.of(*node)[1]
+
     def ends_quietly(self, block: int) -> bool:
         """Whether a block ends as a kernel starts, so that any code that is proved at all may follow it.
 
@@ -89,12 +93,12 @@ class Proof:
         """
         nodes = [node for node in ((block, False), (block, True)) if node in self.exits]
         is_busy = any(held & ~FENCED for node in nodes for held, _ in self.exits[node].values())
-        return not is_busy and not any(self._leaves_expert[node] for node in nodes)
+        return not is_busy and not any(map(self._leaves_expert, nodes))
 
     def in_flight_at(self, node: Node, position: int) -> State:
         """Return what is in flight when the instruction at `position` issues, after its built-in waits."""
-        steps = [step for step in self.steps[node] if step.position < position]
-        for step in self.steps[node]:
+        steps = [step for step in self.steps(node) if step.position < position]
+        for step in self.steps(node):
             if step.position == position:
                 steps.append(step._replace(effect=Effect(step.effect.waits, step.effect.drains)))
         # The walk records its violations again, so it gets a copy to record them in.
@@ -105,9 +109,9 @@ class Proof:
     @cached_property
     def predecessors(self) -> dict[Node, list[Node]]:
         found: dict[Node, list[Node]] = {}
-        for node, expert in self._leaves_expert.items():
+        for node in self.exits:
             for block in self.function.blocks[node[0]].successors:
-                found.setdefault((block, expert), []).append(node)
+                found.setdefault((block, self._leaves_expert(node)), []).append(node)
         return found
 
     def _solve(self) -> None:
@@ -123,26 +127,20 @@ class Proof:
             dirty.remove(node)
             if not len(exits) % _BLOCKS_BETWEEN_REPORTS:
                 meter.reach(len(exits))
-            state = exits[node] = self._walk(node)
-            expert = self._leaves_expert[node]
-            for block in blocks[node[0]].successors:
+            if self._violations:
+                self._violations.pop(node, None)
+            index, expert = node
+            steps, expert = self._builder.of(index, expert)
+            state = exits[node] = self._walk_steps(node, steps)
+            for block in blocks[index].successors:
                 successor = block, expert
-                if successor not in entries:
+                if (entry := entries.get(successor)) is None:
                     entries[successor] = state.copy()
-                elif not flight.join(entries[successor], state, counted) or successor in dirty:
+                elif not flight.join(entry, state, counted) or successor in dirty:
                     continue
                 dirty.add(successor)
-                heappush(work, (turn[block] if turn[block] > turn[node[0]] else next_round[block], successor))
+                heappush(work, (turn[block] if turn[block] > turn[index] else next_round[block], successor))
         meter.close()
-
-    def _walk(self, node: Node) -> State:
-        steps = self.steps.get(node)
-        if steps is None:
-            steps, self._leaves_expert[node] = self._builder.of(node[0], node[1])
-            self.steps[node] = steps
-        else:
-            self._violations.pop(node, None)
-        return self._walk_steps(node, steps)
 
     def _walk_steps(self, node: Node, steps: Sequence[Step]) -> State:
         state = self._entries[node].copy()

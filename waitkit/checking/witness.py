@@ -114,7 +114,7 @@ class Witnesses:
         """Go up one block. Return where that ends, whether it passes a wait, and whether it ends at the producer."""
         node, step, _, bits, younger = cursor
         events, touched, issued, has_wait = self._history(node, queue)
-        if step == len(self._proof.steps[node]) and not touched & bits:
+        if step == len(self._proof.steps(node)) and not touched & bits:
             return _Cursor(node, 0, 0, bits, min(younger + issued, queue.depth)), has_wait, False
         passes_count = False
         for index in reversed(range(bisect_left(events, (step,)))):
@@ -145,7 +145,7 @@ class Witnesses:
 def _history(proof: Proof, node: Node, queue: Queue) -> _History:
     events = []
     touched = 0
-    for index, (_, _, position, effect) in enumerate(proof.steps[node]):
+    for index, (_, _, position, effect) in enumerate(proof.steps(node)):
         for entered, held, places in reversed(effect.entries):
             if entered is queue:
                 events.append(_Event(index, position, 0, False, held or 0, places))
@@ -166,4 +166,4 @@ def _edges(proof: Proof, violation: Violation, top: _Cursor) -> Iterator[_Cursor
             places = places[: max(place - top.younger + 1, 0)]
         if any(held & top.bits for held in places):
             end = len(proof.function.blocks[node[0]].instructions)
-            yield _Cursor(node, len(proof.steps[node]), end, top.bits, top.younger)
+            yield _Cursor(node, len(proof.steps(node)), end, top.bits, top.younger)

@@ -26,7 +26,7 @@ _CALL = re.compile(r"(.+?):(\d{1,9})(?::\d+)?[ \]\r]*")
 
 def read_directives(text: str, functions: Sequence[Function]) -> Located:
     """Return the source of each instruction. A `.loc` holds until the next, or to the end of its function."""
-    if ".file" not in text:
+    if not re.search(r"\.(?i:file)", text):  # far quicker than a search from the start of each line
         return {}
     declared = [
         (number, _unescaped(folder), _unescaped(name))

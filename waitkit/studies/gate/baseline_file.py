@@ -13,13 +13,13 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from waitkit.studies.gate.outcome import GAP
 from waitkit.studies.gate.places import PLACE_PATTERN, Place
 from waitkit.support import files
 from waitkit.support.errors import WaitkitError
 
 FORMAT = "waitkit-baseline"
 VERSION = 2
-GAP = "gap"
 MARK_LENGTH = 2
 _SEVERITIES = ("error", "warning", "note", GAP)
 _WEIGHED_PLACE = re.compile(rf"({PLACE_PATTERN})(?:\*([1-9][0-9]{{0,8}}))?")

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from waitkit.studies.gate import baseline_file
 from waitkit.studies.gate.evidence import Evidence
-from waitkit.studies.gate.judge import Gate, Outcome, ignored_names
+from waitkit.studies.gate.judge import Gate, ignored_names
+from waitkit.studies.gate.outcome import Outcome
 from waitkit.studies.gate.paths import Scope, absolute, home_of
 from waitkit.support import files
 from waitkit.support.errors import WaitkitError
@@ -45,8 +46,6 @@ class Request:
 
     def outcome(self, evidence: Sequence[Evidence], unreadable: Sequence[WaitkitError] = ()) -> Outcome:
         """Judge the inputs, and write the baseline if that was asked for and every input was read."""
-        if not self.accepts_any and not any(own.comments for own in evidence):
-            return Outcome([own.report for own in evidence], [], [])
         gate = Gate(evidence, self._known, self._scope, self._ignored)
         if self._write_to is None:
             outcome = gate.judge()
