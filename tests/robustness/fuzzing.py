@@ -27,6 +27,10 @@ _WORD = re.compile(rb"[\w.$%]+|\S")
 _NUMBER = re.compile(rb"\d+")
 _NUMBERS = [b"0", b"1", b"-1", b"63", b"64", b"255", b"1024", b"65536", b"4294967296", b"9" * 30, b"9" * 5000, b"1e999"]
 _NUMBERS += [b"0x", b"08", b"1.5", b"nan", "²".encode(), "٣".encode()]
+_INSTRUCTION = re.compile(rb"(?i)^\s*(\S[^:;]* = )?(?!s_endpgm|s_branch)(\w+ )*(v|s|ds)_\w+")
+_CONSTANT = re.compile(rb"(?<=[ :])-?(0x[0-9a-f]+|\d+)(?=,|$| )")
+_REGISTER_NUMBER = re.compile(rb"(?:(?<= [vs])|(?<=\$[vs]gpr))\d+\b")
+_CONSTANTS = [b"%d" % number for number in (0, 1, -1, 3, 31, 32, 63, 64, 255, 65535, 1 << 30, (1 << 31) - 1, -1 << 31)]
 _SIGNS = [bytes([sign]) for sign in b"()[]{}<>\"'`,:;=$%@!#&*|\\/-. \t\r\n\0\x0c\x1b\xe9"]
 _SIGNS += [b"::", b"/*", b"*/", b"---", b"...", b"```", b"\n> ", b"&a ", b"*a", b"!!python/name:os.system ", b"null"]
 _SIGNS += ["\ufeff".encode(), "\xa0".encode(), "\u2028".encode(), "İ".encode(), b"\\ud800"]
@@ -35,13 +39,6 @@ _SIGNS += ["\ufeff".encode(), "\xa0".encode(), "\u2028".encode(), "İ".encode(),
 class Case(NamedTuple):
     data: bytes
     mcpu: str | None = None
-
-
-class Reader(NamedTuple):
-    originals: Callable[[], list[Case]]
-    use: Callable[[Case], object]
-    tools: tuple[str, ...] = ()
-    is_binary: bool = False
 
 
 def _mutate_text(data, rng, other):
@@ -93,12 +90,34 @@ def _mutate_bytes(data, rng, other):
     return data[:at] + new + data[at + len(new) :]
 
 
+def _mutate_code(data, rng, _):
+    """Change what the code computes and keep it legal, so that it gets past the reader."""
+    lines = data.split(b"\n")
+    rows = [row for row, line in enumerate(lines) if _INSTRUCTION.search(line) and b"{" not in line] or [0]
+    row, donor = rng.choice(rows), lines[rng.choice(rows)]
+    line = lines[row]
+    changes = [[], [donor, line], [donor]]
+    for pattern, new in ((_CONSTANT, rng.choice(_CONSTANTS)), (_REGISTER_NUMBER, b"%d" % rng.randrange(8))):
+        if matches := [*pattern.finditer(line)]:
+            match = rng.choice(matches)
+            changes += [[line[: match.start()] + new + line[match.end() :]]] * 3
+    lines[row : row + 1] = rng.choice(changes)
+    return b"\n".join(lines)
+
+
+class Reader(NamedTuple):
+    originals: Callable[[], list[Case]]
+    use: Callable[[Case], object]
+    tools: tuple[str, ...] = ()
+    mutate: Callable[[bytes, random.Random, bytes], bytes] = _mutate_text
+
+
 def mutant(name, seed):
     reader, rng = READERS[name], random.Random(f"{name} {seed}")
     original, other = rng.choices(reader.originals(), k=2)
     data = original.data
     for _ in range(rng.choice((1, 1, 2, 3, 6))):
-        data = (_mutate_bytes if reader.is_binary else _mutate_text)(data, rng, other.data)
+        data = reader.mutate(data, rng, other.data)
     return original._replace(data=data)
 
 
@@ -110,6 +129,16 @@ def _use_program(case):
     if chance.random() < 0.1:
         json.loads(run.waits.to_json())
     return results
+
+
+def _use_values(case):
+    """All that follows the values of registers: the race proof, the waits that it places, and the addresses' cost."""
+    program = load_bytes(case.data, "input", case.mcpu)
+    chance = random.Random(case.data)
+    results = wk.check(program, workgroup_size=chance.choice((None, 64, 128, (16, 16)))).text
+    if chance.random() < 0.3:
+        return results, wk.insert(program, "tight").plain_table("lds_needs"), wk.advise(program).text
+    return results, wk.cycles(program).rows("instructions")
 
 
 @contextmanager
@@ -139,11 +168,36 @@ def _use_patch(case):
         return wk.diff(path).headline
 
 
+@contextmanager
+def _library():
+    with tempfile.TemporaryDirectory() as folder:
+        (kernel := Path(folder) / "kernel.s").write_text(wk.sample("double-buffer.bad").text)
+        yield kernel, Path(folder) / "baseline"
+
+
+@cache
+def _baselines():
+    with _library() as (kernel, baseline):
+        wk.check(kernel, write_baseline=baseline)
+        return [Case(baseline.read_bytes())]
+
+
+def _use_baseline(case):
+    with _library() as (kernel, baseline):
+        baseline.write_bytes(case.data)
+        return wk.check(kernel, baseline=baseline).text
+
+
 @cache
 def _samples(format):
     rows = wk.samples().query("format == @format")
     programs = [wk.sample(name, mcpu) for name, mcpu in zip(rows["name"], rows["mcpu"], strict=True)]
     return [Case(each.text.encode(), each.mcpu) for each in programs if len(each.text) < 16_000]
+
+
+@cache
+def _with_lds():
+    return [case for case in _samples("mir") + _samples("asm") if re.search(rb"(?i)\bds_(read|load)", case.data)]
 
 
 def _texts(*texts):
@@ -183,10 +237,12 @@ READERS = {
     "assembly": Reader(lambda: _samples("asm") + _compiled() * 5 + _texts(originals.MACROS)(), _use_program, _LLVM),
     "disassembly": Reader(_disassemblies, _use_program, _LLVM),
     "trace": Reader(_texts(originals.CSV_TRACE, originals.JSON_TRACE), _use_program),
+    "values": Reader(_with_lds, _use_values, mutate=_mutate_code),
+    "baseline": Reader(_baselines, _use_baseline),
     "policy": Reader(_texts(originals.POLICY, originals.every_option()), _use_policy),
     "model": Reader(_texts(originals.MODEL, machine("gfx942").to_yaml()), _use_model),
     "patch": Reader(_texts(originals.PATCH), _use_patch),
-    "object": Reader(_objects, _use_program, _LLVM, is_binary=True),
+    "object": Reader(_objects, _use_program, _LLVM, mutate=_mutate_bytes),
 }
 
 
@@ -219,7 +275,7 @@ def outcome(name, case):
 def reduced(name, case, failure):
     """The input without the lines that the failure does not need."""
     lines = case.data.split(b"\n")
-    size = 0 if READERS[name].is_binary or "Hang" in failure else len(lines) // 2
+    size = 0 if READERS[name].mutate is _mutate_bytes or "Hang" in failure else len(lines) // 2
     while size:
         for start in reversed(range(0, len(lines), size)):
             fewer = lines[:start] + lines[start + size :]
