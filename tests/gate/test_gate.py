@@ -206,6 +206,12 @@ def test_a_damaged_baseline_is_unusable(library, capsys, old, new, cause):
     assert cause in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(("encoding", "ending"), [("utf-8-sig", "\n"), ("utf-8", "\r\n"), ("utf-16", "\r\n")])
+def test_a_baseline_opens_as_windows_saves_it(library, encoding, ending):
+    Path("b.json").write_text(Path("b.json").read_text(), encoding, newline=ending)
+    assert check("lib", "--baseline", "b.json") == 0
+
+
 def test_a_library_leads_with_its_groups_shortest_first(library, capsys):
     capsys.readouterr()
     assert check("lib") == 1

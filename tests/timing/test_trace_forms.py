@@ -217,6 +217,21 @@ def test_a_damaged_list_of_waves_is_named(folder, text):
         wk.load(folder)
 
 
+@pytest.mark.parametrize("text", ["", "version https://git-lfs.github.com/spec/v1\n", "<<<<<<< HEAD\n{}\n"])
+def test_a_damaged_dispatch_is_not_passed_over(folder, text):
+    damaged = folder / "ui_output_agent_9_dispatch_9" / "code.json"
+    damaged.parent.mkdir()
+    damaged.write_text(text)
+    assert wk.check(folder, executor=1).failures.file.tolist() == [str(damaged)]
+
+
+def test_an_agent_file_that_names_no_gpu_is_blamed(folder):
+    (agents,) = folder.rglob("*agent_info.csv")
+    agents.write_text(agents.read_text().replace(",", ";"))
+    with pytest.raises(wk.WaitkitError, match=r"agent_info\.csv: no GPU is in its column Name"):
+        wk.load(folder)
+
+
 def test_occupancy_is_that_of_the_traces_index(shared):
     for row in campaign.index(shared / "traces"):
         if lives := campaign.wave_lives(row):

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from waitkit.formats.load import LeftOut
 from waitkit.formats.recognition import Content, content_of, included_names
 from waitkit.formats.toolchain.triton import STAGE_SUFFIXES
-from waitkit.formats.traces.run_folders import is_loaded_code_object, without_side_files
+from waitkit.formats.traces.run_folders import is_loaded_code_object, is_rows_of_a_dispatch, without_side_files
 from waitkit.support import files
 from waitkit.support.errors import WaitkitError, legible
 from waitkit.support.text import and_more
@@ -88,7 +88,7 @@ def list_inputs(folder: files.FilePath) -> tuple[list[str], list[LeftOut]]:
     left_out += _leave_out(sorted((fragments | quotations) & included), "an include counts only where it is included")
     left_out += _leave_out(sorted(quotations - included), "GPU instructions in prose, a script or unused macros")
     left_out += _leave_out(sorted(archives), "archives and compressed files are not unpacked")
-    found = code | (fragments - included)
+    found = code | (fragments - included) | set(filter(is_rows_of_a_dispatch, paths))
     if not found:
         raise WaitkitError("this folder holds no MIR, assembly, code object, IR, OpenCL or trace", os.fspath(folder))
     inputs = without_side_files(sorted(found))

@@ -9,7 +9,7 @@ from waitkit.formats.assembly.reader import read_rows
 from waitkit.formats.debug_info.lazy import locate_by_column
 from waitkit.formats.traces.address_order import arrange, missing_rows
 from waitkit.formats.traces.columns import MAX_COUNT, Row, is_trace, read_table
-from waitkit.formats.traces.run_folders import surroundings
+from waitkit.formats.traces.run_folders import Surroundings, surroundings
 from waitkit.isa.processors import Target, target
 from waitkit.program.model import Block, Function, Program
 from waitkit.support.errors import WaitkitError
@@ -32,7 +32,7 @@ def _read(text: str, path: str, mcpu: str | None, mattr: str, allow_unknown: boo
         raise WaitkitError("the trace has no hits: no wave ran on the compute unit that was traced")
     around = surroundings(path, {row.code_object for row in table.rows})
     rows, stand_ins, gaps = arrange(table.rows)
-    chosen = _target(around.processors, mcpu, mattr)
+    chosen = _target(around, mcpu, mattr)
     program = read_rows(_text(table.rows), path, map(_statement, rows), chosen, allow_unknown=allow_unknown)
     by_line = {row.line: row for row in rows if not row.is_label}
     for function in program.functions:
@@ -53,13 +53,16 @@ def _read(text: str, path: str, mcpu: str | None, mattr: str, allow_unknown: boo
     return locate_by_column(program, {row.line: row.source for row in table.rows if not row.is_label})
 
 
-def _target(processors: Sequence[str], mcpu: str | None, mattr: str) -> Target:
-    """`processors` are those that the files beside the trace name."""
+def _target(around: Surroundings, mcpu: str | None, mattr: str) -> Target:
+    processors = around.processors
     if mcpu:
         if processors and target(mcpu).mcpu not in processors:
             named = " or ".join(processors)
             raise WaitkitError(f"the files beside this trace say {named}, which conflicts with --mcpu {mcpu}")
         return target(mcpu, mattr)
+    if around.agent_files and not processors:
+        cause = "no GPU is in its column Name; restore it as rocprofv3 wrote it, or give --mcpu (in Python, mcpu=)"
+        raise WaitkitError(cause, around.agent_files[0])
     if len(processors) != 1:
         known = f"this trace ran on {' or '.join(processors)}" if processors else "a trace does not name its processor"
         raise WaitkitError(f"{known}; give one with --mcpu (in Python, mcpu=), or load rocprofv3's whole folder")

@@ -36,6 +36,7 @@ class Surroundings(NamedTuple):
     processors: tuple[str, ...] = ()  # on one of which it ran
     capture: Capture = Capture()
     files_read: tuple[str, ...] = ()
+    agent_files: tuple[str, ...] = ()
 
 
 def surroundings(path: str, code_objects: Collection[int]) -> Surroundings:
@@ -55,7 +56,9 @@ def surroundings(path: str, code_objects: Collection[int]) -> Surroundings:
     agent_files = [] if traced else _find(folders, "*agent_info.csv")
     processors = [gpu for name in agent_files for gpu in _gpus(name)] or [m[1] for m in (traced or loaded).values()]
     capture = _capture(waves) if wave_files else Capture()
-    return Surroundings(tuple(sorted(set(processors))), capture, (*wave_files, *agent_files, *traced))
+    return Surroundings(
+        tuple(sorted(set(processors))), capture, (*wave_files, *agent_files, *traced), tuple(agent_files)
+    )
 
 
 def _dispatch_folder(path: str) -> str | None:
@@ -133,6 +136,12 @@ def without_side_files(paths: Sequence[str]) -> list[str]:
 
     kept = [path for path in paths if not is_side_file(path)]
     return [path for path in kept if not _holds_no_rows(path)] or kept
+
+
+def is_rows_of_a_dispatch(path: str) -> bool:
+    """Whether a file stands where rocprofv3 writes a trace. It is then an input, however damaged."""
+    folder, name = os.path.split(os.path.abspath(path))
+    return name == _ROWS and os.path.basename(folder).startswith(_DISPATCH_PREFIX)
 
 
 def is_loaded_code_object(path: str) -> bool:

@@ -14,6 +14,8 @@ _MODULE = "<rules>"
 def read_rules(path: str) -> list[UserRule]:
     """Run a file, and return its `@wk.rule` rules in order or, if it has none, its public functions of one argument."""
     source = files.read_bytes(path)
+    if b"\0" in source:
+        raise WaitkitError("not valid Python: it has NUL bytes, as UTF-16 text does; save it as UTF-8", path)
     names: dict[str, object] = {"__name__": _MODULE, "__file__": path}
     try:
         exec(compile(source, path, "exec"), names)

@@ -11,13 +11,14 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from waitkit.checking.findings import Finding, folded
+from waitkit.checking.findings import folded
 from waitkit.checking.report import Report
 from waitkit.checking.rules import RULES
 from waitkit.checking.unchecked import GAP_KINDS, Unchecked
 from waitkit.studies.gate.baseline_file import Baseline, Entries, Kind, Known, Owner
+from waitkit.studies.gate.by_comment import accepted_by_comments
 from waitkit.studies.gate.by_count import accepted_by_count
-from waitkit.studies.gate.evidence import Comment, Evidence
+from waitkit.studies.gate.evidence import Evidence
 from waitkit.studies.gate.outcome import GAP, AcceptedRow, Means, Outcome, StaleRow
 from waitkit.studies.gate.paths import Layout, Scope, absolute
 from waitkit.studies.gate.places import Places
@@ -97,8 +98,8 @@ class _Input:
         self.known: FileEntries = {}
         self._outlines = evidence.outlines
         self._uses, self._ignored, self._is_narrowed = evidence.uses, ignored, is_narrowed
-        self._accepted: dict[int, Means] = {}  # by index into the uses
-        self._idle_comments = [comment for comment in evidence.comments if not self._apply(comment)]
+        by_comments, self._idle_comments = accepted_by_comments(evidence.comments, self._uses)
+        self._accepted: dict[int, Means] = dict.fromkeys(by_comments, "comment")  # by index into the uses
         for index, use in enumerate(self._uses):
             if use.finding.rule in ignored:
                 self._accepted.setdefault(index, "ignore")
@@ -177,23 +178,6 @@ class _Input:
         (function,) = self.report.mcpu
         return {self._owner(function) if owner[1] else owner: entries for owner, entries in self.known.items()}
 
-    def _apply(self, comment: Comment) -> bool:
-        """Accept the comment's finding, and tell whether there is one.
-
-        To accept a use is to say that its producer has finished, so the later uses of that result go with it.
-        """
-        findings = {index: use.finding for index, use in enumerate(self._uses) if index not in self._accepted}
-        here = (at for at, finding in findings.items() if (finding.line, finding.rule) == (comment.line, comment.rule))
-        if (start := next(here, None)) is None:
-            return False
-        first = findings[start]
-        later = [at for at in findings if at > start and not self._uses[at].is_masked]
-        chosen = [start, *(at for at in later if _share_a_wait(first, findings[at]))][: comment.uses]
-        results = {_result(findings[at]) for at in chosen}
-        repeats = [at for at in findings if self._uses[at].is_masked and _result(findings[at]) in results]
-        self._accepted |= dict.fromkeys([*chosen, *repeats], "comment")
-        return True
-
     def _report_without(self, accepted: Collection[int], gaps: Collection[Unchecked]) -> Report:
         if not accepted and not gaps:
             return self.report
@@ -224,14 +208,6 @@ class _Input:
         for gap, means in gaps.items():
             line, source = gap.line and source_map.reported_line(gap.line), source_map.source(gap.line)
             yield AcceptedRow(path, gap.function, line, GAP, gap.kind, gap.places, means, gap.message, source)
-
-
-def _share_a_wait(first: Finding, later: Finding) -> bool:
-    return len(folded([first, later])) == 1
-
-
-def _result(finding: Finding) -> tuple[str, str | None, int | None]:
-    return finding.function, finding.counter, finding.producer_line
 
 
 def _weights(uses: Iterable[Use]) -> dict[int, int]:
