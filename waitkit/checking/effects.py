@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 from waitkit.checking.access_shapes import AccessShape, Form
@@ -19,7 +19,7 @@ from waitkit.checking.operand_queries import (
     scheduling_mode,
     store_tokens,
 )
-from waitkit.checking.queues import Queue, Role, hardware
+from waitkit.checking.queues import Hardware, Queue, Role, hardware
 from waitkit.checking.rules import (
     CONVENTION_COUNTERS,
     REGISTER_RAW,
@@ -128,6 +128,12 @@ class _OpcodeFacts(NamedTuple):
     is_plain: bool  # whether it does no more than read and write registers, and no rule concerns it
 
 
+@cache
+def _shapes(hardware: Hardware, expert: bool) -> dict[tuple[str, bool, ordering.FlatReach, int], AccessShape]:
+    """Return the shapes met so far, by opcode and form. They depend on no program, so all programs share them."""
+    return {}
+
+
 class Semantics:
     """The effects of instructions on one target, in one scheduling mode."""
 
@@ -143,7 +149,7 @@ class Semantics:
         self.special: dict[Instruction, Effect] = {}
         self._rules = instruction_rules(self.hardware)
         self._opcodes: dict[str, _OpcodeFacts] = {}
-        self._shapes: dict[tuple[str, bool, ordering.FlatReach, int], AccessShape] = {}
+        self._shapes = _shapes(self.hardware, expert)
 
     def classify(self, instruction: Instruction) -> Effect | None:
         """Return the effect of an instruction, or None if it is plain."""

@@ -145,6 +145,7 @@ class Rules:
             is_forward = _is_forward(hazard)
             self._starts[hazard.producer if is_forward else hazard.consumer].append((hazard, is_forward))
         self._selectors = set().union(*map(_parts, self.hazards))
+        self.plain_classes: dict[object, tuple[Class, Refinement | None]] = {}  # by what `plain_class` looks at
         self.with_kinds = cache(self._with_kinds)
         self.search = cache(Search)
         self._searches = cache(self._grouped)
@@ -210,9 +211,9 @@ class Classes:
     def __init__(self, target: Target, marks_are_meta: bool = True) -> None:
         self.rules = rules_for(target)
         self._known: dict[Instruction, Class] = {}
-        self._by_key: dict[object, tuple[Class, Refinement | None]] = {}
+        self._by_key = self.rules.plain_classes
         if not marks_are_meta:
-            self._by_key |= dict.fromkeys(MARKS, (self.rules.with_kinds(frozenset(), 1), None))
+            self._by_key = self._by_key | dict.fromkeys(MARKS, (self.rules.with_kinds(frozenset(), 1), None))
 
     def of(self, code: list[Instruction]) -> list[Class]:
         known, by_key = self._known, self._by_key

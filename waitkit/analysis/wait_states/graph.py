@@ -120,11 +120,12 @@ class Graph:
         classes = self.classes[: self.size]
         present = set(classes)
         selectors = set().union(*(found.selectors for found in present))
-        useful = {
-            found: [(search, reach) for search in found.searches if (reach := search.reach_among(selectors))]
-            for found in present
+        reach = {
+            search: search.reach_among(selectors) for search in set().union(*(found.searches for found in present))
         }
-        return [(node, *search) for node, own in enumerate(map(useful.__getitem__, classes)) if own for search in own]
+        useful = {found: [(search, reach[search]) for search in found.searches if reach[search]] for found in present}
+        at_nodes = enumerate(map(useful.__getitem__, classes))
+        return [(node, search, states) for node, own in at_nodes if own for search, states in own]
 
     def walk(
         self, origin: int, search: Search, reach: int, trail: list[int] | None = None, units: Units | None = None

@@ -311,6 +311,7 @@ def _chosen(shapes: dict[Variant, _Shape], rest: str, operands: list[Operand]) -
     return shapes["plain"]
 
 
+@lru_cache(1 << 12)
 def _packed_value(name: str, text: str, target: Target) -> int:
     if name == "S_WAITCNT":
         return immediates.waitcnt(text, target)

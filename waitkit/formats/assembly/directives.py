@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from waitkit.formats.assembly.comments import comment_start
 from waitkit.formats.assembly.needs_assembler import NeedsAssembler
@@ -68,6 +69,7 @@ def aligns_with_code_end(directive: str, arguments: str) -> bool:
     return directive.endswith("l") and integer(_fill(arguments)) == _S_CODE_END
 
 
+@lru_cache(1 << 10)  # kernels differ in few of their fifty settings
 def require_plain_setting(row: str) -> None:
     """Refuse a row of a kernel's descriptor that only an assembler can read."""
     statement = row[: comment_start(row)].strip()
