@@ -1,8 +1,10 @@
 """The files that the benchmark works on, each made on first use."""
 
+import os
 import shutil
 import tarfile
 from functools import cached_property
+from pathlib import Path
 
 import waitkit as wk
 from tests.benchmarks.measure import run
@@ -28,6 +30,13 @@ def shared(path):
     if not SHARED.is_dir():
         raise MissingError("needs the reference material in ../shared")
     return SHARED / path
+
+
+def aiter():
+    folder = os.environ.get("WAITKIT_AITER")
+    if not folder or not any(Path(folder).rglob("*.co")):
+        raise MissingError("set WAITKIT_AITER to the folder `hsa` of ROCm/aiter")
+    return Path(folder)
 
 
 def llc(mcpu, *options):

@@ -1,12 +1,13 @@
 """The speeds that waitkit promises, each beside the tool or the limit that it is held to."""
 
 import os
+import random
 import re
 from functools import partial
 
 import waitkit as wk
 from tests.benchmarks import shapes
-from tests.benchmarks.inputs import MCPU, llc, mca, mcpu_of, run_pass, tool
+from tests.benchmarks.inputs import MCPU, aiter, llc, mca, mcpu_of, run_pass, tool
 from tests.benchmarks.measure import (
     WAITKIT,
     both,
@@ -143,6 +144,17 @@ def listings_of_corpus(inputs):
         yield _beside(f"`waitkit {command}`, {len(paths)} listings", cost, "`llvm-mca` on each", theirs, 1)
 
 
+def shipping_kernels(inputs, count=100, seed=0):
+    """A sample, since all of aiter takes minutes. The limit is 32,000 instructions a second on one core."""
+    everything = sorted(aiter().rglob("*.co"))
+    paths = random.Random(seed).sample(everything, min(count, len(everything)))
+    functions = (function for path in paths for function in wk.load(path).functions)
+    size = sum(len(block.instructions) for function in functions for block in function.blocks)
+    (cost,) = side_by_side(process(WAITKIT, "check", "--jobs", 1, *paths), runs=3, seconds=20)
+    job = f"`waitkit check` on one core, {len(paths)} code objects of aiter with {size:,} instructions"
+    yield _within(f"{job}: {size / cost.wall:,.0f} ({size / cost.cpu:,.0f}) a second", cost, size / 32_000)
+
+
 def _compile_and_model(path):
     code = run(llc(mcpu_of(path), f"-start-before={PASS}", path), statuses=None).stdout
     run(mca(mcpu_of(path), "-all-views=false", "-summary-view"), code, statuses=None)
@@ -191,6 +203,7 @@ JOBS = (
     cycles_of_matmul,
     advice,
     listings_of_corpus,
+    shipping_kernels,
     barrier_policies,
     explorer,
     notebooks,
