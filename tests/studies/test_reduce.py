@@ -196,3 +196,15 @@ def test_a_wait_state_of_inline_assembly_reduces_without_the_users_words(tool):
     reduced = wk.reduce(wk.loads(INLINE_DPP, "gfx942"))
     assert code(reduced) == ["V_ADD_U32_e32", "INLINEASM", "S_ENDPGM"]
     assert "secret" not in reduced.text and passes(reduced.text)
+
+
+@pytest.mark.parametrize("inline", ["RUN: s_nop 0", "CHECK-NOT: s_nop 0", "v_mov_b32 v5, {{v0}} [[X]]"])
+def test_the_users_text_is_no_command_and_no_pattern(inline, tool):
+    tool("FileCheck-22")
+    lines = [f"$vgpr{n} = GLOBAL_LOAD_DWORD $vgpr2_vgpr3, {4 * n}, 0, implicit $exec" for n in range(2)]
+    lines += [f'INLINEASM &"{inline}", 1, implicit $vgpr0', "S_ENDPGM 0"]
+    text = "---\nname: k\nbody: |\n  bb.0:\n" + "".join(f"    {line}\n" for line in lines) + "...\n"
+    program = wk.loads(text, "gfx942", "+true16;echo hello")
+    test = wk.reduce(program, ["llvm-22,force_zero_loads=true", "llvm-22"]).text
+    assert (test.count("RUN:"), "echo" in test, "INLINEASM" in test) == (1, False, True)
+    assert passes(test)

@@ -21,11 +21,15 @@ _INLINE_TEXT = re.compile(r'[^"]*?INLINEASM\w* &(?:"[^"]*"|[^\s,]+)')
 _INLINE_COMMENT = re.compile(r'/\*[^"]*?\*/|(?:;|//)[^"]*?(?=\\0A|")')
 _CHECKED_ATTRIBUTES = ("amdgpu-", "optnone", "naked")
 _NEEDED_TO_PARSE = ("wavefrontsize", "true16")
+_FEATURE_NAME = re.compile(r"[+-]?[\w.-]+", re.ASCII)  # llc ignores any other, and the shell of the RUN line would not
+# lit and FileCheck find their directives anywhere in a file, such as RUN:, CHECK-NOT:, CHECK-COUNT-2: and END.
+_END_OF_DIRECTIVE = re.compile(r"(?<=[A-Z}]):|(?<=COUNT)-|(?<=END)\.")
+_START_OF_PATTERN = re.compile(r"\{(?=\{)|\[(?=\[)")
 
 
 def sketch_of(function: Function) -> Sketch:
     """Return a function without its bundles, liveness and debug information, none of which a test should need."""
-    features = list(filter(None, function.target.mattr.split(",")))
+    features = list(filter(_FEATURE_NAME.fullmatch, function.target.mattr.split(",")))
     fixed = [feature for feature in features if any(word in feature for word in _NEEDED_TO_PARSE)]
     settings = [(FEATURE, feature) for feature in features if feature not in fixed]
     settings += [pair for pair in function.attributes.items() if pair[0].startswith(_CHECKED_ATTRIBUTES)]
@@ -58,7 +62,20 @@ def _plain(instruction: Instruction) -> str:
     text = instruction.text
     cut = blanked(text).find(" :: ")
     inline, rest = _after_inline_text(text if cut < 0 else text[:cut])
-    return _INLINE_COMMENT.sub("", inline) + _ANNOTATIONS.sub("", _FLAGS.sub("", rest))
+    return _in_a_string(_INLINE_COMMENT.sub("", inline)) + _ANNOTATIONS.sub("", _FLAGS.sub("", rest))
+
+
+def _in_a_string(text: str) -> str:
+    """Return the user's text, for a string of MIR or IR, so that it holds no directive."""
+    return _END_OF_DIRECTIVE.sub(lambda end: f"\\{ord(end[0]):02X}", text)
+
+
+def _in_a_check(row: str) -> str:
+    """Return a pattern that matches a row, in whose strings the user's text stands, and holds no directive."""
+    if '"' not in row:
+        return row
+    special = re.compile(f"{_END_OF_DIRECTIVE.pattern}|{_START_OF_PATTERN.pattern}")
+    return special.sub(lambda sign: f"{{{{[{sign[0]}]}}}}", row)
 
 
 def _after_inline_text(text: str) -> tuple[str, str]:
@@ -142,7 +159,7 @@ def written(sketch: Sketch, selection: str = ALONE) -> Text:
 
 
 def _attribute(name: str, value: str) -> str:
-    return f'"{name}"="{value}"' if value else f'"{name}"' if "-" in name else name
+    return _in_a_string(f'"{name}"="{value}"' if value else f'"{name}"' if "-" in name else name)
 
 
 def _block(
@@ -168,6 +185,10 @@ def _block(
     yield "", None
 
 
+def _spaced(end: re.Match[str]) -> str:
+    return f" {end[0]}"
+
+
 def with_checks(test: str, output: Program, remarks: list[str]) -> str:
     """Return a test with comments on top, and with the body of `output` as update_mir_test_checks.py would check it."""
     (function,) = output.functions
@@ -176,6 +197,8 @@ def with_checks(test: str, output: Program, remarks: list[str]) -> str:
     if len(function.blocks) == 1:
         rows = [row.strip() for row in rows[1:]]
     checks = [f"  ; CHECK-LABEL: name: {NAME}"]
-    checks += [f"  ; CHECK{'-NEXT' if index else ''}: {row or '{{  $}}'}" for index, row in enumerate(rows)]
-    heading = "".join(f"# {remark}\n" for remark in remarks)
+    checks += [
+        f"  ; CHECK{'-NEXT' if index else ''}: {_in_a_check(row) or '{{  $}}'}" for index, row in enumerate(rows)
+    ]
+    heading = "".join(f"# {_END_OF_DIRECTIVE.sub(_spaced, ' '.join(remark.split()))}\n" for remark in remarks)
     return heading + test.replace("\nbody: |\n", "\nbody: |\n" + "\n".join(checks) + "\n", 1)
