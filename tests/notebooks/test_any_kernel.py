@@ -29,7 +29,7 @@ def assert_change(reading, comparison, policy):
     assert f"{new.cycles:.0f} modelled cycles" in text
     if abs(new.change_percent) >= 1:
         assert f"from {old.cycles:.0f} to {new.cycles:.0f} modelled cycles ({new.change_percent:+.1f}%" in text
-    for words, before, after in (("waits", old.waits, new.waits), ("verdict", old.verdict, new.verdict)):
+    for words, before, after in (("waits", old.waits, new.waits), ("output", old.verdict, new.verdict)):
         assert (f"{words} stays {after}" if before == after else f"{words} goes from {before} to {after}") in text
 
 
@@ -79,7 +79,7 @@ def test_waits(session, given):
         assert f"{function.zero_waits} for zero, and {function.waits_in_loops} in a loop" in plain(total)
         widest = waits.loc[waits["count"].idxmax()]
         assert f"`{widest.counter}({widest['count']})`, at line {widest.input_line}." in plain(one)
-        assert run.explain(widest.input_line) in one.text
+        assert " ".join(run.explain(widest.input_line).split()) in " ".join(one.text.split())
         assert f"more than `{blocks.block[blocks.waits.idxmax()]}`" in plain(dense)
         assert all(f"`{rule}` ({len(rows)})" in plain(dense) for rule, rows in waits.groupby("rule"))
     assert ("no natural loop" in loops.text) == (blocks.loop_depth.max() == 0)
@@ -100,6 +100,8 @@ def test_patches(session, given):
     cells = session("3-patches", given)
     assert_verdict(cells.of("say.verdict"), wk.check(wk.insert(cells["program"], "llvm-22")))
     assert_comparison(cells["most"], cells["comparison"])
+    if cells["program"].format == "asm":
+        assert f"As written it is {wk.check(cells['program']).verdict}." in plain(cells.of("say.verdict"))
 
 
 def test_rules(session, given):

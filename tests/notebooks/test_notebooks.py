@@ -10,6 +10,7 @@ from tests.notebooks.running import NOTEBOOKS, execute, install
 from waitkit.cli.lab import START_PAGE
 
 LONGEST_NAME = 16  # what the lab's file browser shows whole, at its first width
+LONGEST_LINE = 112  # what a cell shows whole beside it, on a screen 1366 pixels wide
 
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
@@ -47,6 +48,11 @@ def test_it_stores_no_output_and_its_links_lead_somewhere(path):
 def test_one_line_gives_it_the_users_file(path):
     lines = re.findall(r"^program = .*", "\n".join(cells(path.stem, "code")), re.MULTILINE)
     assert len(lines) == (path.name != START_PAGE)
+
+
+@each_notebook
+def test_no_line_of_code_is_cut_off(path):
+    assert [line for line in "\n".join(cells(path.stem, "code")).splitlines() if len(line) > LONGEST_LINE] == []
 
 
 def test_the_start_page_leads_to_every_notebook_and_no_name_is_cut_off():

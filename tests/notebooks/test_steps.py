@@ -75,7 +75,7 @@ def test_what_each_patch_does(session):
     shown = session("3-patches")
     assert shown["most"].policy == "patch 178316"
     for patch in (131338, 212481, 189981):
-        assert "the verdict goes from unsafe" in shown.said(f"before_and_after({patch})")
+        assert "the output goes from unsafe" in shown.said(f"before_and_after({patch})")
     assert "waits goes from 1 to **0**" in shown.said("before_and_after(154970)")
     assert "changes nothing" in shown.said("before_and_after(179358)")
 

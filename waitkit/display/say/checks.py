@@ -38,6 +38,16 @@ def _scope(checked: Check) -> str:
     return code(names[0]) if len(names) == 1 else f"the file of {counted(len(names), 'function')}"
 
 
+def _after_the_pass(checked: Check) -> str:
+    """Return words that keep a verdict on the pass's output from being taken for one on the input."""
+    report = _report(checked)
+    if not report.policy:
+        return ""
+    if report.given and checked.program and checked.program.format == "asm":
+        return f"That is after the pass, which adds missing waits. As written it is **{report.given.checked.verdict}**."
+    return "That is after the pass."
+
+
 def _faults(checked: Check, rule: str | None = None) -> list[Finding]:
     """Return the errors and then the warnings, of one rule or of all."""
     result = _report(checked).checked
@@ -75,10 +85,13 @@ def verdict(checked: Check, *, instead: str | None = None) -> Reading:
     opening = f"The verdict on {_scope(checked)} is **{checked.verdict}**{assuming}"
     if checked.safe:
         premises = _listing(checked, (), _premises(checked))
-        return nothing(f"{opening}, with no error, warning or gap.", premises, instead=instead)
+        return nothing(
+            f"{opening}, with no error, warning or gap.", _after_the_pass(checked), premises, instead=instead
+        )
     return said(
         f"{opening}, with {counted(len(result.errors), 'error')}, {counted(len(result.warnings), 'warning')}",
         f"and {counted(sum(gap.places for gap in result.gaps), 'gap')}.",
+        _after_the_pass(checked),
         _listing(checked, _faults(checked), result.gaps),
     )
 
@@ -86,7 +99,9 @@ def verdict(checked: Check, *, instead: str | None = None) -> Reading:
 def races(checked: Check) -> Reading:
     """The races in LDS of one input, or what the proof leaves open, or that it finds none."""
     found, gaps, scope = _faults(checked, "lds-race"), _lds_gaps(checked), _scope(checked)
-    overall = f"By all of the checker's rules, the verdict is **{checked.verdict}**."
+    overall = (
+        f"By all of the checker's rules, the verdict is **{checked.verdict}**. {_after_the_pass(checked)}".rstrip()
+    )
     if found:
         places = counted(len(found), "place")
         opening = f"The proof finds **a race in LDS at {places}** in {scope}."
@@ -116,9 +131,9 @@ def races_by_policy(checks: Mapping[str, Check]) -> Reading:
         for name, checked in checks.items()
     ]
     racing = ", ".join(code(str(row["policy"])) for row in rows if row["races"])
-    scope = _scope(next(iter(checks.values())))
+    first = next(iter(checks.values()))
     opening = f"a race in LDS under **{racing}**" if racing else "no race in LDS under any of these policies"
-    return said(f"In {scope}, the proof finds {opening}.", table(pd.DataFrame(rows)))
+    return said(f"In {_scope(first)}, the proof finds {opening}.", _after_the_pass(first), table(pd.DataFrame(rows)))
 
 
 def wait_states(checked: Check) -> Reading:

@@ -71,7 +71,7 @@ def timeline(cost: Cycles, function: str | None = None) -> Reading:
     if (events["weight"] > 1).any():
         scale = f"Its loops are cut to the trips that are simulated, which stand for all the trips in {lifetime}."
     else:
-        scale = f"No loop is cut short. The mean over the simulated waves gives {lifetime}."
+        scale = f"No loop is cut short, so it shows the whole of {lifetime}."
     return said(span, waves, scale, function=name)
 
 
@@ -88,7 +88,7 @@ def costliest_wait(cost: Cycles, function: str | None = None) -> Reading:
         f"The costliest wait of {code(name)} is at **line {own_line(wait)}**.",
         f"Summed over its executions, it stalls a wave for {wait['stall_cycles']:,.0f} modelled cycles.",
         f"If it alone never stalled, the wave would end {wait['saved_cycles']:,.0f} sooner,",
-        f"which is {_share(wait['saved_cycles'], row['cycles'])} of its lifetime.",
+        f"which is {wait['saved_cycles'] / row['cycles']:.1%} of its lifetime.",
         explanation(Subject(cost, name).run, own_line(wait)),
         function=name,
     )

@@ -97,5 +97,6 @@ def written(*paths: FilePath) -> Reading:
     """Links to files, which JupyterLab opens if they lie below the notebook's folder."""
     relative = (Path(os.path.relpath(path)).as_posix() for path in paths)
     return said(
-        "Written:" if paths else "Nothing was written.", bullets(f"[{code(path)}]({quote(path)})" for path in relative)
+        "Written:" if paths else "Nothing was written.",
+        bullets(f"{code(path)} ([open]({quote(path)}))" for path in relative),
     )

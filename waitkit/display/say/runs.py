@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import textwrap
 from typing import Any
 
 from waitkit.api.run import Run
 from waitkit.display.say.reading import Reading, bullets, nothing, of_function, prose, records, said
 from waitkit.display.selection import Subject
-from waitkit.support.text import counted
+from waitkit.support.text import counted, indentation
 from waitkit.views.markdown import code, fenced
 
 _WITH_WAITS_AND_LOOPS = "matmul gfx942"
 _WITH_MOVES = "attention-small gfx942"
+_WIDTH = 96  # On a laptop, JupyterLab breaks a longer line of code in the middle of a word.
 
 
 def spelled(wait: dict[Any, Any]) -> str:
@@ -21,7 +23,11 @@ def spelled(wait: dict[Any, Any]) -> str:
 
 def explanation(run: Run, line: int) -> str:
     """Return what `explain` says of a line, as a paragraph of its own."""
-    return "\n\n" + fenced(run.explain(line), "text")
+    wrapped = (
+        textwrap.fill(text, _WIDTH, subsequent_indent=indentation(text) + " " * 6, break_on_hyphens=False)
+        for text in run.explain(line).splitlines()
+    )
+    return "\n\n" + fenced("\n".join(wrapped), "text")
 
 
 def _no_waits(name: str) -> Reading:

@@ -46,7 +46,10 @@ class _Pair(NamedTuple):
     @property
     def effect(self) -> str:
         waits, verdicts = (_course(*(side[column] for side in self)) for column in ("waits", "verdict"))
-        return f"One wave's lifetime {self._lifetime}. The number of waits {waits}, and the verdict {verdicts}."
+        return (
+            f"One wave's lifetime {self._lifetime}."
+            f" The number of waits {waits}, and the verdict on the output {verdicts}."
+        )
 
 
 def _course(before: object, after: object) -> str:
