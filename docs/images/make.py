@@ -1,7 +1,9 @@
-"""Draw the pictures of the README and docs/pictures.md: `python docs/images/make.py [FOLDER]`."""
+"""Draw the manual's pictures: `python docs/images/make.py [FOLDER]`."""
 
 import io
+import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 from PIL import Image
@@ -25,9 +27,25 @@ def pictures():
     yield "validation", wk.plot.validation()
     policies = ["safe", *(wk.policy("safe", **options) for options in BARRIERS)]
     yield "policies", wk.plot.policies(wk.compare([wk.sample("matmul", mcpu) for mcpu in PROCESSORS], policies))
+    if chromium := shutil.which("chromium"):
+        yield "report", first_screen(chromium)
+
+
+def first_screen(chromium):
+    from playwright.sync_api import sync_playwright
+
+    kernels = ["attention", "matmul", "matmul-pipelined", "matmul-small", "reduce", "sgemm", "softmax"]
+    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
+        wk.compare(kernels, ["llvm-22", "tight"], mcpu="gfx942").report(path := Path(folder) / "review.html")
+        page = playwright.chromium.launch(executable_path=chromium).new_page(viewport={"width": 1200, "height": 768})
+        page.goto(path.as_uri())
+        figure = page.locator("svg.strips").bounding_box()
+        return page.screenshot(clip={"x": 0, "y": 0, "width": 1200, "height": figure["y"] + figure["height"] + 8})
 
 
 def as_png(picture):
+    if isinstance(picture, bytes):
+        return io.BytesIO(picture)
     if hasattr(picture, "render"):
         return io.BytesIO(picture.render("png"))
     picture.figure.savefig(png := io.BytesIO(), dpi=144)

@@ -86,6 +86,12 @@ class Inputs:
             raise MissingError("needs libclc-22")
         return libclc.write_slice(self.folder, MCPU)
 
+    @cached_property
+    def larger_library(self):
+        """280,000 instructions of libclc, as MIR."""
+        code = libclc.compiled(libclc.part(9), MCPU, f"-stop-before={PASS}")
+        return self.write("libclc-9.mir", readable(code))
+
     def corpus(self, name, pattern):
         """A folder with the corpus files that match, as LLVM can read them back."""
         with tarfile.open(CORPUS / f"{name}.tar.xz") as archive:

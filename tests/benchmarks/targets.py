@@ -71,6 +71,23 @@ def one_core(inputs):
     yield _beside("`waitkit insert`, libclc, on one core", ours, _LLC, theirs, 0.5)
 
 
+def two_policies(inputs):
+    """`safe` changes 9 of libclc's 378 functions, and `tight` 43."""
+    mir, _ = inputs.library
+    diffs = {name: [WAITKIT, "diff", mir, "--policy", "llvm-22", "--policy", name] for name in ("safe", "tight")}
+    for name, diff in diffs.items():
+        report = process(*diff, "-o", inputs.folder / "review.html")
+        theirs, table, page = side_by_side(process(*run_pass(mir)), process(*diff), report, runs=5)
+        yield _beside(f"`waitkit diff`, libclc, `llvm-22` and `{name}`", table, _LLC, theirs, 1.5)
+        yield _beside("With its report", page, _LLC, theirs, 2)
+    if tool("time"):
+        for name, diff in diffs.items():
+            _, mebibytes = with_peak(*(inputs.larger_library if word is mir else word for word in diff))
+            peak = mebibytes * 2**20 / 1e6
+            job = f"Peak memory of the diff to `{name}`, 280,000 instructions"
+            yield job, f"{peak:.0f} MB", "", "", "", "400 MB", _met(peak <= 400)
+
+
 def one_kernel(inputs):
     ours, theirs = side_by_side(process(WAITKIT, "insert", inputs.kernel), process(*run_pass(inputs.kernel)), runs=21)
     yield _beside("`waitkit insert`, matmul", ours, _LLC, theirs, 2)
@@ -195,6 +212,7 @@ def notebooks(inputs):
 
 JOBS = (
     library,
+    two_policies,
     one_core,
     one_kernel,
     reordering,

@@ -121,9 +121,8 @@ def test_a_comment_leads_with_the_change_and_keeps_the_baselines_faults_apart(tm
         (tmp_path / f"{name}.mir").write_text(wk.sample(name.rstrip("0123456789"), "gfx942").text)
     careless = wk.policy("llvm-22", rules=wk.rule(on="matrix")(lambda site: site.without("raw")))
     text = comment(wk.compare(sorted(tmp_path.glob("*.mir")), ["llvm-22", careless]), tmp_path)
-    assert "made unsafe: matmul" in text.split("\n\n")[1]
-    change, policies = text.split("### Both policies")
-    assert "reduce_sum" not in change and "the baseline llvm-22 is itself unsafe in 1 function" in policies
+    assert "- Newly unsafe: `matmul`.\n- Unsafe without this change too: `reduce_sum`.\n" in text.split("\n\n")[2]
+    assert "reduce_sum" not in text.partition("**New hazards**")[2].partition("What was compared")[0]
     assert (
         text.endswith(".with_rule(<lambda>)])\n```\n")
         and f"```python\nwk.compare(sorted(glob.glob('{tmp_path}/*.mir'))" in text
@@ -132,8 +131,8 @@ def test_a_comment_leads_with_the_change_and_keeps_the_baselines_faults_apart(tm
 
 def test_a_patch_that_mends_raises_no_alarm(tmp_path):
     result = wk.compare(patch=220357)
-    assert "mends:" in repr(result) and "headline alarm" not in result._repr_html_()
-    assert "1 function made safe" in comment(result, tmp_path).split("\n\n")[1]
+    assert "mends:" in repr(result) and "answer alarm" not in result._repr_html_()
+    assert "No new error; 1 function mended" in comment(result, tmp_path).split("\n\n")[2]
 
 
 LOAD = "global_load_dword v3, v0, s[0:1]\n"

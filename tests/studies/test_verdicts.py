@@ -1,5 +1,7 @@
 """The verdicts and exit statuses of `diff`, `compare` and `tune`."""
 
+import re
+
 import pytest
 from matplotlib.text import Text
 
@@ -157,7 +159,8 @@ def test_what_is_not_proved_is_called_neither_safe_nor_unsafe(tmp_path):
     for result in (compared, changed):
         result.report(tmp_path / "review.md")
         shown += [repr(result), (tmp_path / "review.md").read_text(), result._repr_html_()]
-    for text in shown:
+    for page in shown:
+        text = re.sub(r"(?s)<style>.*?</style>|Is anything newly unsafe", "", page)
         assert "not proved" in text and "unsafe" not in text.lower() and ": safe" not in text
 
 

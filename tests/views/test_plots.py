@@ -1,6 +1,7 @@
 """Each test reads the numbers back from what was drawn."""
 
 import io
+import shutil
 import subprocess
 import sys
 from itertools import combinations
@@ -266,7 +267,8 @@ def test_comparisons_and_diffs_draw_their_own_figures():
 def test_the_command_makes_every_picture_in_the_docs(tmp_path):
     images = Path(__file__).parents[2] / "docs/images"
     subprocess.run([sys.executable, images / "make.py", tmp_path], check=True, timeout=120)
-    assert {path.name for path in tmp_path.iterdir()} == {path.name for path in images.glob("*.png")} - {"explorer.png"}
+    others = {"explorer.png"} if shutil.which("chromium") else {"explorer.png", "report.png"}
+    assert {path.name for path in tmp_path.iterdir()} == {path.name for path in images.glob("*.png")} - others
 
 
 def test_results_of_the_wrong_kind_are_refused():

@@ -22,7 +22,6 @@ from waitkit.studies.policy_sets import Policies, named_policies
 from waitkit.support.errors import WaitkitError, unknown
 from waitkit.support.frames import Table
 from waitkit.support.progress import long_call
-from waitkit.support.shown import drawn_by
 from waitkit.support.text import counted, listed
 from waitkit.support.verdicts import NOT_PROVED, SAFE, UNSAFE, Verdict, worst
 from waitkit.timing.assumptions import assume
@@ -34,6 +33,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from waitkit.api.diff import Diff
+    from waitkit.studies.diff.results import Found
     from waitkit.studies.executors import Workers
     from waitkit.views.report.document import Document, Limits, Section
 
@@ -140,12 +140,13 @@ class Comparison(Study):
                     pairs.append(Pair(source.shown_name, source, source))
                 else:
                     same.functions += [function_row(*entry.key.place, entry.measure, entry.measure) for entry in own]
-                    same.policies.append(self.policies[name].name)
                     same.summaries += result.summaries
                     same.unchecked += result.unchecked
-            found = Found([*self._again(Difference(old, new, self.assumptions, False).run, pairs), same])
+            job = Difference(old, new, self.assumptions, False, sketches=len(pairs) == 1)
+            found = Found([*self._again(job.run, pairs), same])
+            found.policies = [name]
             facts = [("before", names[0]), ("after", name)]
-            self._diffs[name] = Diff(found, facts, self.assumptions, self._call, self.unreadable)
+            self._diffs[name] = Diff(found, facts, self.assumptions, self._call, self.unreadable, (job, pairs))
         return self._diffs[name]
 
     def _again(self, job: Any, inputs: list[Any]) -> list[Any]:
@@ -214,42 +215,58 @@ class Comparison(Study):
         return {words: functions for words, functions in changes.items() if functions}
 
     def _document(self, limits: Limits) -> Document:
-        from waitkit.views.report import document
+        from waitkit.views.report import answers, document, strips
 
-        names = list(self.policies)
-        sections = [self._overview(limits)]
+        baseline, *others = self.policies
         # A cell is shown at once, so it runs nothing again for more than one input.
-        if limits != document.CELL or (len(self._results) == 1 and len(names) == 2):
-            for name in names[1 : 1 + _MAX_SECTIONS]:
-                title = f"{names[0]} \N{RIGHTWARDS ARROW} {name}"
-                sections.append(document.section(title, self.diff(name).found, limits))
-        if len(sections) == 2 and len(names) == 2 and limits == document.COMMENT:
-            # A comment on one change leads with what that change did.
-            sections = [sections[1]._replace(title=""), sections[0]._replace(title="Both policies")]
-        facts = [
-            ("inputs", listed([source.shown_name for source, _ in self._results]) or "none"),
-            ("processors", listed([entry.key.mcpu for entry in self.entries]) or "none"),
-            ("baseline", names[0]),
-        ]
-        title = f"Policies: {listed(names)}"
+        is_detailed = limits != document.CELL or (len(self._results) == 1 and len(others) == 1)
+        diffs = {name: self.diff(name) for name in others[:_MAX_SECTIONS] if is_detailed}
+        changes = {name: diffs[name].found if name in diffs else self._outline(name) for name in others}
+        overview, unread = self._overview(limits, has_headline=not others), len(self.unreadable)
+        if len(others) == 1:
+            (found,) = changes.values()
+            first_screen = answers.of_change(found, unread), strips.by_processor(found.functions)
+            sections = [*(diff.section("", limits) for diff in diffs.values()), overview]
+            if diffs:
+                sections = [sections[0]._replace(tables=sections[0].tables + overview.tables)]
+        else:
+            figure = strips.figure({name: changes[name].functions for name in others[:_MAX_SECTIONS]})
+            first_screen = answers.of_policies(changes, unread) if others else [], figure
+            sections = [overview, *(diff.section(f"{baseline} → {name}", limits) for name, diff in diffs.items())]
+        inputs = listed([source.shown_name for source, _ in self._results]) or "none"
+        processors = listed([entry.key.mcpu for entry in self.entries]) or "none"
+        facts = [("inputs", inputs), ("processors", processors), ("baseline", baseline)]
+        title = f"{baseline} → {others[0]}" if len(others) == 1 else f"{len(others):,} policies against {baseline}"
+        title = title if others else f"Policy {baseline}"
         if self.patch:
             title = f"LLVM pull request {self.patch.number}: {self.patch.title}"
             facts.insert(0, (document.LINK, self.patch.url))
-        return document.Document(title, sections, facts, self.notes, self.command)
+        scope = inputs if len(self._results) == 1 else counted(len(self._results), "input")
+        scope += f" on {processors}, against {baseline}. All cycles are modelled."
+        return document.Document(title, scope, *first_screen, sections, facts, self.notes, self.command)
 
-    def _overview(self, limits: Limits) -> Section:
+    def _outline(self, policy: str) -> Found:
+        """Return what is known of a diff from the baseline to a policy without running anything again."""
+        from waitkit.studies.diff.results import Found, function_row
+
+        found = Found()
+        found.policies = [policy]
+        for _, result in self._results:
+            before = (entry.measure for entry in result.entries if entry.standing.outcome == "baseline")
+            after = (entry for entry in result.entries if entry.key.policy == policy)
+            for old, (key, new, standing) in zip(before, after, strict=True):
+                row = function_row(*key.place, old, new)._replace(
+                    outcome=standing.outcome, condition=standing.condition
+                )
+                found.functions.append(row._replace(changes=standing.changed, new_errors=new.errors - old.errors))
+        return found
+
+    def _overview(self, limits: Limits, has_headline: bool) -> Section:
         from waitkit.views.report import document
 
         rows = totals.policy_rows(self.entries)
-        tables = document.policy_table(rows, limits) + document.failure_table(self.unreadable, limits)
-        changes = (self._changes_of_verdict(name) for name in self.policies)
-        is_alarm = any(_VERDICT_CHANGES[UNSAFE] in of_policy for of_policy in changes)
-        return document.Section("", self._headline(), is_alarm, tables, [])
-
-    def _picture(self) -> str:
-        if not self.entries or len(self.policies) > _MAX_SECTIONS:
-            return ""
-        return drawn_by("picture_of_comparison", self)
+        tables = document.failure_table(self.unreadable, limits) + document.policy_table(rows, limits)
+        return document.Section("", self._headline() if has_headline else "", False, tables, [])
 
 
 def _distinct(results: list[tuple[Source, comparison.Compared]]) -> list[tuple[Source, comparison.Compared]]:

@@ -25,16 +25,15 @@ from waitkit.program.row_origins import with_sources_split
 from waitkit.studies import totals
 from waitkit.studies.diff import pairing
 from waitkit.studies.diff.changes import ChangeRow
-from waitkit.studies.diff.job import Difference, Pair, Side
+from waitkit.studies.diff.job import Difference, Pair, Side, sketches_of
 from waitkit.studies.diff.results import Found, FunctionRow, GapRow, HazardRow, UnmatchedRow
 from waitkit.studies.executors import map_inputs
 from waitkit.studies.keywords import DiffKeywords, split_keywords
 from waitkit.studies.policy_sets import PolicyLike
 from waitkit.support import files
 from waitkit.support.errors import WaitkitError
-from waitkit.support.frames import Table, frame
+from waitkit.support.frames import Table
 from waitkit.support.progress import long_call
-from waitkit.support.shown import drawn_by
 from waitkit.support.text import listed
 from waitkit.support.verdicts import NOT_PROVED, Verdict
 from waitkit.timing.assumptions import Assumptions
@@ -45,7 +44,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from waitkit.studies.executors import Workers
-    from waitkit.views.report.document import Document, Limits
+    from waitkit.views.report.document import Document, Limits, Section
 
 _Setting = TypeVar("_Setting")
 PerSide: TypeAlias = _Setting | Sequence[_Setting | None] | None  # one value for both sides, or a pair
@@ -72,12 +71,14 @@ class Diff(Study):
         assumptions: Assumptions,
         call: Call | str,
         unreadable: Sequence[WaitkitError] = (),
+        made_by: tuple[Difference, list[Pair]] | None = None,
     ) -> None:
         self.found = found
         self.facts = facts
         self.assumptions = assumptions
         self._call = call
         self.unreadable = unreadable
+        self._made_by = made_by
 
     @cached_property
     def functions(self) -> pd.DataFrame:
@@ -160,18 +161,31 @@ class Diff(Study):
     def __repr__(self) -> str:
         return f"<Diff: {self.headline}>"
 
+    def section(self, title: str, limits: Limits) -> Section:
+        """Return its part of a report."""
+        from waitkit.views.report import document
+
+        part = document.section(title, self.found, limits)
+        if limits.has_graphs and self._made_by:
+            part = document.with_graphs(part, sketches_of(*self._made_by, self.found))
+        return part
+
     def _document(self, limits: Limits) -> Document:
-        from waitkit.views.report.document import Document, failure_table, section
+        from waitkit.views.report import answers, document, strips
 
-        body = section("", self.found, limits)
-        body = body._replace(headline=self.headline, tables=body.tables + failure_table(self.unreadable, limits))
-        title = " \N{RIGHTWARDS ARROW} ".join(value for _, value in self.facts)
+        body = self.section("", limits)
+        body = body._replace(tables=document.failure_table(self.unreadable, limits) + body.tables)
         processors = listed([row.mcpu for row in self.found.functions if row.mcpu]) or "not named"
-        return Document(title, [body], [*self.facts, ("processors", processors)], self.notes, self.command)
-
-    def _picture(self) -> str:
-        rows = [row for row in totals.of_equal_work(self.found.functions) if totals.is_affected(row)]
-        return drawn_by("picture_of_changes", frame(FunctionRow, rows)) if rows else ""
+        return document.Document(
+            document.title_of_sides([value for _, value in self.facts]),
+            f"Processors: {processors}. All cycles are modelled." if self.found.summaries else "Fragments of tests.",
+            answers.of_change(self.found, len(self.unreadable)),
+            strips.by_processor(self.found.functions),
+            [body],
+            [*self.facts, ("processors", processors)],
+            self.notes,
+            self.command,
+        )
 
 
 @guarding_inputs
@@ -228,6 +242,7 @@ def diff(
 
 
 def _diff(job: Difference, pairs: list[Pair], names: tuple[str, str], call: Call, executor: Workers) -> Diff:
+    job = job._replace(sketches=job.is_only_input)
     results, failures, _ = (
         ([job.run(pairs[0])], [], False) if job.is_only_input else map_inputs(job.run, pairs, executor)
     )
@@ -237,7 +252,7 @@ def _diff(job: Difference, pairs: list[Pair], names: tuple[str, str], call: Call
         if not found.functions:
             which = f"named {job.before.function!r} " if job.before.function else ""
             raise WaitkitError(f"no function {which}is in both {names[0]} and {names[1]}")
-    return Diff(found, [("before", names[0]), ("after", names[1])], job.assumptions, call, failures)
+    return Diff(found, [("before", names[0]), ("after", names[1])], job.assumptions, call, failures, (job, pairs))
 
 
 def _against_llc(

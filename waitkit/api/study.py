@@ -66,10 +66,7 @@ class Study:
         is_comment, quoted = render.format_of(path) == "markdown", SourceFiles(sources)
         content = document.quoting(self._document(document.COMMENT if is_comment else document.PAGE), quoted.text_of)
         files.refuse_to_replace(path, [*self.files_read, *quoted.files_read])
-        if is_comment:
-            files.write(path, render.markdown(content))
-        else:
-            files.write(path, render.html(content._replace(picture=self._picture()), is_page=True))
+        files.write(path, render.markdown(content) if is_comment else render.html(content, is_page=True))
 
     @long_call
     def _repr_html_(self) -> str:
@@ -81,9 +78,6 @@ class Study:
         raise NotImplementedError
 
     def _document(self, limits: Limits) -> Document:
-        raise NotImplementedError
-
-    def _picture(self) -> str:
         raise NotImplementedError
 
 

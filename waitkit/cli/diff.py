@@ -57,7 +57,7 @@ def _new_findings(result: Diff) -> list[str]:
     gaps = [(row, f"new gap in {row.function or 'the file'}") for row in result.found.gaps]
     return bounded(
         [
-            f"{row.file}{f', line {row.line}' if row.line else ''}: {what}: {row.message}"
+            f"{row.file}{f', line {line}' if (line := row.input_line or row.line) else ''}: {what}: {row.message}"
             for row, what in findings + gaps
         ]
     )

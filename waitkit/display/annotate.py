@@ -14,6 +14,7 @@ from waitkit.display.overlay import Side, change_between, overlaid
 from waitkit.display.selection import Subject
 from waitkit.isa import waits
 from waitkit.program.model import Block
+from waitkit.studies.measures import stalls_at_waits
 from waitkit.studies.source_costs import source_rows
 from waitkit.support.errors import WaitkitError, unknown
 from waitkit.support.progress import tracked
@@ -23,21 +24,12 @@ from waitkit.views.code.scene import Count, Focus, Hazard, Row, Scene, Site, Sou
 from waitkit.views.code.words import IN_OVERLAY, amount
 
 
-def _stalls(subject: Subject) -> dict[Site, float]:
-    """Return the stall at each wait and barrier.
-
-    Stalls on a full queue or a busy matrix unit would drown those that a policy can change.
-    """
-    parts = subject.estimate.breakdown
-    return {site: cycles for site, cycles in parts.stalled.items() if parts.causes.get(site) in ("wait", "barrier")}
-
-
 class _Code:
     """The rows of each block, with every wait set against the input's."""
 
     def __init__(self, subject: Subject) -> None:
         self._subject = subject
-        self._stalls = _stalls(subject) if subject.cycles else {}
+        self._stalls = stalls_at_waits(subject.estimate) if subject.cycles else {}
         self._counts: dict[int, list[Count]] = defaultdict(list)
         for wait in subject.waits:
             count = Count(wait.counter, wait.count, wait.rule, wait.register, wait.producer_line, wait.reason)
@@ -92,16 +84,7 @@ def _baseline_of(subject: Subject, baseline: Any) -> Subject:
 
 
 def _missing(finding: Finding, subject: Subject) -> Row:
-    reason = finding.message_with(subject.number)
-    counter = finding.counter or finding.fix
-    count = Count(
-        counter,
-        finding.needed if finding.counter else None,
-        finding.rule,
-        finding.register,
-        finding.producer_line,
-        reason,
-    )
+    count = Count.of_finding(finding, finding.message_with(subject.number))
     source = subject.program.source_map.source(finding.line)
     return Row(0, 0, None, Wait("missing", (count,), severity=finding.severity), source=source)
 

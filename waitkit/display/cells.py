@@ -21,11 +21,9 @@ if TYPE_CHECKING:
 
     from waitkit.api.advise import Advice
     from waitkit.api.check import Check
-    from waitkit.api.compare import Comparison
     from waitkit.api.run import Run
     from waitkit.program.model import Program
 
-_MAX_BARS = 16
 _ROWS = 160
 _MAX_LINES = 8
 _MAX_GROUPS = 24
@@ -110,19 +108,3 @@ def of_advice(advice: Advice) -> str:
     rest = first_lines([""] * len(changes), _MAX_LINES, "change")[_MAX_LINES:]
     notes = [*advice.notes, *_some([str(error) for error in advice.unreadable], "file")]
     return fragment("advice.html", "advice", notes, changes[:_MAX_LINES], rest, advice.assumptions)
-
-
-def picture_of_comparison(comparison: Comparison) -> str:
-    """Return the figure at the top of a comparison's report, as SVG."""
-    from waitkit.display.plot import policies
-    from waitkit.views.report.render import svg
-
-    return svg(lambda ax: policies(comparison, ax=ax), max(2.6, 1.5 + 0.56 * len(comparison.policies)))
-
-
-def picture_of_changes(functions: pd.DataFrame) -> str:
-    """Return the figure at the top of a diff's report, as SVG."""
-    from waitkit.display.plot import before_after
-    from waitkit.views.report.render import svg
-
-    return svg(lambda ax: before_after(functions, ax=ax), max(2.6, 1.5 + 0.34 * min(len(functions), _MAX_BARS)))

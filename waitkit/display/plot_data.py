@@ -15,9 +15,10 @@ from waitkit.isa import waits
 from waitkit.program.instruction import mnemonic
 from waitkit.program.model import Program
 from waitkit.program.tally import tally
+from waitkit.studies.diff.effects import BLAMED, effect
 from waitkit.support.errors import WaitkitError, unknown
 from waitkit.support.text import counted, shared_start
-from waitkit.support.verdicts import NOT_PROVED, SAFE, UNSAFE, Verdict, worst
+from waitkit.support.verdicts import SAFE, Verdict, worst
 from waitkit.timing.assumptions import assume
 from waitkit.timing.simulation.timeline import Event, timeline
 from waitkit.views.code.scene import Heading
@@ -168,17 +169,15 @@ def policy_cells(table: pd.DataFrame, metric: str) -> pd.DataFrame:
             base, total = totals.iloc[0], totals[str(policy)]
             change = total / base - 1 if base else None if total else 0.0
             is_unsure = metric == "cycles" and set(own["outcome"]) - {"same"} == {"inconclusive"}
-            is_worse = _got_worse(policy_pairs(part, str(policy))).any()
+            is_worse = _effects(policy_pairs(part, str(policy))).isin(BLAMED).any()
             rows.append((policy, mcpu, total, change, worst(own["verdict"]), is_unsure, is_worse))
     cells = pd.DataFrame(rows, columns=["policy", "mcpu", "value", "change", "verdict", "inconclusive", "is_worse"])
     return cells.astype({"change": float, "inconclusive": bool, "is_worse": bool})
 
 
-def _got_worse(pairs: pd.DataFrame) -> "pd.Series[bool]":
-    """Whether the change is to blame for each kernel's verdict, which may else be due to the baseline's own bugs."""
-    before, after = pairs["verdict_before"], pairs["verdict_after"]
-    has_new_error = (after == UNSAFE) & ((before != UNSAFE) | (pairs["new_errors"] > 0))
-    return has_new_error | ((after == NOT_PROVED) & (before != UNSAFE) & (pairs["outcome"] == "unproved"))
+def _effects(pairs: pd.DataFrame) -> "pd.Series[str]":
+    rows = pairs[["verdict_before", "verdict_after", "outcome", "new_errors"]].itertuples(index=False)
+    return pd.Series([effect(*row) for row in rows], pairs.index, str)
 
 
 def policy_pairs(table: pd.DataFrame, after: str) -> pd.DataFrame:
@@ -220,9 +219,9 @@ def kernel_pairs(table: pd.DataFrame) -> pd.DataFrame:
     pairs = pairs.assign(low=ends.min(axis=1), high=ends.max(axis=1), verdict=table["verdict_after"])
     pairs["inconclusive"] = table["outcome"] == "inconclusive"
     size = (pairs["after"] / pairs["before"] - 1).abs()
-    pairs = pairs.assign(size=size, is_worse=_got_worse(table))
-    pairs["is_broken"] = pairs["is_worse"] & (pairs["verdict"] == UNSAFE)
-    pairs["is_mended"] = (table["verdict_before"] == UNSAFE) & (pairs["verdict"] != UNSAFE)
+    effects = _effects(table)
+    pairs = pairs.assign(size=size, is_worse=effects.isin(BLAMED))
+    pairs = pairs.assign(is_broken=effects == "newly unsafe", is_mended=effects == "mended")
     has_new_verdict = pairs["is_worse"] | (table["verdict_before"] != pairs["verdict"])
     is_edited = table.filter(["changes", "code_changed", "changed_after"]).any(axis=1)  # of a diff, or a comparison
     pairs["is_changed"] = is_edited | has_new_verdict | (pairs["low"] != before) | (pairs["high"] != before)

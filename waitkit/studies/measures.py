@@ -59,6 +59,15 @@ def measure_of(estimate: Estimate, checked: CheckResult, counts: Tally) -> Measu
     )
 
 
+def stalls_at_waits(estimate: Estimate) -> dict[tuple[int, int], float]:
+    """Return the stall at each wait and barrier, by block and position.
+
+    Stalls on a full queue or a busy matrix unit would drown those that a policy can change.
+    """
+    parts = estimate.breakdown
+    return {site: cycles for site, cycles in parts.stalled.items() if parts.causes.get(site) in ("wait", "barrier")}
+
+
 def outcome(before: Measure, after: Measure, is_changed: bool, has_new_doubts: bool = False) -> Outcome:
     """Return how the new code compares with the old.
 

@@ -118,7 +118,7 @@ def causes(diff: Found) -> list[CauseRow]:
     """Return the changes grouped by cause, the costliest first and then the commonest."""
     groups = defaultdict(list)
     for row in diff.changes:
-        groups[row.change, row.counter, row.rule].append(row)
+        groups[row.cause].append(row)
     nets = net_cycles(diff.functions)
     found = []
     for key, rows in groups.items():

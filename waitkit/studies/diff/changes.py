@@ -75,9 +75,13 @@ class ChangeRow(NamedTuple):
     producer_source: SourceLine | None = None
     consumer_source: SourceLine | None = None
 
+    @property
+    def cause(self) -> tuple[Kind, str, str]:
+        return self.change, self.counter, self.rule
+
 
 class Excerpt(NamedTuple):
-    """The lines around a change, level with each other at the wait. A line number of 0 is a gap."""
+    """The lines around a change, level with each other at the wait. A line that is not in the input has number 0."""
 
     change: ChangeRow
     rows: list[tuple[int, str, int, str]]
@@ -248,5 +252,5 @@ def telling(rows: Sequence[ChangeRow], most: int) -> list[int]:
     """Return the indices of the changes worth a listing: the costliest of each cause."""
     first: dict[object, int] = {}
     for index in sorted(range(len(rows)), key=lambda index: -abs(rows[index].cycles or 0)):
-        first.setdefault((rows[index].change, rows[index].counter, rows[index].rule), index)
+        first.setdefault(rows[index].cause, index)
     return list(first.values())[:most]

@@ -3,28 +3,31 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 from waitkit.checking.findings import Finding, folded
 from waitkit.program.model import Function
 from waitkit.studies.diff.alignment import Alignment, align
-from waitkit.studies.diff.changes import Change, ChangeRow, Code, change_row, changed_waits, excerpt, telling
+from waitkit.studies.diff.changes import Change, ChangeRow, Code, Excerpt, change_row, changed_waits, excerpt, telling
 from waitkit.studies.diff.equal_terms import Terms, changed_resources, on_equal_terms
 from waitkit.studies.diff.equal_work import unequal_work
 from waitkit.studies.diff.fences import lost_fences
 from waitkit.studies.diff.novelty import Checked, new_gaps, unshared_findings
-from waitkit.studies.diff.results import Found, FunctionRow, GapRow, HazardRow, function_row
+from waitkit.studies.diff.results import Found, FunctionRow, HazardRow, function_row
 from waitkit.studies.diff.sameness import is_unchanged
 from waitkit.studies.diff.sides import Build, Costs, code_of, tally_with_alu_waits, unaligned_details
-from waitkit.studies.measures import Measure, condition, measure_of, noise, outcome
+from waitkit.studies.diff.sketch import Sketch, marks, moves
+from waitkit.studies.measures import Measure, condition, measure_of, noise, outcome, stalls_at_waits
 from waitkit.support.verdicts import NOT_PROVED, worst
 from waitkit.timing.estimate import Estimate
 from waitkit.timing.notes import caveats, summary, uncosted
 from waitkit.timing.occupancy import has_unknown_lds
 
 _EXCERPTS_PER_FUNCTION = 4
+
+_Numbering = Callable[[int | None], int | None]
 
 
 class Novelty:
@@ -64,10 +67,7 @@ class Novelty:
         found.inherited += self._rows(inherited, self._new_build)
         found.fixed += self._rows(self.fixed, self._old_build) if self._old_build else []
         build = self._new_build
-        found.gaps += [
-            GapRow(*self._key, build.user_line(gap.line), gap.kind, gap.message, build.source_of(gap.line))
-            for gap in self.gaps
-        ]
+        found.gaps += [build.gap_row(self._key, gap) for gap in self.gaps]
 
     def _rows(self, findings: list[Finding], build: Build) -> list[HazardRow]:
         return [
@@ -76,10 +76,11 @@ class Novelty:
                 build.user_line(finding.line),
                 finding.severity,
                 finding.rule,
-                finding.message_with(build.user_line),
+                finding.message_with(build.program.source_map.reported_line),
                 finding.fix,
                 build.source_of(finding.line),
                 build.source_of(finding.producer_line),
+                build.input_line(finding.line),
             )
             for finding in folded(findings)
         ]
@@ -137,6 +138,20 @@ class FunctionDifference:
         found.notes += self._notes()
         return Compared(found, set(self._functions[1].calls.values()), inequality)
 
+    def sketch(self) -> Sketch:
+        """Return the new side with its changes, after `compared` has found some."""
+        program = self._builds[1].program
+        return Sketch(
+            self._functions[1],
+            program.format == "asm",
+            program.source_map,
+            list(marks(self._new, dict(zip(self._changes, self._cycles, strict=True)), self._alignment)),
+            moves(self._new, self._alignment),
+            folded(self._novelty.hazards),
+            self._after.executions,
+            stalls_at_waits(self._after),
+        )
+
     def _notes(self) -> Iterator[str]:
         file, _, function = self._key
         for header, ratio in self._terms.unrolled:
@@ -151,19 +166,22 @@ class FunctionDifference:
     def _add_changes(self, found: Found) -> float:
         """Add the rows of the changed waits, and return the issue cycles that they add."""
         old, new = Costs(self._before), Costs(self._after)
+        self._cycles = [new.of(change.after) - old.of(change.before) for change in self._changes]
         rows = [
-            self._in_user_lines(
-                change_row(self._key, change, self._old, self._new, new.of(change.after) - old.of(change.before))
-            )
-            for change in self._changes
+            change_row(self._key, change, self._old, self._new, cycles)
+            for change, cycles in zip(self._changes, self._cycles, strict=True)
         ]
-        found.changes += rows
-        for index in telling(rows, _EXCERPTS_PER_FUNCTION):
-            found.excerpts.append(excerpt(rows[index], self._changes[index], self._old, self._new, self._alignment))
+        found.changes += [self._renumbered(row, *(build.user_line for build in self._builds)) for row in rows]
+        found.excerpts += [self._excerpt(rows[at], self._changes[at]) for at in telling(rows, _EXCERPTS_PER_FUNCTION)]
         return sum(new.issue(change.after) - old.issue(change.before) for change in self._changes)
 
-    def _in_user_lines(self, row: ChangeRow) -> ChangeRow:
-        old, new = (build.user_line for build in self._builds)
+    def _excerpt(self, row: ChangeRow, change: Change) -> Excerpt:
+        """A person reads it, so its lines count in the user's file, where a wait that the pass added has none."""
+        old, new = (build.program.source_map.input_line for build in self._builds)
+        found = excerpt(self._renumbered(row, old, new), change, self._old, self._new, self._alignment)
+        return found._replace(rows=[(old(a) or 0, left, new(b) or 0, right) for a, left, b, right in found.rows])
+
+    def _renumbered(self, row: ChangeRow, old: _Numbering, new: _Numbering) -> ChangeRow:
         own = new if row.line_after else old
         source_of = self._builds[bool(row.line_after)].source_of
         return row._replace(

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from waitkit.checking.block_effects import Effects
@@ -12,8 +13,9 @@ from waitkit.insertion.policy.policy import Policy, policy
 from waitkit.program.model import Function, Program
 from waitkit.studies.diff.function_difference import FunctionDifference, Novelty, joined
 from waitkit.studies.diff.novelty import new_gaps
-from waitkit.studies.diff.results import Found, GapRow, UnmatchedRow
+from waitkit.studies.diff.results import Found, FunctionRow, UnmatchedRow, worth_drawing
 from waitkit.studies.diff.sides import Build, code_of, errors_as_given
+from waitkit.studies.diff.sketch import Sketch
 from waitkit.support.errors import WaitkitError
 from waitkit.support.files import FilePath
 from waitkit.support.progress import tracked
@@ -56,6 +58,7 @@ class Difference(NamedTuple):
     after: Side
     assumptions: Assumptions
     is_only_input: bool
+    sketches: bool = False  # whether to keep what CFGs are drawn from, which is too much to send for every file
 
     def run(self, pair: Pair) -> Found:
         found = Found()
@@ -82,7 +85,10 @@ class Difference(NamedTuple):
             compared = []
             for old_name, new_name in tracked(matches, "comparing"):
                 models = old_models.pop(old_name), new_models.pop(new_name)  # so that each is freed once it has served
-                compared.append(FunctionDifference(pair.name, (before, after), *models).compared())
+                difference = FunctionDifference(pair.name, (before, after), *models)
+                compared.append(difference.compared())
+                if self.sketches:
+                    _keep_sketch(found, compared[-1].found.functions[0], difference)
                 del old[old_name], new[new_name]
             found = Found([found, joined(compared)])
         _add_unmatched(found, pair.name, builds, list(old.values()), list(new.values()))
@@ -122,6 +128,26 @@ class Difference(NamedTuple):
         return functions
 
 
+def _keep_sketch(found: Found, row: FunctionRow, difference: FunctionDifference) -> None:
+    """Keep a function's sketch for as long as it is among those worth drawing."""
+    known = {id(own): sketch for own, sketch in found.sketches}
+    rows = worth_drawing([*(own for own, _ in found.sketches), row])
+    found.sketches = [(own, known.get(id(own)) or difference.sketch()) for own in rows]
+
+
+def sketches_of(job: Difference, pairs: Sequence[Pair], found: Found) -> list[tuple[FunctionRow, Sketch]]:
+    """Return the sketches of the functions worth drawing. A file that has changed or gone since then gives none."""
+    if job.sketches:
+        return found.sketches
+    wanted, sketches = worth_drawing(found.functions), []
+    for pair in pairs:
+        if any(row.file == pair.name for row in wanted):
+            with suppress(WaitkitError):
+                sketches += job._replace(sketches=True).run(pair).sketches
+    by_row = dict(sketches)
+    return [(row, by_row[row]) for row in wanted if row in by_row]
+
+
 def _await_the_pass(*builds: Build) -> bool:
     if any(build.policy or build.program.format != "mir" for build in builds):
         return False
@@ -140,7 +166,7 @@ class _Name(NamedTuple):
 def _add_gaps_of_file(found: Found, file: str, before: Build | None, after: Build) -> None:
     old_gaps = before.gaps_in(None) if before else []
     for gap in new_gaps(old_gaps, after.gaps_in(None)):
-        found.gaps.append(GapRow(file, after.program.mcpu, None, after.user_line(gap.line), gap.kind, gap.message))
+        found.gaps.append(after.gap_row((file, after.program.mcpu, None), gap))
 
 
 def _add_unmatched(

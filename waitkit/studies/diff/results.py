@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from waitkit.program.source_lines import SourceLine
 from waitkit.studies.diff.changes import ChangeRow, Excerpt
+from waitkit.studies.diff.effects import OF_VERDICTS, Effect, effect
+from waitkit.studies.diff.sketch import Sketch
 from waitkit.studies.measures import Measure, Outcome, percent
 from waitkit.support.verdicts import NOT_PROVED, SAFE, UNSAFE, Verdict, worst
 from waitkit.timing.block_names import BlockNames
 from waitkit.timing.notes import Summary
+
+_MOST_DRAWN = 3
 
 
 class FunctionRow(NamedTuple):
@@ -51,6 +55,16 @@ class FunctionRow(NamedTuple):
     condition: str = ""
     new_errors: int = 0
 
+    @property
+    def effect(self) -> Effect:
+        return effect(self.verdict_before, self.verdict_after, self.outcome, self.new_errors)
+
+    @property
+    def interest(self) -> tuple[int, float]:
+        """The larger, the sooner a reviewer wants to see it: a new verdict, and then the size of the change."""
+        rank = OF_VERDICTS.index(self.effect) if self.effect in OF_VERDICTS else len(OF_VERDICTS)
+        return -rank, abs(self.change_percent or 0)
+
 
 class HazardRow(NamedTuple):
     file: str
@@ -63,6 +77,7 @@ class HazardRow(NamedTuple):
     fix: str
     source: SourceLine | None = None
     producer_source: SourceLine | None = None
+    input_line: int | None = None  # in the user's file, as the lines that `message` names are
 
 
 class GapRow(NamedTuple):
@@ -73,6 +88,7 @@ class GapRow(NamedTuple):
     kind: str
     message: str
     source: SourceLine | None = None
+    input_line: int | None = None
 
 
 class UnmatchedRow(NamedTuple):
@@ -96,6 +112,7 @@ class Found:
         self.usable_names: list[BlockNames] = []
         self.unmatched: list[UnmatchedRow] = []
         self.excerpts: list[Excerpt] = []
+        self.sketches: list[tuple[FunctionRow, Sketch]] = []  # of the few functions that a report draws
         self.summaries: list[Summary] = []
         self.policies: list[str] = []  # those whose output the new side is
         self.notes: list[str] = []
@@ -120,6 +137,13 @@ class Found:
             if worst([row.verdict_before, row.verdict_after]) != row.verdict_before
         ]
         return worst([*verdicts, NOT_PROVED if self.gaps else SAFE])
+
+
+def worth_drawing(rows: Iterable[FunctionRow]) -> list[FunctionRow]:
+    """Return the few functions whose CFG a report shows: one of each effect first. A test's fragment has none."""
+    changed = sorted((row for row in rows if row.changes and row.outcome), key=lambda row: row.interest, reverse=True)
+    firsts = {row.effect: row for row in reversed(changed)}
+    return sorted(changed, key=lambda row: row is not firsts[row.effect])[:_MOST_DRAWN]
 
 
 def function_row(file: str, mcpu: str, function: str, old: Measure, new: Measure) -> FunctionRow:

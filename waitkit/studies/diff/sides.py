@@ -29,6 +29,7 @@ from waitkit.program.source_map import SourceMap
 from waitkit.program.tally import Tally, tally
 from waitkit.studies.diff.alignment import without_names
 from waitkit.studies.diff.changes import LABEL, PADDING, WAIT_STATE, Code, Wait, add_padding
+from waitkit.studies.diff.results import GapRow
 from waitkit.studies.lds.rewriting import rewrite
 from waitkit.studies.llc.output import output_of
 from waitkit.support.files import FilePath
@@ -121,6 +122,14 @@ class Build:
         Macros and disassemblies are compared as listings, and reported by the lines of the file.
         """
         return self._source_map.input_line(line)
+
+    def input_line(self, line: int | None) -> int | None:
+        """Return the line of the user's file at which a person looks for a line, also if a policy has run."""
+        return line and self.program.source_map.reported_line(line)
+
+    def gap_row(self, key: tuple[str, str, str | None], gap: Unchecked) -> GapRow:
+        line = gap.line
+        return GapRow(*key, self.user_line(line), gap.kind, gap.message, self.source_of(line), self.input_line(line))
 
     def explained(self, function: Function, code: Code) -> Code:
         """Return the code with the rule, producer and consumer of each wait. This takes a recorded run of the pass."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
+from waitkit.checking.findings import Finding
 from waitkit.program.instruction import Instruction
 from waitkit.program.model import Function
 from waitkit.program.source_lines import SourceLine
@@ -20,6 +21,13 @@ class Count(NamedTuple):
     register: str | None = None
     producer: int | None = None  # the `line` of its row
     reason: str = ""
+
+    @classmethod
+    def of_finding(cls, finding: Finding, reason: str) -> "Count":
+        needed = finding.needed if finding.counter else None
+        return cls(
+            finding.counter or finding.fix, needed, finding.rule, finding.register, finding.producer_line, reason
+        )
 
     def __str__(self) -> str:
         return self.counter if self.value is None else f"{self.counter}({self.value})"

@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from waitkit.studies import totals
-from waitkit.studies.diff.results import Found
+from waitkit.studies.diff.results import Found, FunctionRow
 from waitkit.support.text import counted, listed
 from waitkit.support.verdicts import NOT_PROVED, SAFE, UNSAFE, worst
+from waitkit.views.report.words import percent
 
 _MAX_NAMED = 5
-
-
-def percent(value: float | None) -> str:
-    return "" if value is None else f"{value:+.2f}%" if round(value, 2) else "0%"
 
 
 def policy_verdict(row: totals.PolicyRow) -> str:
@@ -38,7 +35,10 @@ def headline(found: Found, unread: int = 0) -> str:
         parts.append(f"{counted(fixed, 'function')} made safe")
     if unread:
         parts.append(f"{unread:,} not read")
-    return "; ".join([*parts, *_verdicts(found, unread)])
+    if verdict := _verdict(found, unread):
+        policies = _policies(found)
+        parts.append(f"after{policies and f', as the output of policy {policies}'}: {verdict}")
+    return "; ".join(parts)
 
 
 def _cycles(found: Found) -> Iterator[str]:
@@ -55,28 +55,55 @@ def _cycles(found: Found) -> Iterator[str]:
         yield f"{change} without the {left_out:,} of unequal work" if left_out else change
     else:
         yield "cycles not compared, as the work is unequal"
-    if unsure := sum(row.outcome == "inconclusive" for row in costed):
-        yield f"{unsure:,} inconclusive"
-    for words, count in Counter(row.condition for row in compared if row.condition).items():
-        yield f"{count:,} {words}"
+    yield from _conditions(costed)
     if moved := sum(row.waves_per_simd_before != row.waves_per_simd_after for row in costed):
         yield f"occupancy changed in {moved:,}"
 
 
-def _verdicts(found: Found, unread: int) -> Iterator[str]:
+def _conditions(rows: Sequence[FunctionRow]) -> Iterator[str]:
+    if unsure := sum(row.outcome == "inconclusive" for row in rows):
+        yield f"{unsure:,} inconclusive"
+    for words, count in Counter(row.condition for row in rows if row.condition).items():
+        yield f"{count:,} {words}"
+
+
+def reservations(found: Found) -> Iterator[str]:
+    """Yield in brief what keeps a reader from taking the changes in cycles at face value."""
+    costed = [row for row in found.functions if row.outcome]
+    if unsure := sum(row.outcome == "inconclusive" for row in costed):
+        yield f"{unsure:,} inconclusive"
+    conditions = Counter(row.condition for row in costed if row.condition and row.outcome != "inconclusive")
+    if len(conditions) > 1:
+        yield f"{conditions.total():,} depend on where the data is or how fast memory is"
+    else:
+        yield from (f"{count:,} {words}" for words, count in conditions.items())
+    if unequal := len(costed) - len(totals.of_equal_work(costed)):
+        yield f"{unequal:,} left out for unequal work"
+    if rough := [row.mcpu or "" for row in costed if "uncalibrated" in (row.model or "")]:
+        yield f"uncalibrated model of {listed(rough, _MAX_NAMED)}"
+
+
+def verdict_after(found: Found, unread: int) -> str:
+    """Return the verdict on the whole new side, or nothing if it has no function."""
+    verdict, policies = _verdict(found, unread), _policies(found)
+    return f"{verdict}, as the output of policy {policies}" if verdict and policies else verdict
+
+
+def _policies(found: Found) -> str:
+    return " and ".join(dict.fromkeys(found.policies))
+
+
+def _verdict(found: Found, unread: int) -> str:
     verdicts = found.verdicts_after
     if not verdicts:
-        return
-    policies = " and ".join(dict.fromkeys(found.policies))
-    subject = f"after, as the output of policy {policies}" if policies else "after"
+        return ""
     assumed = totals.assuming(totals.all_assumptions(row.assumptions for row in found.functions))
     if worst(verdicts) == SAFE:
-        yield f"{subject}: {NOT_PROVED if unread else SAFE}{assumed}"
-        return
+        return f"{NOT_PROVED if unread else SAFE}{assumed}"
     parts = []
     for verdict in (UNSAFE, NOT_PROVED):
         if number := verdicts.count(verdict):
             already = sum(row.verdict_before == row.verdict_after == verdict for row in found.functions)
             history = ", as before" if already == number else f", {already:,} of them as before" if already else ""
             parts.append(f"{verdict} in {counted(number, 'function')}{history}")
-    yield f"{subject}: {' and '.join(parts)}{assumed}"
+    return " and ".join(parts) + assumed

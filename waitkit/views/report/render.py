@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
-import io
 import os
 import re
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
+from base64 import b64encode
+from collections.abc import Iterator
+from hashlib import sha256
 
 from waitkit.support.errors import WaitkitError
 from waitkit.support.files import FilePath
+from waitkit.views import browser
 from waitkit.views.code.words import clipped
 from waitkit.views.html import render
 from waitkit.views.markdown import code, fenced
+from waitkit.views.report.answers import Answer
 from waitkit.views.report.document import LINK, Document, Listing, Table
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 FORMATS = {".html": "html", ".htm": "html", ".md": "markdown"}
 
 _COMMENT_SIZE = 60_000  # GitHub takes 65,536 characters
-_PLAIN = re.compile(r"(?:[^\W_]|(?<=[^\W_])_(?=[^\W_])|[ ,;%()+-]|[.:](?![^\W\d]|/))*")
+_WORD = re.compile(r"\S*[^\s,.:;]")  # without the punctuation after it
+_PLAIN = re.compile(r"(?:[^\W_]|(?<=[^\W_])_(?=[^\W_])|[ ,;%()'=→+-]|[.:](?![^\W\d]|/))*")
 
 
 def format_of(path: FilePath) -> str:
@@ -32,46 +32,46 @@ def format_of(path: FilePath) -> str:
 
 
 def html(document: Document, *, is_page: bool) -> str:
-    return render("report.html", document=document, is_page=is_page, LINK=LINK)
-
-
-def svg(draw: Callable[[Axes], object], height: float) -> str:
-    """One of the plots, to stand inside a page."""
-    from matplotlib import rc_context
-    from matplotlib.figure import Figure
-
-    text = io.StringIO()
-    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "waitkit", "text.parse_math": False}):
-        figure = Figure((10, height), layout="constrained")
-        draw(figure.add_subplot())
-        figure.savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
-    return "<svg" + text.getvalue().partition("<svg")[2]
+    """Only the script that pans and zooms its CFGs may run in a page."""
+    script = browser.source("graph_viewer.js") if any(section.graphs for section in document.sections) else ""
+    script_hash = f"sha256-{b64encode(sha256(script.encode()).digest()).decode()}"
+    return render("report.html", document=document, is_page=is_page, script=script, script_hash=script_hash, LINK=LINK)
 
 
 def markdown(document: Document) -> str:
-    head = [f"## {_sentence(document.title)}"]
+    head = [f"## {_sentence(document.title)}", *map(_answer, document.answers)]
     facts = [f"- {name}: {f'<{value}>' if name == LINK else code(value)}" for name, value in document.facts]
+    facts += [f"- {_sentence(note)}" for note in document.notes]
     language = "sh" if document.command.startswith("waitkit ") else "python"
-    tail = ["### What was compared", "\n".join(facts)]
-    tail += ["\n".join(f"- {_sentence(note)}" for note in document.notes), fenced(document.command, language)]
-    room = _COMMENT_SIZE - sum(map(len, tail))
-    for block in _blocks(document):
+    tail = [_folded("What was compared, and the assumptions", ["\n".join(facts)]), fenced(document.command, language)]
+    room = _COMMENT_SIZE - sum(map(len, head + tail))
+    for block in filter(None, _blocks(document)):
         room -= len(block) + 2
         if room < 0:
             head.append("The rest does not fit in a comment; the HTML report has it.")
             break
         head.append(block)
-    return "\n\n".join(filter(None, head + tail)) + "\n"
+    return "\n\n".join(head + tail) + "\n"
+
+
+def _answer(answer: Answer) -> str:
+    lines = (
+        "".join(_prose(part) if isinstance(part, str) else code(part.text) for part in line) for line in answer.lines
+    )
+    return "\n".join([f"**{answer.question}** {_sentence(answer.lead)}.", *(f"- {line}" for line in lines)])
 
 
 def _blocks(document: Document) -> Iterator[str]:
     for section in document.sections:
-        yield f"### {_sentence(section.title)}" if section.title else ""
-        yield f"**{_sentence(section.headline)}**"
-        yield from map(_table, section.tables)
-        if section.listings:
-            listings = "\n\n".join(map(_listing, section.listings))
-            yield f"<details><summary>Listings</summary>\n\n{listings}\n\n</details>"
+        yield section.title and f"### {_sentence(section.title)}"
+        yield section.headline and f"**{_sentence(section.headline)}**"
+        yield from (_table(table) for table in section.tables if table.is_prominent)
+        yield _folded("Tables", [_table(table) for table in section.tables if not table.is_prominent])
+        yield _folded("Listings, old beside new", list(map(_listing, section.listings)))
+
+
+def _folded(title: str, blocks: list[str]) -> str:
+    return "\n\n".join([f"<details><summary>{title}</summary>", *blocks, "</details>"]) if blocks else ""
 
 
 def _table(table: Table) -> str:
@@ -79,9 +79,12 @@ def _table(table: Table) -> str:
         [name.lstrip("#") for name in table.columns],
         ["--:" if name[0] == "#" else "---" for name in table.columns],
     ]
-    rows += [[_text(cell).replace("|", "\\|") for cell in row] for row in table.rows]
+    for name, *cells in table.rows:
+        rows.append([cell.replace("|", "\\|") for cell in (_text(name), *map(_sentence, cells))])
     lines = "\n".join(f"| {' | '.join(row)} |" for row in rows)
-    return f"**{table.title}**\n\n{lines}" + (f"\n\nand {table.more:,} more" if table.more else "")
+    return "\n\n".join(
+        filter(None, [f"**{table.title}**", lines, f"and {table.more:,} more" if table.more else "", table.remark])
+    )
 
 
 def _listing(listing: Listing) -> str:
@@ -101,4 +104,8 @@ def _text(text: str) -> str:
 
 def _sentence(text: str) -> str:
     """Return prose in which only the words that need it, such as names of policies, are code."""
-    return " ".join(map(_text, text.split()))
+    return _prose(" ".join(text.split()))
+
+
+def _prose(text: str) -> str:
+    return _WORD.sub(lambda word: _text(word[0]), text)
