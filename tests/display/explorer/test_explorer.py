@@ -272,7 +272,7 @@ def test_the_report_on_assembly_starts_from_the_code_as_written(tmp_path):
     explorer = wk.explore(wk.loads(LACKS_A_WAIT, "gfx942"))
     choose(explorer, assembly="add missing waits")
     export(explorer, "report", tmp_path / "r.html")
-    assert "1 of 1 function affected" in words((tmp_path / "r.html").read_text())
+    assert "in one function" in words((tmp_path / "r.html").read_text())
 
 
 def test_a_file_is_replaced_only_after_a_question_about_that_file(small, tmp_path):
