@@ -189,7 +189,7 @@ def barrier_policies(inputs):
 
 def _updates(explorer, tab):
     """From the change of a control until the tab has its new content. No policy repeats, so none is cached."""
-    explorer.controls["tabs"].selected_index = tab
+    explorer.workbench.tab = tab
     explorer.controls["revert"].click()
     costs = [timed(setattr, explorer.controls[name], "value", value) for name, value in _CHANGES]
     assert not explorer.panels["message"].value
@@ -197,10 +197,11 @@ def _updates(explorer, tab):
 
 
 def explorer(inputs):
+    """The Advice tab is left out: it runs the search of `wk.advise`."""
     for name in ("matmul", "attention"):
         for mcpu in (MCPU, "gfx1100"):
             program = wk.sample(name, mcpu)
-            cost, title = max((_updates(wk.explore(program), tab), title) for tab, title in enumerate(TITLES))
+            cost, title = max((_updates(wk.explore(program), tab), tab) for tab in TITLES if tab != "Advice")
             yield _within(f"Explorer update, {name} on {mcpu}, slowest tab ({title})", cost, 0.3)
 
 

@@ -87,7 +87,11 @@ def test_a_build_with_more_registers_loses_occupancy(trace):
 def test_compare_the_explorer_and_the_command_take_it(trace, tmp_path, capsys):
     compared = wk.compare(listing(), ["safe", "llvm-22"], anchor=trace)
     assert compared.functions["cycles"].tolist() == approx([LIFETIME] * 2, rel=1e-3)
-    assert "anchored" in wk.explore(listing(), anchor=trace).panels["scoreboard"].value
+    explorer = wk.explore(listing(), anchor=trace)
+    named = explorer.controls["anchor"].value
+    for anchor in (named, "", named):
+        explorer.controls["anchor"].value = anchor
+        assert ("anchored to" in explorer.panels["scoreboard"].value) == bool(anchor)
     path = tmp_path / "kernel.s"
     path.write_text(listing().text)
     for command in (["cycles", path], ["diff", path, path]):

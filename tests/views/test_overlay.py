@@ -65,4 +65,5 @@ def test_no_fold_counts_more_instructions_than_its_block():
 def test_an_explanation_spells_registers_as_the_listing_does():
     explanation = wk.insert(program(SERIAL)).explain(3)
     assert "from line 2: v2 = GLOBAL_LOAD_DWORD v[0:1], 0, 0" in explanation
-    assert "$" not in explanation
+    run = wk.insert(wk.sample("matmul"))
+    assert not any("$" in run.explain(line) for line in run.waits.input_line[:3])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from waitkit.api.check import Check
 from waitkit.api.cycles import Cycles
@@ -71,8 +71,6 @@ class _Code:
 
 def _baseline_of(subject: Subject, baseline: Any) -> Subject:
     """Return the other side of an overlay. It is modelled if the subject is, so that their stalls can be compared."""
-    if isinstance(baseline, Subject):
-        return baseline
     if not isinstance(baseline, Run | Check | Cycles):
         baseline = insert(subject.run.source, baseline)
     other = Subject(baseline, subject.function.name)
@@ -137,16 +135,28 @@ def _heat(subject: Subject) -> Iterator[SourceHeat]:
         yield SourceHeat(row.source, row.caused_cycles, waiting, row.stall_cycles - waiting)
 
 
+class Annotated(NamedTuple):
+    """A subject with the rows of its blocks, which any number of scenes may share."""
+
+    subject: Subject
+    rows: Sequence[list[Row]]
+
+
+def annotated(subject: Subject) -> Annotated:
+    code, blocks = _Code(subject), range(len(subject.function.blocks))
+    return Annotated(subject, [code.rows(index) for index in tracked(blocks, "drawing", "block")])
+
+
 def scene_of(subject: Subject, baseline: Any = None) -> Scene:
-    function, code = subject.function, _Code(subject)
-    rows = [code.rows(index) for index in tracked(range(len(function.blocks)), "drawing", "block")]
-    other = None if baseline is None else _baseline_of(subject, baseline)
-    if other:
-        other_code = _Code(other)
-        rows = [
-            overlaid(Side(own, subject.number), Side(other_code.rows(index), other.number))
-            for index, own in enumerate(rows)
-        ]
+    return scene_against(annotated(subject), None if baseline is None else annotated(_baseline_of(subject, baseline)))
+
+
+def scene_against(code: Annotated, baseline: Annotated | None) -> Scene:
+    subject, function, rows = code.subject, code.subject.function, list(code.rows)
+    other = baseline.subject if baseline else None
+    if baseline:
+        pairs = zip(rows, baseline.rows, strict=True)
+        rows = [overlaid(Side(own, subject.number), Side(old, baseline.subject.number)) for own, old in pairs]
     missing = _with_missing(rows, subject)
     sites = {row.line: (index, at) for index, own in enumerate(rows) for at, row in enumerate(own) if row.line}
     starts = {block.line: index for index, block in enumerate(function.blocks)}

@@ -48,5 +48,5 @@ def explore(
         None if policy is None else to_policy(policy),
         function,
         assume(model=model, memory=memory, anchor=anchor),
-        SourceFiles(sources).roots,
+        SourceFiles(sources),
     )

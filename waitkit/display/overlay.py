@@ -1,7 +1,6 @@
 """The rows of a block, set against those that another run made of the same input."""
 
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Callable, Container, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -23,6 +22,7 @@ class _Gap(NamedTuple):
     key: _Key
     waits: list[Row]
     others: list[Row]
+    is_quiet: bool  # nothing in it waits or stalls, as is true of most
 
 
 class _Removal(NamedTuple):
@@ -42,13 +42,17 @@ def change_between(old: dict[Any, Any], new: dict[Any, Any]) -> Change:
 
 def overlaid(side: Side, baseline: Side) -> list[Row]:
     """Return the rows of `side`, each with how it differs from the baseline and by how much its stall does."""
-    shared = {key for key, _ in _keyed(side.rows)} & {key for key, _ in _keyed(baseline.rows)}
-    before = {gap.key: gap for gap in _gaps(baseline.rows, shared)}
-    gaps = list(_gaps(side.rows, shared))
+    keys, old_keys = _keys(side.rows), _keys(baseline.rows)
+    shared = set(keys).intersection(old_keys)
+    before = {gap.key: gap for gap in _gaps(baseline.rows, old_keys, shared)}
+    gaps = list(_gaps(side.rows, keys, shared))
     moves = _moves([gap.key for gap in gaps], list(before))
     rows: list[Row] = []
     removals: dict[tuple[str, int], _Removal] = {}  # by counter, and the input line of the producer
     for gap in gaps:
+        if gap.is_quiet and before[gap.key].is_quiet and gap.key not in moves:
+            rows += gap.others
+            continue
         old, new = _strictest(before[gap.key].waits), _strictest(gap.waits)
         removed = [count for name, count in old.items() if name not in new]
         for count in removed:
@@ -58,26 +62,29 @@ def overlaid(side: Side, baseline: Side) -> list[Row]:
     return _with_moved_waits(rows, removals, side.number)
 
 
-def _keyed(rows: Sequence[Row]) -> Iterator[tuple[_Key | None, Row]]:
-    seen: Counter[int] = Counter()
+def _keys(rows: Sequence[Row]) -> list[_Key | None]:
+    seen: dict[int, int] = {}
+    keys: list[_Key | None] = []
     for row in rows:
         if row.number and not row.wait:
-            seen[row.number] += 1
-            yield (row.number, seen[row.number]), row
-        elif row.line:
-            yield None, row
+            seen[row.number] = place = seen.get(row.number, 0) + 1
+            keys.append((row.number, place))
+        else:
+            keys.append(None)
+    return keys
 
 
-def _gaps(rows: Sequence[Row], shared: Container[_Key | None]) -> Iterator[_Gap]:
+def _gaps(rows: Sequence[Row], keys: list[_Key | None], shared: Container[_Key | None]) -> Iterator[_Gap]:
     """Cut a block after each instruction that both runs have. One of them may have taken out padding."""
     waits: list[Row] = []
     others: list[Row] = []
-    for key, row in _keyed(rows):
-        (waits if row.wait else others).append(row)
+    for key, row in zip(keys, rows, strict=True):
+        if row.line:
+            (waits if row.wait else others).append(row)
         if key and key in shared:
-            yield _Gap(key, waits, others)
+            yield _Gap(key, waits, others, not waits and len(others) == 1 and not row.stall)
             waits, others = [], []
-    yield _Gap(_END, waits, others)
+    yield _Gap(_END, waits, others, is_quiet=False)
 
 
 def _moves(order: list[_Key], old_order: list[_Key]) -> dict[_Key, int]:

@@ -10,6 +10,7 @@ from waitkit.api.check import Check
 from waitkit.api.cycles import Cycles, ManyCycles
 from waitkit.api.run import Run, as_written, run_of
 from waitkit.checking.findings import Finding
+from waitkit.checking.rules import SEVERITIES
 from waitkit.checking.verify import CheckResult, verify
 from waitkit.formats.inputs import resolve_one
 from waitkit.insertion.record.rows import FunctionRows, WaitRow
@@ -29,13 +30,21 @@ class Subject:
     """One function of a Run, a Check, a Cycles, a Program or a file. Lines count in the text of `run`.
 
     Without a name, the function is the one that holds `line`, or else the one that a reviewer would open first.
+    `check` is one of the same Run, which then need not be checked again.
     """
 
     def __init__(
-        self, given: Any, function: str | None = None, line: int | None = None, *, is_checked: bool = True
+        self,
+        given: Any,
+        function: str | None = None,
+        line: int | None = None,
+        *,
+        is_checked: bool = True,
+        check: Check | None = None,
     ) -> None:
         self._is_checked = is_checked  # if not, it shows no finding and no verdict
-        self.check = given if isinstance(given, Check) else None
+        self.check = given if isinstance(given, Check) else check
+        self._severities = SEVERITIES if self.check is given else ("error", "warning") if check else ("error",)
         self.cycles = given if isinstance(given, Cycles) else None
         self.run = _run_behind(given)
         self.program = self.run.program
@@ -90,7 +99,7 @@ class Subject:
         if not self._is_checked:
             return []
         own = [finding for finding in self._checked.findings if finding.function == self.function.name]
-        return [finding for finding in own if self.check or finding.severity == "error"]
+        return [finding for finding in own if finding.severity in self._severities]
 
     @cached_property
     def verdict(self) -> Verdict:

@@ -24,7 +24,7 @@ _OF_COUNTER = {
 COUNTERS = {name: _OF_COUNTER[counter] for name, counter in counters.BY_NAME.items()}
 
 INK = "#1F2328"
-MUTED = "#6A737D"
+MUTED = "#57606A"
 RULE = "#D0D7DE"
 PAPER = "#FFFFFF"
 LOOP = "#F0F2F5"

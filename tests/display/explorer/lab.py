@@ -7,10 +7,13 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from pathlib import Path
 from typing import NamedTuple
 
+import nbformat
+from nbformat.v4 import new_code_cell, new_notebook
+
 PATIENCE = 180  # seconds, for a machine that is busy with other tests
-NOTEBOOK = "explorer.ipynb"
 
 _QUIET_LAB = (
     "--no-browser",
@@ -26,6 +29,7 @@ _QUIET_CHROMIUM = (
     "--disable-component-update",
     "--disable-sync",
 )
+_KERNEL = {"name": "python3", "display_name": "Python 3"}
 _SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
     "notebook-extension/tracker": {"windowingMode": "none"},
@@ -37,6 +41,7 @@ class Lab(NamedTuple):
     token: str
     port: int
     pid: int
+    folder: Path
 
 
 def _free_port():
@@ -63,7 +68,7 @@ def _started(server, home):
         try:
             info = json.loads((home / "runtime" / f"jpserver-{server.pid}.json").read_text())
             socket.create_connection(("127.0.0.1", info["port"])).close()
-            return Lab(info["url"], info["token"], info["port"], server.pid)
+            return Lab(info["url"], info["token"], info["port"], server.pid, home / "notebooks")
         except (OSError, ValueError):
             time.sleep(0.2)
     raise AssertionError(f"JupyterLab did not start:\n{(home / 'log').read_text()}")
@@ -90,7 +95,7 @@ def running_lab(home, theme="JupyterLab Light"):
 
 
 @contextmanager
-def browser_page(chromium, width=1400, height=1100):
+def browser_page(chromium, width=1366, height=768):
     from playwright.sync_api import sync_playwright
 
     with (
@@ -114,3 +119,20 @@ def run_all(page, lab, notebook):
         arg=notebook,
     )
     page.evaluate("() => { jupyterapp.commands.execute('notebook:run-all-cells') }")
+
+
+def run_cells(page, lab, name, cells):
+    """Write a notebook of these cells, run it, and wait until the last one has finished."""
+    nbformat.write(
+        new_notebook(cells=list(map(new_code_cell, cells)), metadata={"kernelspec": _KERNEL}), lab.folder / name
+    )
+    run_all(page, lab, name)
+    page.wait_for_function("() => jupyterapp.shell.currentWidget.content.widgets.at(-1).model.executionCount")
+
+
+def set_theme(page, theme):
+    """`theme` is Light or Dark."""
+    name = f"JupyterLab {theme}"
+    page.evaluate("theme => jupyterapp.commands.execute('apputils:change-theme', { theme })", name)
+    page.locator(f'body[data-jp-theme-name="{name}"]').wait_for(state="attached")
+    page.locator("#jupyterlab-splash").wait_for(state="detached")

@@ -1,14 +1,13 @@
 """The explorer's controls, set as the browser sets them."""
 
-import html
 import re
-from datetime import UTC, datetime
 from xml.etree import ElementTree
 
 import ipywidgets
 import pytest
 
 import waitkit as wk
+from tests.display.explorer.driving import card, choose, export, open_tab, panel, upload, words
 from waitkit.display.explorer.tabs import TITLES
 from waitkit.insertion.policy.options import all_options
 from waitkit.insertion.policy.patches import PATCHES
@@ -16,42 +15,6 @@ from waitkit.insertion.policy.presets import PRESETS
 
 ODD_NAME = 'a<b>&"c"$x$'
 LACKS_A_WAIT = "global_load_dword v0, v[8:9], off\nv_add_f32 v1, v0, v0\ns_endpgm\n"
-
-
-def words(markup):
-    return html.unescape(re.sub(r"\s+", " ", re.sub(r"(?s)<style>.*?</style>|<[^>]*>", " ", markup))).strip()
-
-
-def panel(explorer, name):
-    return words(explorer.panels[name].value)
-
-
-def card(explorer, name):
-    return words(
-        re.search(rf'wkx-card wkx-{name}.*?>(.*?)(?:<div class="wkx-card|$)', explorer.panels["scoreboard"].value)[1]
-    )
-
-
-def choose(explorer, **values):
-    for name, value in values.items():
-        explorer.controls[name].value = value
-
-
-def open_tab(explorer, title):
-    tabs = explorer.controls["tabs"]
-    tabs.selected_index = TITLES.index(title)
-    return tabs.children[tabs.selected_index].value
-
-
-def upload(explorer, name, content):
-    data = memoryview(content.encode() if isinstance(content, str) else content)
-    file = {"name": name, "type": "", "size": len(data), "content": data, "last_modified": datetime.now(UTC)}
-    choose(explorer, upload=(file,))
-
-
-def export(explorer, what, path):
-    choose(explorer, export=what, path=str(path))
-    explorer.controls["save"].click()
 
 
 @pytest.fixture
@@ -116,10 +79,10 @@ def test_a_rule_stays_through_every_change():
 def test_pinning_and_going_back(small):
     small.policy = "llvm-22,fence=keep"
     assert (small.controls["preset"].value, small.controls["fence"].value) == ("llvm-22", "keep")
-    assert "against policy safe" in words(open_tab(small, "Listing"))
+    assert small.workbench.steps["changes"]["count"] > 0
     small.controls["pin"].click()
     assert small.baseline == small.policy
-    assert "against" not in words(open_tab(small, "Listing"))
+    assert small.workbench.steps["changes"]["count"] == 0
     assert "%" not in card(small, "cycles")
     choose(small, preset="tight")
     small.controls["revert"].click()
@@ -138,19 +101,8 @@ def test_unsafe_and_uncalibrated_stand_beside_the_cycles_and_no_gain_is_green():
 def test_only_the_visible_tab_is_drawn(small):
     for title in TITLES:
         assert open_tab(small, title)
-        assert sum(bool(page.value) for page in small.controls["tabs"].children) == 1
+        assert (bool(small.workbench.graph), bool(small.workbench.page)) == (title == "CFG", title not in TITLES[:2])
         assert panel(small, "message") == ""
-
-
-def test_choosing_a_wait_explains_it_and_marks_it(small):
-    waits = small.controls["wait"]
-    line = wk.cycles(small.run).waits.input_line[0]
-    waits.index = 0
-    assert waits.value == line
-    assert panel(small, "explanation") == words(html.escape(small.run.explain(line)))
-    assert re.search(rf"wk-focus[^>]*><span>{line}<", open_tab(small, "Listing"))
-    choose(small, latency_scale=2.0)
-    assert waits.value == line
 
 
 def test_kernel_processor_and_function():
@@ -190,23 +142,30 @@ def test_uploaded_assembly_is_judged_as_written_until_the_policy_changes(small, 
     assert "k.s" in panel(small, "message")
     assert panel(small, "scoreboard") == ""
     choose(small, processor="gfx942")
-    assert card(small, "verdict").startswith("Verdict unsafe")
+    assert card(small, "verdict").startswith("File's verdict unsafe")
     choose(small, preset="llvm-22")
-    assert card(small, "verdict") == "Verdict safe 0 errors, 0 warnings baseline unsafe"
+    assert card(small, "verdict") == "File's verdict safe 0 errors, 0 warnings baseline unsafe"
     assert not list(tmp_path.iterdir())
 
 
 def test_an_upload_is_judged_as_written_whatever_ran_before():
     explorer = wk.explore("wbl2-release.bad", "safe")
-    assert card(explorer, "verdict").startswith("Verdict safe")
+    assert card(explorer, "verdict").startswith("File's verdict safe")
     upload(explorer, "k.s", wk.sample("wbl2-release.bad").text)
-    assert card(explorer, "verdict").startswith("Verdict unsafe")
+    assert card(explorer, "verdict").startswith("File's verdict unsafe")
+
+
+def test_an_upload_comes_in_pieces_and_may_start_again(small):
+    text = wk.sample("wbl2-release.bad").text
+    small.controls["upload"]._handle_custom_msg({"name": "given-up.s", "size": 99, "offset": 0}, [b"s_nop"])
+    upload(small, "k.s", text, piece=100)
+    assert small.run.source.text == text
 
 
 def test_a_second_upload_of_one_name_replaces_the_first(small):
     for name in ("wbl2-release.bad", "wbl2-release.good"):
         upload(small, "k.s", wk.sample(name).text)
-    assert card(small, "verdict").startswith("Verdict safe")
+    assert card(small, "verdict").startswith("File's verdict safe")
     assert sum("k.s" in label for label in small.controls["kernel"].options) == 1
 
 
@@ -215,9 +174,9 @@ def test_a_bad_upload_is_named_and_the_explorer_goes_on(small, content):
     upload(small, "bad.mir", content)
     choose(small, barrier="drain")
     assert panel(small, "message").startswith("bad.mir")
-    assert not (panel(small, "scoreboard") or open_tab(small, "CFG") or small.controls["wait"].options)
+    assert not (panel(small, "scoreboard") or open_tab(small, "CFG") or small.workbench.waits)
     choose(small, kernel="softmax")
-    assert (panel(small, "message"), card(small, "verdict")[:12]) == ("", "Verdict safe")
+    assert (panel(small, "message"), card(small, "verdict")[:19]) == ("", "File's verdict safe")
 
 
 def test_other_errors_appear_and_pass(small):
@@ -239,9 +198,8 @@ def test_names_stay_text(small):
     text = wk.sample("patch-179358").text.partition("\n...\n")[2].replace("patch_179358", f"'{ODD_NAME}'")
     upload(small, "<i>.mir", text)
     choose(small, processor="gfx942")
-    small.controls["wait"].index = 0
     assert small.controls["function"].label == ODD_NAME
-    for markup in (small.panels["explanation"].value, open_tab(small, "Listing"), open_tab(small, "CFG")):
+    for markup in (small.workbench.explanation, open_tab(small, "Advice")):
         assert ODD_NAME in words(markup)
         assert "a<b>" not in markup
         assert "<i>.mir" not in markup
@@ -250,11 +208,11 @@ def test_names_stay_text(small):
 @pytest.mark.parametrize("title", ["CFG", "Density"])
 def test_exporting_figures(small, tmp_path, title):
     open_tab(small, title)
-    for name in ("a.svg", "a.png", "a.pdf", "a.xyz"):
-        export(small, "figure", tmp_path / name)
+    for name in ("a.svg", "a.png", "a.pdf"):
+        assert export(small, "figure", tmp_path / name) == f"Wrote {tmp_path / name}."
     assert ElementTree.parse(tmp_path / "a.svg").getroot().tag.endswith("svg")
     assert [(tmp_path / name).read_bytes()[:4] for name in ("a.png", "a.pdf")] == [b"\x89PNG", b"%PDF"]
-    assert "unknown picture format" in panel(small, "message")
+    assert "unknown picture format" in export(small, "figure", tmp_path / "a.xyz")
     assert not (tmp_path / "a.xyz").exists()
 
 
@@ -266,6 +224,24 @@ def test_exporting_the_report_the_code_and_the_policy(tmp_path):
     assert f"{wk.cycles(explorer.run, latency_scale=2).functions.cycles[0]:,.0f}" in (tmp_path / "r.md").read_text()
     assert (tmp_path / "k.mir").read_text() == explorer.run.text
     assert wk.policy(tmp_path / "p.yaml") == explorer.policy
+
+
+def test_a_typed_name_stays_with_its_kind_and_what_was_written_is_soon_forgotten(small, tmp_path):
+    export(small, "policy", tmp_path / "mine.yaml")
+    choose(small, barrier="drain")
+    assert small._exports.status.value.strip() == ""
+    choose(small, export="code")
+    assert small.controls["path"].value == "with-waits.mir"
+    choose(small, export="policy")
+    assert small.controls["path"].value == str(tmp_path / "mine.yaml")
+
+
+@pytest.mark.parametrize(("title", "start"), [("Listing", "<!doctype"), ("Advice", "matmul"), ("Verdict", "safe")])
+def test_exporting_texts(small, tmp_path, title, start):
+    open_tab(small, title)
+    path = tmp_path / small.controls["path"].value
+    export(small, "figure", path)
+    assert path.read_text("utf-8").startswith(start)
 
 
 def test_the_report_on_assembly_starts_from_the_code_as_written(tmp_path):

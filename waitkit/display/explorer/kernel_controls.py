@@ -2,20 +2,16 @@
 
 import os
 from collections.abc import Callable
-from typing import Any
 
-import ipywidgets as widgets
-
+from waitkit.display.explorer.front_end import Upload
 from waitkit.display.explorer.kernels import Kernel, sample_builds
 from waitkit.display.explorer.outcome import narrowed
-from waitkit.display.explorer.parts import menu, offer, row, styled
+from waitkit.display.explorer.parts import Reaction, menu, offer, styled
 from waitkit.formats.load import SAMPLE_PREFIX
 from waitkit.isa.processors import PROCESSORS
 from waitkit.program.model import Function, Program
 from waitkit.support.errors import WaitkitError
 from waitkit.views.code.words import clipped
-
-Reaction = Callable[[Callable[[], None]], Callable[[Any], None]]
 
 _NAME_WIDTH = 80
 _ANY_PROCESSOR = [("as in the file", ""), *((name, name) for name in PROCESSORS)]
@@ -32,17 +28,16 @@ class KernelControls:
         self._on_open = on_open
         self.program: Program | None = None
         self.part: Program | None = None
+        self.is_function_named = False  # by the user, and not chosen for its size
         self.failure = WaitkitError("no kernel is open")  # why they are None
         self._kernels = {name: Kernel(SAMPLE_PREFIX + name) for name in sample_builds()}
         self.kernel = styled(menu("Kernel", list(self._kernels)), "wide")
-        self.upload = widgets.FileUpload(tooltip="MIR, assembly, a code object, LLVM IR, OpenCL or a trace")
+        self.upload = Upload(lambda name, data: reaction(lambda: self.add(Kernel(name, data=data)))(None))
         self.processor = menu("Processor")
         self.function = styled(menu("Function"), "wide")
         self.kernel.observe(reaction(self._open), "value")
-        self.upload.observe(reaction(self._open_upload), "value")
         self.processor.observe(reaction(self._retarget), "value")
         self.function.observe(reaction(self._narrow), "value")
-        self.row = row(self.kernel, self.upload, self.processor, self.function)
 
     def add(self, kernel: Kernel, function: str | None = None) -> None:
         """Put a kernel in the list, and open it. One of the same name makes way, unless it is a sample."""
@@ -56,9 +51,10 @@ class KernelControls:
         offer(self.kernel, list(self._kernels), label)
         self._open(function)
 
-    def _open_upload(self) -> None:
-        for file in self.upload.value:
-            self.add(Kernel(file["name"], data=bytes(file["content"])))
+    def choose_function(self, name: str) -> None:
+        if name != self.function.value:
+            self.function.value = name
+            self._narrow()
 
     def _open(self, function: str | None = None) -> None:
         kernel = self._kernels[self.kernel.value]
@@ -82,8 +78,8 @@ class KernelControls:
         function = self.function.value
         program = self._load(self.processor.value or None, None)
         if any(listed.name == function for listed in program.functions):
-            self.function.value = function
-            self._narrow()
+            self.choose_function(function)
+            self.is_function_named = True
 
     def _load(self, mcpu: str | None, function: str | None) -> Program:
         self.program = self.part = None
@@ -98,7 +94,7 @@ class KernelControls:
             raise
         names = [(clipped(listed.name, _NAME_WIDTH), listed.name) for listed in program.functions]
         offer(self.function, names, chosen.name)
-        self.program = program
+        self.program, self.is_function_named = program, function is not None
         self._narrow()
         return program
 

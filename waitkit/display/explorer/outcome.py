@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from waitkit.analysis.walks import reachable
+from waitkit.api.advise import Advice, advise_under
 from waitkit.api.check import check
 from waitkit.api.cycles import Cycles
 from waitkit.api.run import Run, as_written, insert
+from waitkit.display.annotate import Annotated, annotated
+from waitkit.display.selection import Subject
 from waitkit.insertion.policy.policy import Policy
 from waitkit.program.model import Program
 from waitkit.studies.measures import measure
@@ -43,15 +47,32 @@ def narrowed(program: Program, function: str) -> Program:
     def callees(caller: str) -> list[str]:
         return [name for name in by_name[caller].calls.values() if name and name in by_name]
 
-    return program.select(*reachable([function], callees))
+    part = program.select(*reachable([function], callees))
+    return program if len(part.functions) == len(program.functions) else part
+
+
+class Treated:
+    """The part of an outcome that no assumption of the model changes."""
+
+    def __init__(self, program: Program, treatment: Treatment) -> None:
+        self.treatment = treatment
+        self.run = treatment.run(program)
+        self.check = check(self.run)
 
 
 class Outcome:
-    def __init__(self, program: Program, function: str, treatment: Treatment, assumptions: Assumptions) -> None:
+    def __init__(self, treated: Treated, function: str, assumptions: Assumptions) -> None:
         self.function = function
-        self.treatment = treatment
-        self.run = treatment.run(program)
+        self.treatment, self.run, self.check = treated.treatment, treated.run, treated.check
         self.cycles = Cycles(self.run, assumptions, function)
-        self.check = check(self.run, function=function)
-        self.estimate, self.checked = self.cycles.estimates[0], self.check.reports[0].checked
-        self.measure = measure(self.estimate, self.checked)
+        self.estimate = self.cycles.estimates[0]
+        self.measure = measure(self.estimate, self.check.reports[0].checked)
+        self.subject = Subject(self.cycles, function, check=self.check)
+
+    @cached_property
+    def code(self) -> Annotated:
+        return annotated(self.subject)
+
+    @cached_property
+    def advice(self) -> Advice:
+        return advise_under(self.cycles.assumptions, self.run, None, None, None, {"function": self.function})

@@ -1,18 +1,24 @@
 """The explorer's texts, as HTML."""
 
-from collections import defaultdict
+import os
+import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from waitkit.api.check import Check
+from waitkit.display.explorer import places
+from waitkit.display.explorer.findings import Problem, problems
 from waitkit.display.explorer.outcome import Outcome
-from waitkit.display.selection import Subject
 from waitkit.studies.measures import Measure, condition, outcome, percent
 from waitkit.support.text import counted, first_lines
-from waitkit.views.code.words import amount, clipped
+from waitkit.support.verdicts import UNSAFE
+from waitkit.views.code.scene import Scene, Site, key_of
+from waitkit.views.code.words import MARKS, amount, clipped, signed, stall_change
 from waitkit.views.html import fragment
 
 MAX_WAITS = 500
 _MAX_LINES = 200
+_LINE_NUMBER = re.compile(r"(?<=\bline )(\d+)")
 
 
 class _Mark(NamedTuple):
@@ -27,6 +33,27 @@ class _Card(NamedTuple):
     marks: Sequence[_Mark]
     details: Sequence[str]
     has_failed: bool = False
+    action: str = ""
+
+
+class _Item(NamedTuple):
+    text: str
+    lead: str = ""
+    aside: str = ""
+    action: str = ""
+    argument: int = 0
+    is_alarm: bool = False
+    is_chosen: bool = False
+
+
+class _Choice(NamedTuple):
+    key: str
+    stall: str
+    stall_change: str
+    line: int
+    mark: str
+    counts: str
+    is_missing: bool
 
 
 def html(macro: str, *arguments: object) -> str:
@@ -41,19 +68,15 @@ def _bounded(texts: Iterable[str]) -> list[str]:
     return first_lines(list(texts), _MAX_LINES, "line")
 
 
-def _signed(number: float, format: str) -> str:
-    return f"{number:+{format}}".replace("-", "\N{MINUS SIGN}")
-
-
 def _difference(now: float, before: float) -> list[_Mark]:
-    return [_Mark(_signed(round(now) - round(before), ","))] if round(now) != round(before) else []
+    return [_Mark(signed(round(now) - round(before), ","))] if round(now) != round(before) else []
 
 
 def _change_of_cycles(now: Measure, baseline: Measure) -> list[_Mark]:
     """Only a change between two safe results, with one sign at every latency, gets a colour."""
     if abs(now.cycles - baseline.cycles) <= 0.5:
         return []
-    change, judged = _signed(percent(baseline.cycles, now.cycles), ".2f") + "%", outcome(baseline, now, True)
+    change, judged = signed(percent(baseline.cycles, now.cycles), ".2f") + "%", outcome(baseline, now, True)
     if judged == "inconclusive":
         return [_Mark(f"{change}, inconclusive")]
     return [_Mark(change, judged if now.safe and baseline.safe else "plain")]
@@ -63,32 +86,44 @@ def _cycles_card(now: Outcome, baseline: Outcome) -> _Card:
     estimate, marks = now.estimate, _change_of_cycles(now.measure, baseline.measure)
     if words := condition(baseline.measure, now.measure, estimate):
         marks.append(_Mark(words, "caution"))
-    if estimate.anchoring:
-        marks.append(_Mark("anchored"))
-    if not now.check.safe:
-        marks.append(_Mark(now.check.verdict, "alarm"))
+    if estimate.anchoring and (anchor := now.cycles.assumptions.anchor):
+        marks.append(_Mark(f"anchored to {clipped(os.path.basename(anchor.path.rstrip(os.sep)), 24)}"))
+    if not now.measure.safe:
+        marks.append(_Mark(now.measure.verdict, "alarm"))
     if not estimate.machine.is_calibrated(estimate.function.target.mcpu):
         marks.append(_Mark("uncalibrated", "caution"))
     spread = f"{amount(estimate.range.low)} to {amount(estimate.range.high)}"
     waves = estimate.occupancy.waves_per_simd
     details = (
         f"{spread} · {waves:.3g} {'wave' if waves == 1 else 'waves'} per SIMD · {estimate.memory.level}",
-        f"baseline {amount(baseline.estimate.cycles)}" + ("" if baseline.check.safe else f", {baseline.check.verdict}"),
+        f"baseline {amount(baseline.estimate.cycles)}"
+        + ("" if baseline.measure.safe else f", {baseline.measure.verdict}"),
     )
     return _Card("cycles", "Modelled cycles per wave", amount(estimate.cycles), marks, details)
 
 
-def _verdict_card(now: Outcome, baseline: Outcome) -> _Card:
-    checked = now.checked
+def _verdict_card(now: Outcome, file: Check | None, baseline: Check | None) -> _Card:
+    marks = [_Mark(f"assuming {name}", "caution") for name in now.check.assumptions]
+    if file is None:
+        is_unsafe = now.check.verdict == UNSAFE
+        details = [f"this function is {now.measure.verdict}", "click to check the file"]
+        return _Card(
+            "verdict", "File's verdict", UNSAFE if is_unsafe else "not checked", marks, details, is_unsafe, "verdict"
+        )
+    checked = file.reports[0].checked
     counts = [counted(len(checked.errors), "error"), counted(len(checked.warnings), "warning")]
     if checked.gaps:
         counts.append(counted(sum(gap.places for gap in checked.gaps), "gap"))
-    marks = [_Mark(f"assuming {name}", "caution") for name in now.check.assumptions]
-    details = ", ".join(counts), f"baseline {baseline.check.verdict}"
-    return _Card("verdict", "Verdict", now.check.verdict, marks, details, has_failed=not now.check.safe)
+    where = ""
+    failing = list(dict.fromkeys(problem.function for problem in problems(file) if problem.function))
+    if failing and len(checked.functions) > 1:
+        where = f" in {clipped(failing[0], 20) if len(failing) == 1 else counted(len(failing), 'function')}"
+    details = [", ".join(counts) + where, *([f"baseline {baseline.verdict}"] if baseline else [])]
+    return _Card("verdict", "File's verdict", file.verdict, marks, details, not file.safe, "verdict")
 
 
-def scoreboard(now: Outcome, baseline: Outcome) -> str:
+def scoreboard(now: Outcome, baseline: Outcome, file: Check | None, baseline_file: Check | None) -> str:
+    """The last two are the checks of the whole file, where they have been made."""
     new, old = now.measure, baseline.measure
     waits = f"{new.zero_waits:,} to zero, {new.waits_in_loops:,} in loops", f"baseline {old.waits:,}"
     stalls = f"and {amount(new.barrier_cycles)} at barriers", f"baseline {amount(old.wait_cycles)}"
@@ -97,45 +132,69 @@ def scoreboard(now: Outcome, baseline: Outcome) -> str:
         _Card("waits", "Waits", f"{new.waits:,}", _difference(new.waits, old.waits), waits),
         _cycles_card(now, baseline),
         _Card("stall", "Of those, in waits", amount(new.wait_cycles), stall_change, stalls),
-        _verdict_card(now, baseline),
+        _verdict_card(now, file, baseline_file),
     )
     return html("cards", cards)
 
 
-def verdict(now: Outcome) -> str:
-    """Return the findings, and all that the verdict and the cycles take for granted."""
-    (report,) = now.check.reports
-    unchecked = dict.fromkeys(item.message for item in report.checked.unchecked)
-    sections = (
-        (now.check.summary, _bounded(report.diagnostics()), "wkx-code"),
-        ("Not checked", _bounded(unchecked), ""),
-        ("What the cycles assume", _bounded(now.cycles.notes), ""),
+def place_of(problem: Problem) -> str:
+    return (
+        ", ".join(filter(None, [f"line {problem.line}" if problem.line else "", problem.function])) or "the whole file"
     )
-    return html("sections", sections)
 
 
-class Choice(NamedTuple):
-    label: str
-    line: int  # in the user's file
+def verdict(now: Outcome, checked: Check, found: Sequence[Problem], chosen: Problem | None) -> str:
+    """Return the problems, and all that the verdict and the cycles take for granted."""
+    items = [
+        _Item(
+            problem.sentence,
+            f"{problem.severity} [{problem.rule}] at {place_of(problem)}",
+            action="finding",
+            argument=number,
+            is_alarm=problem.severity == "error",
+            is_chosen=problem == chosen,
+        )
+        for number, problem in enumerate(found[:_MAX_LINES])
+    ]
+    items += [_Item(f"and {len(found) - _MAX_LINES:,} more")] if len(found) > _MAX_LINES else []
+    (report,) = checked.reports
+    notes = [f"{report.place(note.line)}: {report.sentence(note)}" for note in report.checked.notes]
+    unchecked = dict.fromkeys(item.message for item in report.checked.unchecked if not item.is_gap)
+    others = {"Notes": notes, "Not checked": unchecked, "What the cycles assume": now.cycles.notes}
+    sections = [(heading, [_Item(line) for line in _bounded(texts)]) for heading, texts in others.items() if texts]
+    return html("sections", [(checked.summary, items), *sections])
 
 
-def wait_choices(now: Outcome) -> list[Choice]:
-    """The lines that wait, the longest stall first."""
-    stalls = {row["line"]: row["stall_cycles"] for row in now.cycles.rows("waits")}
-    by_line = defaultdict(list)
-    for wait in Subject(now.run, now.function).waits:
-        if wait.input_line:
-            by_line[wait.input_line].append(wait)
-    ranked = []
-    for line, waits in by_line.items():
-        stall = sum(stalls.get(output_line, 0.0) for output_line in {wait.line for wait in waits})
-        counts = " ".join(dict.fromkeys(f"{wait.counter}({wait.count})" for wait in waits))
-        ranked.append((-stall, line, f"{stall:>7,.0f}  {line:>6}  {clipped(counts, 60)}"))
-    return [Choice(label, line) for _, line, label in sorted(ranked)[:MAX_WAITS]]
+def advice(now: Outcome) -> str:
+    found = now.advice
+    lines = [row.get("input_line") or row["line"] for row in found.plain_table("advice").records()]
+    items = [
+        _Item(action, heading, reason, "line", line)
+        for line, (heading, action, reason) in zip(lines, found.paragraphs, strict=True)
+    ]
+    return html("sections", [(" ".join(found.notes), items[:_MAX_LINES])])
 
 
-def explanation(now: Outcome, line: int | None) -> str:
-    if line is None:
-        prompt = "Choose a wait to see why it is there." if now.measure.waits else "This function has no wait."
-        return lines([prompt], "wkx-dim")
-    return lines(now.run.explain(line).splitlines(), "wkx-code")
+def wait_list(scene: Scene, ranked: Sequence[Site]) -> str:
+    choices = []
+    for site in ranked[:MAX_WAITS]:
+        row = scene.row(site)
+        assert row.wait
+        is_missing = places.is_missing(row)
+        choices.append(
+            _Choice(
+                key_of(site),
+                f"{row.stall:,.0f}" if row.line else "",
+                stall_change(row.stall_change),
+                places.line_of(scene, site),
+                MARKS[row.wait.change] if is_missing or scene.differs(row) else "",
+                " ".join(map(str, row.wait.counts)),
+                is_missing,
+            )
+        )
+    return html("choices", choices, any(choice.stall_change for choice in choices))
+
+
+def explanation(text: str) -> str:
+    """Return the text with a link on each line that it names."""
+    return html("explanation", [_LINE_NUMBER.split(line) for line in _bounded(text.splitlines())])

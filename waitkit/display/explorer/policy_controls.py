@@ -28,15 +28,6 @@ def _patch_control(patch: Patch) -> Any:
     return widgets.Checkbox(description=description, tooltip=sets, indent=False, disabled=patch.is_refactoring)
 
 
-def _folded(title: str, controls: list[Any]) -> tuple[Any, Any]:
-    """A button, and the panel that it opens."""
-    button = widgets.ToggleButton(description=title, icon="caret-down")
-    panel = styled(styled(widgets.Box(controls), "folded"), title.lower().split()[-1])
-    button.observe(lambda change: show(panel, change.new), "value")
-    show(panel, False)
-    return button, panel
-
-
 class PolicyControls:
     """`value` is the one truth. A control changes it by one step, and then all controls are set from it."""
 
@@ -48,7 +39,7 @@ class PolicyControls:
         self.patches = {number: _patch_control(patch) for number, patch in PATCHES.items()}
         self.parameters: dict[str, Any] = {}
         self._described: dict[str, Option] = {}
-        self._parameter_row = row()
+        self.parameter_row = row()
         self.set(value)
         self._watch(self.preset, lambda now, name: policy(name, rules=now.rules))
         for name, control in self.options.items():
@@ -57,12 +48,11 @@ class PolicyControls:
             self._watch(control, partial(_with_patch, number))
         rare = [control for name, control in self.options.items() if name not in IN_PLAIN_VIEW]
         rare.sort(key=lambda control: isinstance(control, widgets.Checkbox))
-        buttons, panels = zip(_folded("More options", rare), _folded("Patches", [*self.patches.values()]), strict=True)
-        self.rows = [
-            row(self.preset, *(self.options[name] for name in IN_PLAIN_VIEW), *buttons),
-            self._parameter_row,
-            *panels,
-        ]
+        self.in_plain_view = [self.preset, *(self.options[name] for name in IN_PLAIN_VIEW)]
+        self.panels = {
+            "More options": styled(widgets.Box(rare), "options"),
+            "Patches": styled(widgets.Box([*self.patches.values()]), "patches"),
+        }
 
     def set(self, value: Policy) -> None:
         self.value = value
@@ -87,8 +77,8 @@ class PolicyControls:
                 self._described[name], self.parameters[name] = option, _option_control(option)
                 self._watch(self.parameters[name], partial(_with_option, name))
             self.parameters[name].value = now
-        self._parameter_row.children = [self.parameters[name] for name in value.parameters]
-        show(self._parameter_row, bool(value.parameters))
+        self.parameter_row.children = [self.parameters[name] for name in value.parameters]
+        show(self.parameter_row, bool(value.parameters))
 
     def _watch(self, control: Any, step: Callable[[Policy, Any], Policy]) -> None:
         def changed(change: Any) -> None:

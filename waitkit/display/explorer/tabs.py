@@ -1,6 +1,7 @@
-"""The explorer's pictures: how each is shown, and how it is saved."""
+"""The explorer's tabs: how the plots and the advice are shown, and how each tab is saved."""
 
 import io
+import mimetypes
 import os
 from base64 import b64encode
 from collections.abc import Callable, Sequence
@@ -8,25 +9,53 @@ from typing import NamedTuple
 
 from matplotlib.figure import Figure
 
+from waitkit.api.check import Check
 from waitkit.display import plot
 from waitkit.display.explorer import panels
 from waitkit.display.explorer.outcome import Outcome
 from waitkit.support import files
-from waitkit.support.errors import unknown
-from waitkit.views.code.cfg_graph import Graph
-from waitkit.views.code.listing import Listing
-from waitkit.views.plots.axes import WIDTH
+from waitkit.support.errors import WaitkitError, unknown
 
-_PLOTS: dict[str, Callable[..., object]] = {"Density": plot.density, "Stalls": plot.stalls, "In flight": plot.in_flight}
-TITLES = ("Listing", "CFG", *_PLOTS, "Verdict")
+_PANE_HEIGHT = 3.4  # inches; a taller plot scrolls
+
+
+class _Plot(NamedTuple):
+    draw: Callable[..., object]
+    height: float = _PANE_HEIGHT
+    on_screen: str = "svg"
+
+
+_PLOTS = {
+    "Density": _Plot(plot.density),
+    "Stalls": _Plot(plot.stalls),
+    "In flight": _Plot(plot.in_flight),
+    "LDS": _Plot(plot.lds, 5.0, "png"),  # its thousands of boxes take seconds as SVG
+}
+
+# explorer.css arranges the panes for each layout.
+LAYOUTS = {"Listing": "code", "CFG": "graph", **dict.fromkeys(_PLOTS, "plot"), "Advice": "text", "Verdict": "text"}
+TITLES = tuple(LAYOUTS)
 
 _PLOT_FORMATS = ("svg", "png", "pdf")
-_HEIGHT = 3.6  # inches
+_WIDTH = 10.0  # inches
 _DPI = 200
+_DPI_ON_SCREEN = 110
 
 
 def file_name(title: str) -> str:
-    return title.lower().replace(" ", "-") + {"Listing": ".html", "Verdict": ".txt"}.get(title, ".svg")
+    return title.lower().replace(" ", "-") + {"code": ".html", "text": ".txt"}.get(LAYOUTS[title], ".svg")
+
+
+def page(title: str, outcome: Outcome) -> str:
+    """Return a plot or the advice as HTML. Where a function has none, as one without LDS, the page says why."""
+    try:
+        if title == "Advice":
+            return panels.advice(outcome)
+        picture = b64encode(_plot(title, outcome, _PLOTS[title].on_screen, _DPI_ON_SCREEN)).decode()
+    except WaitkitError as error:
+        return panels.lines([error.cause], "wkx-item")
+    address = f"data:{mimetypes.types_map['.' + _PLOTS[title].on_screen]};base64,{picture}"
+    return panels.html("picture", title, address, _PLOTS[title].height > _PANE_HEIGHT)
 
 
 class View(NamedTuple):
@@ -36,38 +65,29 @@ class View(NamedTuple):
     outcome: Outcome
     overlaid: Outcome | None
     line: int | None
-    sources: Sequence[files.FilePath] = ()
-
-    def html(self) -> str:
-        if self.title == "Verdict":
-            return panels.verdict(self.outcome)
-        if self.title == "Listing":
-            return self._listing().html
-        if self.title == "CFG":
-            return panels.html("graph", self._graph().svg)
-        return panels.html("picture", self.title, b64encode(self._plot("svg")).decode())
+    verdict: Check
+    sources: Sequence[files.FilePath]
 
     def save(self, path: files.FilePath) -> None:
+        cycles, baseline = self.outcome.cycles, self.overlaid and self.overlaid.cycles
         if self.title == "Verdict":
-            files.write(path, f"{self.outcome.check.text}{self.outcome.check.summary}\n")
-        elif self.title not in _PLOTS:
-            (self._listing if self.title == "Listing" else self._graph)().save(path)
+            files.write(path, f"{self.verdict.text}{self.verdict.summary}\n")
+        elif self.title == "Advice":
+            advice = self.outcome.advice
+            files.write(path, "".join(f"{line}\n" for line in [*advice.notes, *map("\n  ".join, advice.paragraphs)]))
+        elif self.title == "Listing":
+            plot.listing(cycles, baseline=baseline, line=self.line, sources=self.sources).save(path)
+        elif self.title == "CFG":
+            plot.cfg(cycles, baseline=baseline, line=self.line).save(path)
         elif (format := os.path.splitext(path)[1][1:].lower()) in _PLOT_FORMATS:
-            files.write(path, self._plot(format))
+            files.write(path, _plot(self.title, self.outcome, format))
         else:
             raise unknown("picture format", format, _PLOT_FORMATS).at(os.fspath(path))
 
-    def _listing(self) -> Listing:
-        return plot.listing(
-            self.outcome.cycles, baseline=self.overlaid and self.overlaid.run, line=self.line, sources=self.sources
-        )
 
-    def _graph(self) -> Graph:
-        return plot.cfg(self.outcome.cycles, baseline=self.overlaid and self.overlaid.run, line=self.line)
-
-    def _plot(self, format: str) -> bytes:
-        # Not through pyplot, which would also show the figure below the cell, and keep it.
-        figure = Figure(figsize=(WIDTH, _HEIGHT), layout="constrained")
-        _PLOTS[self.title](self.outcome.cycles, ax=figure.add_subplot())
-        figure.savefig(content := io.BytesIO(), format=format, dpi=_DPI)
-        return content.getvalue()
+def _plot(title: str, outcome: Outcome, format: str, dpi: int = _DPI) -> bytes:
+    # Not through pyplot, which would also show the figure below the cell, and keep it.
+    figure = Figure(figsize=(_WIDTH, _PLOTS[title].height), layout="constrained")
+    _PLOTS[title].draw(outcome.cycles, ax=figure.add_subplot())
+    figure.savefig(content := io.BytesIO(), format=format, dpi=dpi)
+    return content.getvalue()

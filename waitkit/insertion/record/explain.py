@@ -51,7 +51,12 @@ def shown(instruction: Instruction, function: Function, is_assembly: bool) -> st
         return f"{mnemonic(instruction, is_assembly)} {waits.spell(instruction.wait, function.target)}"
     if instruction.is_assembly:
         return instruction.brief
-    names = {operand.text: registers.name(operand.units) for operand in instruction.operands if operand.units}
+    names = {
+        register: registers.name(operand.units)
+        for operand in instruction.operands
+        if operand.units
+        for register in _MIR_REGISTER.findall(operand.text)
+    }
     return _MIR_REGISTER.sub(lambda found: names.get(found[0], found[0]), instruction.brief)
 
 

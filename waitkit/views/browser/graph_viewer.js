@@ -138,6 +138,12 @@ if (!customElements.get("wk-graph")) {
       this.dispatchEvent(new CustomEvent("wk-search", { detail: text, bubbles: true }));
     }
 
+    // Goes back to the first match, after the SVG was replaced.
+    resumeSearch() {
+      this.refresh();
+      if (this.field.value) this.#goTo(0);
+    }
+
     #resize(scale) {
       this.scale = scale;
       this.#svg.style.width = `${this.#size.width * scale}px`;

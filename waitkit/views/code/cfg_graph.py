@@ -172,7 +172,10 @@ class _Drawing:
         loop_of = self._flow.loop_of
         clusters = {loop_of[block]: self._cluster(loop_of[block]) for block in self._shown if block in loop_of}
         changes = (words.stall_change(part.stall_change) for stretches in self._shown.values() for part in stretches)
-        look = labels.Look(self._focus.marked, self._names(), self._worst_stall, max(map(len, changes), default=0))
+        widths = labels.NARROW if self._focus.is_linked else labels.WIDE
+        look = labels.Look(
+            self._focus.marked, self._names(), self._worst_stall, max(map(len, changes), default=0), widths
+        )
         for block, stretches in self._shown.items():
             label = labels.block(self._scene, block, stretches, look)
             (clusters[loop_of[block]] if block in loop_of else graph).node(f"b{block}", f"<{label}>")

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from html import escape
-from textwrap import wrap
+from textwrap import shorten, wrap
 from typing import NamedTuple
 from unicodedata import east_asian_width
 
@@ -21,7 +21,6 @@ _SMALL = 8
 # Cells are sized from these, since a browser may draw the SVG in another font than the one that Graphviz measured.
 _EM = 0.62
 _NARROWEST = 5.3  # Pango rounds each character up to whole pixels
-_CODE_WIDTH = 58
 _HEADING_WIDTH = 84
 
 
@@ -110,6 +109,18 @@ def _chip(label: str, colour: str, change: Change) -> Cell:
             return _cell(label, colours.HAZARD, "b", align="center", border=1, color=colours.HAZARD, style="dashed")
 
 
+class Widths(NamedTuple):
+    """In characters."""
+
+    code: int
+    reason: int
+    has_source: bool
+
+
+WIDE = Widths(58, 78, True)
+NARROW = Widths(44, 40, False)  # beside a listing, which has the rest
+
+
 class Look(NamedTuple):
     """What all the blocks of one graph share."""
 
@@ -117,6 +128,7 @@ class Look(NamedTuple):
     names: Mapping[Site, str]
     worst_stall: float
     change_width: int  # of the column for changes in stall, in characters
+    widths: Widths
 
 
 def _paper(row: Row, is_marked: bool) -> str | None:
@@ -141,7 +153,7 @@ def block(scene: Scene, index: int, stretches: Sequence[Stretch], look: Look) ->
                 [_mark("⋮", colours.MUTED), _cell(words.folded(stretch.rows), colours.MUTED, "i", _SMALL)],
             )
         else:
-            number, cells = str(row.number or ""), _code(scene, stretch)
+            number, cells = str(row.number or ""), _code(scene, stretch, look.widths)
             paper = _paper(row, site == look.marked)
         gutter = _cell(number.rjust(digits), colours.MUTED, size=_SMALL, align="right")
         stall = [*_stall(stretch.stall, look.worst_stall), *_stall_change(stretch.stall_change, look.change_width)]
@@ -153,11 +165,11 @@ def _mark(symbol: str, colour: str = colours.INK) -> Cell:
     return _cell(symbol, colour, size=_SMALL, align="center")
 
 
-def _code(scene: Scene, stretch: Stretch) -> list[Cell]:
+def _code(scene: Scene, stretch: Stretch, widths: Widths) -> list[Cell]:
     (row,) = stretch.rows
     if row.wait is None:
         assert row.instruction
-        code = words.clipped(words.code(row.instruction, scene.is_assembly), _CODE_WIDTH)
+        code = words.clipped(words.code(row.instruction, scene.is_assembly), widths.code)
         mark, note = words.move(row)
         cells = [_mark(mark or " "), _cell(code, tags="b" if words.is_barrier(row.instruction) else "")]
         return [*cells, _cell(note, colours.MUTED, size=_SMALL)] if note else cells
@@ -165,8 +177,8 @@ def _code(scene: Scene, stretch: Stretch) -> list[Cell]:
     cells = [_mark(words.MARKS[row.wait.change], colours.HAZARD if is_missing else colours.INK)]
     for count in row.wait.counts:
         cells += [_chip(str(count), colours.of_counter(count.counter), row.wait.change), _space(4)]
-    why = words.clipped(words.why(row.wait, scene), _CODE_WIDTH + 20)
-    why += words.place(row.source, " at {}")
+    why = shorten(words.why(row.wait, scene), widths.reason, placeholder=" …")  # between words, so no number is cut
+    why += words.place(row.source, " at {}") if widths.has_source else ""
     return [*cells, _cell(why, colours.HAZARD if is_missing else colours.MUTED, size=_SMALL)]
 
 
