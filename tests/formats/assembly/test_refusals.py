@@ -3,6 +3,7 @@
 import pytest
 
 import waitkit as wk
+from waitkit.formats.assembly.reader import NeedsAssembler, read_assembly
 
 
 @pytest.mark.parametrize("label", [".La", "k", '"a b"'])
@@ -32,3 +33,10 @@ def test_a_register_beyond_the_processors_file(mcpu, instruction, last, beyond):
     assert wk.check(wk.loads(f"{instruction.format(last)}\ns_endpgm\n", mcpu)).safe
     with pytest.raises(wk.WaitkitError, match=f":1: {mcpu} has no register"):
         wk.loads(f"{instruction.format(beyond)}\ns_endpgm\n", mcpu)
+
+
+def test_an_indented_instruction_is_never_taken_for_a_demangled_label():
+    with pytest.raises(NeedsAssembler, match="is no register, number or modifier"):
+        read_assembly("s_nop 0\n\tglobal_load_dword v0, v[2:3], off(int):\ns_endpgm\n", "k.s", "gfx942")
+    program = read_assembly("size_t f(int):\n\ts_endpgm\n", "k.s", "gfx942")
+    assert [function.name for function in program.functions] == ["size_t f(int)"]

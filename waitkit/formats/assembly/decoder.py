@@ -166,7 +166,7 @@ class Decoder(dict[str, Instruction]):
             # A demangled name may hold anything, commas too.
             before, address, after = relocated.groups()
             operands = [*self._operands(before), Operand(address), *self._operands(after.strip())]
-            return self._build(text, shape, operands, after)
+            return self._build(text, shape, operands, rest)
         self._ordinary[mnemonic] = shapes
         return self._with_operands(text, shapes, rest)
 

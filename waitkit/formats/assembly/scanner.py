@@ -37,8 +37,9 @@ _ADDRESS_COMMENT = re.compile(
     r"(?: BF[89A][0-9A-F]([0-9A-F]{4}))?"
 )
 # Nearly every line: an instruction with no label or string, and then any comment; or a directive for the debugger.
+# A demangled label such as `size_t f(int):` starts as an instruction does, but is not indented.
 _PLAIN_LINE = re.compile(
-    rf"""[ \t]*+([a-z]++_[a-z0-9_]++(?![^ \t\r])(?!\s*:)[^;/#="':]*+(?::++\s*+[^;/#="':]++)*+)"""
+    r"""(?:[ \t]++|(?![^(]*+\(.*:))([a-z]++_[a-z0-9_]++(?![^ \t\r])(?!\s*:)[^;/#="']*+)"""
     rf"(?:|(?:{_ADDRESS_COMMENT.pattern}|;|//).*)"
     r"|\t\.(?:loc\t|cfi_).*"
 )
