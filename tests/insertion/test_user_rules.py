@@ -158,6 +158,14 @@ def test_it_can_take_the_built_in_flush_away():
     assert wk.insert(program, wk.policy(rules=no_flush)).text == wk.insert(program, "safe,preheader_flush=false").text
 
 
+def test_the_newest_names_of_counters_serve_an_older_processor():
+    code = "s_load_dword s0, s[2:3], 0\nglobal_store_dword v[0:1], v2, off\ns_endpgm\n"
+    rule = wk.rule(on="store")(lambda site: {"kmcnt": 0} if site.in_flight("kmcnt") and site.pending["kmcnt"] else None)
+    assert waits(code, rule) == [(2, "lgkmcnt(0)", "<lambda>")]
+    with pytest.raises(wk.WaitkitError, match="two answers for lgkmcnt on gfx942"):
+        waits(code, lambda site: {"dscnt": 1, "kmcnt": 0})
+
+
 def test_it_acts_after_an_instruction():
     drain = wk.rule(on="ds", at="after")(lambda site: {"lgkmcnt": site.pending["lgkmcnt"] - 1})
     assert (4, "lgkmcnt(0)", "<lambda>") in waits(LOADS, drain)

@@ -1,4 +1,6 @@
 import re
+from pathlib import Path
+from textwrap import dedent
 
 import pytest
 from markdown_it import MarkdownIt
@@ -131,6 +133,29 @@ def test_the_first_screen_of_a_laptop_holds_the_answers_and_the_figure(mixed, to
         assert figure["y"] + figure["height"] < 768
         colour = page.locator(".lead").first.evaluate("lead => getComputedStyle(lead).color")
         assert colour == {"light": "rgb(0, 0, 0)", "dark": "rgb(255, 255, 255)"}[scheme]
+
+
+def test_the_manuals_review_has_its_title_and_quotes_the_rule_only_if_asked(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs/upstream.md").read_text()
+    rule = dedent(re.search(r"(?s)```py\n(.*?)```", page)[1]).strip()
+    monkeypatch.chdir(tmp_path)
+    Path("idea.py").write_text(rule)
+    Path("k.s").write_text("k:\ns_load_dword s0, s[2:3], 0\nglobal_store_dword v[0:1], v2, off\ns_endpgm\n")
+    for command in ("compare", "diff"):
+        arguments = [command, "k.s", "--mcpu", "gfx942", "--policy", "llvm-22", "--rules", "idea.py", "-o", "review.md"]
+        assert main(arguments) == 0
+        text = Path("review.md").read_text()
+        assert text.startswith("## PR 206569: a vector store waits") and "may_alias" not in text
+        assert "1 added on `lgkmcnt`, by the rule `smem_war_by_alias`" in text.split("\n\n")[1]
+        assert "in assembly the pass only adds waits" in text.split("\n\n")[1]
+        assert main([*arguments, "--sources", "idea.py"]) == 0
+        assert f"```python\n{rule}\n```" in Path("review.md").read_text()
+
+
+def test_a_rules_failure_on_compiled_code_does_not_name_a_line_of_the_source():
+    program = wk.sample("reduce", "gfx942").as_generated("llc's output")
+    with pytest.raises(wk.WaitkitError, match=r"^sample:reduce: at line \d+ of llc's output: the rule"):
+        wk.insert(program, wk.policy(rules=lambda site: 1 / 0))
 
 
 def test_names_stay_text_in_a_comment(result, tmp_path):

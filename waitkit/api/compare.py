@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any, TypeVar, Unpack, cast
 
 from waitkit.api.cycles import SWEEP_SCALES
 from waitkit.api.reproduce import Call
-from waitkit.api.study import Study, bounded, guarding_inputs, not_checked
+from waitkit.api.study import Study, bounded, guarding_inputs, new_rules, not_checked
 from waitkit.formats.inputs import Inputs, Source, is_list, is_many, is_table, resolve
 from waitkit.insertion.policy.patches import Patch
 from waitkit.insertion.policy.patches import patch as to_patch
 from waitkit.insertion.policy.policy import Policy
+from waitkit.insertion.policy.user_rule import UserRule
 from waitkit.program.row_origins import with_sources_split
 from waitkit.studies import comparison, totals
 from waitkit.studies.executors import map_inputs
@@ -140,6 +141,7 @@ class Comparison(Study):
                     pairs.append(Pair(source.shown_name, source, source))
                 else:
                     same.functions += [function_row(*entry.key.place, entry.measure, entry.measure) for entry in own]
+                    same.notes += result.notes
                     same.summaries += result.summaries
                     same.unchecked += result.unchecked
             job = Difference(old, new, self.assumptions, False, sketches=len(pairs) == 1)
@@ -187,9 +189,10 @@ class Comparison(Study):
         return [entry.measure.verdict for entry in self.entries]
 
     def __repr__(self) -> str:
-        return "\n  ".join([f"<Comparison: {self._headline()}", *self.verdicts[:_MAX_SECTIONS]]) + ">"
+        return "\n  ".join([f"<Comparison: {self.headline}", *self.verdicts[:_MAX_SECTIONS]]) + ">"
 
-    def _headline(self) -> str:
+    @property
+    def headline(self) -> str:
         affected = {entry.key.place for entry in self.entries if entry.standing.changed}
         scope = f"{len(affected):,} of {counted(len(self.entries) // len(self.policies), 'function')} affected"
         parts = [scope, *([f"{len(self.unreadable):,} not read"] if self.unreadable else [])]
@@ -237,6 +240,7 @@ class Comparison(Study):
         processors = listed([entry.key.mcpu for entry in self.entries]) or "none"
         facts = [("inputs", inputs), ("processors", processors), ("baseline", baseline)]
         title = f"{baseline} → {others[0]}" if len(others) == 1 else f"{len(others):,} policies against {baseline}"
+        title = "; ".join(rule.purpose for rule in self._new_rules() if rule.purpose) or title
         title = title if others else f"Policy {baseline}"
         if self.patch:
             title = f"LLVM pull request {self.patch.number}: {self.patch.title}"
@@ -245,6 +249,9 @@ class Comparison(Study):
         scope += f" on {processors}, against {baseline}. All cycles are modelled."
         return document.Document(title, scope, *first_screen, sections, facts, self.notes, self.command)
 
+    def _new_rules(self) -> list[UserRule]:
+        return new_rules(*self.policies.values())
+
     def _outline(self, policy: str) -> Found:
         """Return what is known of a diff from the baseline to a policy without running anything again."""
         from waitkit.studies.diff.results import Found, function_row
@@ -252,6 +259,7 @@ class Comparison(Study):
         found = Found()
         found.policies = [policy]
         for _, result in self._results:
+            found.notes += result.notes
             before = (entry.measure for entry in result.entries if entry.standing.outcome == "baseline")
             after = (entry for entry in result.entries if entry.key.policy == policy)
             for old, (key, new, standing) in zip(before, after, strict=True):
@@ -266,7 +274,7 @@ class Comparison(Study):
 
         rows = totals.policy_rows(self.entries)
         tables = document.failure_table(self.unreadable, limits) + document.policy_table(rows, limits)
-        return document.Section("", self._headline() if has_headline else "", False, tables, [])
+        return document.Section("", self.headline if has_headline else "", False, tables, [])
 
 
 def _distinct(results: list[tuple[Source, comparison.Compared]]) -> list[tuple[Source, comparison.Compared]]:

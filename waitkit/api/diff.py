@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, Unpack, cast
 
 from waitkit.api.reproduce import Call, is_rederived
 from waitkit.api.run import Run
-from waitkit.api.study import Study, bounded, guarding_inputs, not_checked
+from waitkit.api.study import Study, bounded, guarding_inputs, new_rules, not_checked
 from waitkit.formats.inputs import (
     Inputs,
     Source,
@@ -21,6 +21,7 @@ from waitkit.formats.inputs import (
 )
 from waitkit.formats.load import Options
 from waitkit.insertion.policy.policy import policy as to_policy
+from waitkit.insertion.policy.user_rule import UserRule
 from waitkit.program.row_origins import with_sources_split
 from waitkit.studies import totals
 from waitkit.studies.diff import pairing
@@ -161,6 +162,10 @@ class Diff(Study):
     def __repr__(self) -> str:
         return f"<Diff: {self.headline}>"
 
+    def _new_rules(self) -> list[UserRule]:
+        job = self._made_by and self._made_by[0]
+        return new_rules(job.before.policy, job.after.policy) if job else []
+
     def section(self, title: str, limits: Limits) -> Section:
         """Return its part of a report."""
         from waitkit.views.report import document
@@ -175,9 +180,10 @@ class Diff(Study):
 
         body = self.section("", limits)
         body = body._replace(tables=document.failure_table(self.unreadable, limits) + body.tables)
+        purposes = "; ".join(rule.purpose for rule in self._new_rules() if rule.purpose)
         processors = listed([row.mcpu for row in self.found.functions if row.mcpu]) or "not named"
         return document.Document(
-            document.title_of_sides([value for _, value in self.facts]),
+            purposes or document.title_of_sides([value for _, value in self.facts]),
             f"Processors: {processors}. All cycles are modelled." if self.found.summaries else "Fragments of tests.",
             answers.of_change(self.found, len(self.unreadable)),
             strips.by_processor(self.found.functions),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, wraps
+from os.path import basename
 from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 from waitkit.formats.debug_info.source_files import SourceFiles, SourcePaths
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from waitkit.api.reproduce import Call
+    from waitkit.insertion.policy.policy import Policy
+    from waitkit.insertion.policy.user_rule import UserRule
     from waitkit.views.report.document import Document, Limits
 
 _MAX_NOTES = 12
@@ -59,12 +62,14 @@ class Study:
     def report(self, path: files.FilePath, *, sources: SourcePaths = None) -> None:
         """Write one self-contained page (`.html`), or a comment for a pull request (`.md`).
 
-        It quotes source lines only from the files and folders that `sources` names.
+        It quotes source lines, and the code of your own rules, only from the files and folders that `sources` names.
         """
         from waitkit.views.report import document, render
 
         is_comment, quoted = render.format_of(path) == "markdown", SourceFiles(sources)
         content = document.quoting(self._document(document.COMMENT if is_comment else document.PAGE), quoted.text_of)
+        rule_files = {rule.file: "\n".join(quoted.lines_of(rule.file)) for rule in self._new_rules() if rule.file}
+        content = content._replace(rules=[(basename(file), text.strip()) for file, text in rule_files.items() if text])
         files.refuse_to_replace(path, [*self.files_read, *quoted.files_read])
         files.write(path, render.markdown(content) if is_comment else render.html(content, is_page=True))
 
@@ -75,6 +80,9 @@ class Study:
         return render.html(self._document(document.CELL), is_page=False)
 
     def _verdicts(self) -> list[Verdict]:
+        raise NotImplementedError
+
+    def _new_rules(self) -> list[UserRule]:
         raise NotImplementedError
 
     def _document(self, limits: Limits) -> Document:
@@ -96,6 +104,13 @@ def guarding_inputs(make: Callable[_Arguments, _Result]) -> Callable[_Arguments,
         return study
 
     return guarded
+
+
+def new_rules(baseline: Policy | None, *others: Policy | None) -> list[UserRule]:
+    """Return the user's rules that the baseline lacks, each once, whatever the values of its parameters."""
+    known = [rule.function for rule in baseline.rules] if baseline else []
+    rules = (rule for policy in others if policy for rule in policy.rules if rule.function not in known)
+    return list({rule.name: rule for rule in rules}.values())
 
 
 def bounded(notes: Sequence[str]) -> list[str]:

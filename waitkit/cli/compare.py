@@ -45,7 +45,8 @@ def run(args: argparse.Namespace) -> int:
         policies.insert(0, policy(names[0]))
     inputs = args.inputs[0] if len(args.inputs) == 1 else args.inputs or None
     result = compare(inputs, policies or None, grid=grid, patch=args.patch, **study_options(args))
-    return finish(result, args.table or "functions", [*result.notes, *result.verdicts], result.verdict_of_change, args)
+    notes = [*result.notes, result.headline, *result.verdicts]
+    return finish(result, args.table or "functions", notes, result.verdict_of_change, args)
 
 
 def _axis(text: str, chosen: Policy) -> tuple[str, list[object]]:

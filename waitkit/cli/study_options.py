@@ -24,7 +24,7 @@ _PLAIN = ("", ".txt")
 
 
 def add_report_options(parser: argparse.ArgumentParser) -> None:
-    purpose = "quote source lines in the report, from this file or folder and no other"
+    purpose = "quote source lines and your rules in the report, from this file or folder and no other"
     parser.add_argument("--sources", action="append", metavar="PATH", help=purpose)
 
 

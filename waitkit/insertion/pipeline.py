@@ -138,6 +138,9 @@ class Rewrite:
             ]
         except WaitkitError as error:
             line = self.source.source_map.input_line(error.line)
+            if line and (generated := self.source.source_map.generated):
+                cause = f"at line {line} of {generated}: {error.cause}"
+                raise WaitkitError(cause, self.source.path) from error.__cause__
             raise WaitkitError(error.cause, self.source.path, line) from error.__cause__
 
     @property

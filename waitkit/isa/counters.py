@@ -26,6 +26,9 @@ SPLIT_NAMES = {
 
 BY_NAME = {name: counter for names in (LEGACY_NAMES, SPLIT_NAMES) for counter, name in names.items()}
 
+# Where a processor lacks one of these counters, its operations count on the other.
+FALLS_BACK_TO = {STORE: LOAD, SAMPLE: LOAD, BVH: LOAD, KM: DS}
+
 # What a wait asks for: at most this many operations may stay in flight on each counter named.
 Counts = dict[Counter, int]
 

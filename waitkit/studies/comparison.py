@@ -12,7 +12,7 @@ from waitkit.insertion.policy.policy import Policy
 from waitkit.program.instruction import MARKS
 from waitkit.program.model import Function, Program
 from waitkit.studies.diff.novelty import doubts
-from waitkit.studies.diff.sides import errors_as_given
+from waitkit.studies.diff.sides import ONLY_ADDS, errors_as_given, notes_on_lines
 from waitkit.studies.lds.rewriting import rewrite
 from waitkit.studies.measures import Measure, Outcome, condition, measure, outcome, percent
 from waitkit.support.progress import tracked
@@ -107,7 +107,9 @@ class Comparison(NamedTuple):
                 judged = outcome(old, result.measure, changed, has_new_doubts)
                 standing = Standing(changed, change, judged, condition(old, result.measure, result.estimate))
             entries.append(Entry(key, result.measure, standing))
-        return Compared(source.key, entries, summaries, list(unchecked), usable, errors_as_given(program))
+        notes = errors_as_given(program) + notes_on_lines(program)
+        notes += [ONLY_ADDS] if program.format == "asm" and len(self.policies) > 1 else []
+        return Compared(source.key, entries, summaries, list(unchecked), usable, notes)
 
     def sweep(self, scales: Sequence[float], source: Source) -> list[SweepRow]:
         rows = []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from fnmatch import fnmatchcase
+from inspect import isfunction
 from typing import Any, Literal, NamedTuple, get_args, overload
 
 from waitkit.insertion.policy.options import Option, Options, as_boolean, spell
@@ -50,6 +51,16 @@ class UserRule:
     @property
     def name(self) -> str:
         return str(getattr(self.function, "__name__", type(self.function).__name__))
+
+    @property
+    def purpose(self) -> str:
+        """The first line of its docstring, if it is a function with one."""
+        text = self.function.__doc__ if isfunction(self.function) else None
+        return (text or "").strip().partition("\n")[0].removesuffix(".")
+
+    @property
+    def file(self) -> str | None:
+        return self.function.__code__.co_filename if isfunction(self.function) else None
 
     @property
     def options(self) -> list[Option]:

@@ -127,8 +127,14 @@ class _Asker:
             answer = self._rule(subject)
             if not isinstance(answer, Mapping | None):
                 raise WaitkitError(f'it returned {answer!r}, and not None or counts such as {{"vmcnt": 0}}')
-            values = {counter_named(counter, config): value for counter, value in (answer or {}).items()}
-            return {counter: check(counter, value, config) for counter, value in values.items()}
+            values: dict[Counter, Checked] = {}
+            for spelling, value in (answer or {}).items():
+                counter = counter_named(spelling, config)
+                checked = check(counter, value, config)
+                if values.setdefault(counter, checked) != checked:
+                    shared = f"{config.target.counter_name(counter)} on {config.target.mcpu}"
+                    raise WaitkitError(f"it gives two answers for {shared}, of which {spelling} is another name")
+            return values
         except WaitkitError as error:
             raise WaitkitError(f"the rule {name} failed: {error.cause}", line=line) from None
         except Exception as error:

@@ -14,7 +14,7 @@ from waitkit.program.model import Function, Program
 from waitkit.studies.diff.function_difference import FunctionDifference, Novelty, joined
 from waitkit.studies.diff.novelty import new_gaps
 from waitkit.studies.diff.results import Found, FunctionRow, UnmatchedRow, worth_drawing
-from waitkit.studies.diff.sides import Build, code_of, errors_as_given
+from waitkit.studies.diff.sides import ONLY_ADDS, Build, code_of, errors_as_given, notes_on_lines
 from waitkit.studies.diff.sketch import Sketch
 from waitkit.support.errors import WaitkitError
 from waitkit.support.files import FilePath
@@ -74,6 +74,9 @@ class Difference(NamedTuple):
             items = after.report.checked.unchecked
             found.unchecked += dict.fromkeys(item.message for item in items if item.function in wanted)
             _add_gaps_of_file(found, pair.name, before, after)
+            found.notes += notes_on_lines(after.source)
+            if before and before.policy and before.policy != after.policy and after.program.format == "asm":
+                found.notes.append(ONLY_ADDS)
             if after.policy:
                 found.policies.append(after.policy.name)
                 found.notes += errors_as_given(after.source) if before is None or before.policy else []

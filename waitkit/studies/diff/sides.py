@@ -39,6 +39,8 @@ from waitkit.timing.estimate import Estimate
 ALU_HAZARD = "alu-hazard"  # the rule of a field of `s_wait_alu` that the pass does not derive
 _ALU_REASON = "it guards a hazard of the ALUs, for which another pass or the author put it there"
 
+ONLY_ADDS = "in assembly the pass only adds waits, so a policy that waits less shows that only on MIR, IR or OpenCL"
+
 _Item = TypeVar("_Item")
 _Key = TypeVar("_Key")
 
@@ -191,6 +193,11 @@ def errors_as_given(source: Program) -> list[str]:
     errors = given.checked.errors
     lines = and_more([str(error.line) for error in errors], 1)
     return [f"{source.path} as given is unsafe, with an error on line {lines}; `waitkit check` says why"]
+
+
+def notes_on_lines(source: Program) -> list[str]:
+    generated = source.source_map.generated
+    return [f"where an input has no instructions as text, lines count in {generated}"] if generated else []
 
 
 def unaligned_details(function: Function, code: Code) -> list[object]:

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 from waitkit.studies import totals
 from waitkit.studies.diff.changes import NEW_TEST
 from waitkit.studies.diff.results import Found, FunctionRow
+from waitkit.studies.diff.sides import ONLY_ADDS
 from waitkit.studies.measures import mean_percent
 from waitkit.support.text import counted
 from waitkit.views.code.words import clipped
@@ -42,7 +43,9 @@ class Answer(NamedTuple):
 def of_change(found: Found, unread: int) -> list[Answer]:
     reading = _Reading(found)
     lead, tone = _safety([reading], unread)
-    unread_line: list[Line] = [[f"{counted(unread, 'input')} could not be read."]] if unread else []
+    unread_line: list[Line] = (
+        [[f"{counted(unread, 'input')} failed, and {'is' if unread == 1 else 'are'} left out."]] if unread else []
+    )
     return [
         Answer(_QUESTIONS[0], reading.extent, [*reading.kinds_of_change(), *unread_line]),
         Answer(_QUESTIONS[1], lead, [*reading.new_verdicts(), *reading.old_verdicts(unread)], tone),
@@ -61,10 +64,15 @@ def of_policies(changes: Mapping[str, Found], unread: int) -> list[Answer]:
         if (line := _joined(list(reading.new_verdicts(most=1))))
     }  # fmt: skip
     cycles = {name: _joined([[f"{own.net}."], *own.extremes(1)]) for name, own in changing.items()}
+    only_adds: list[Line] = [[f"Mind that {ONLY_ADDS}."]] * any(ONLY_ADDS in found.notes for found in changes.values())
     ranked = sorted((own.net_percent, name) for name, own in changing.items() if own.compared and not own.unsafe)
     best = f"Sums of modelled cycles: at best {percent(ranked[0][0])}" if ranked else "Nobody gains"
     return [
-        Answer(_QUESTIONS[0], f"{len(changing):,} of {len(changes):,} policies change the code", _by_policy(extents)),
+        Answer(
+            _QUESTIONS[0],
+            f"{len(changing):,} of {len(changes):,} policies change the code",
+            _by_policy(extents) + only_adds,
+        ),
         Answer(_QUESTIONS[1], lead, _by_policy(verdicts), tone),
         Answer(_QUESTIONS[2], best, _by_policy(cycles)),
     ]
@@ -88,7 +96,7 @@ def _safety(readings: Sequence[_Reading], unread: int) -> tuple[str, Tone]:
     parts = [f"{counted(unsafe, 'function')} newly unsafe" if unsafe else "No new error"]
     parts += [f"{unproved:,} newly not proved"] if unproved else []
     parts += [f"{counted(mended, 'function')} mended"] if mended else []
-    parts += [f"{counted(unread, 'input')} not read"] if unread else []
+    parts += [f"{counted(unread, 'input')} left out"] if unread else []
     return "; ".join(parts), "alarm" if unsafe else "doubt" if unproved or unread else "good" if mended else "plain"
 
 
@@ -129,6 +137,8 @@ class _Reading:
             yield [f"Other code, or its order, differs in {counted(other, 'function')}."]
         if moved := sum(row.waves_per_simd_before != row.waves_per_simd_after for row in self.affected):
             yield [f"Occupancy differs in {moved:,}."]
+        if ONLY_ADDS in found.notes:
+            yield [f"Mind that {ONLY_ADDS}."]
         if found.unmatched:
             yield [f"One side alone has {counted(len(found.unmatched), 'more function')}."]
 
@@ -141,7 +151,7 @@ class _Reading:
         if in_new_tests := sum(row.rule == NEW_TEST for row in changes):
             yield [f"New tests hold {in_new_tests:,} of them."]
         if not is_from_test:
-            opening = "" if is_only_cause else "The cause that changes stalls most: "
+            opening = "" if is_only_cause else "The largest effect on stalls: "
             line: Line = [f"{opening}{cause.changes:,} {cause.change} on ", Name(cause.counter)]
             line += [", by the rule ", Name(clipped(cause.rule, 48))]
             line += [", before ", Name(cause.consumer)] if cause.consumer else []
@@ -185,7 +195,10 @@ class _Reading:
         """Only code without a new error or doubt can gain."""
         ranked = sorted(self.compared, key=lambda row: row.change_percent or 0)
         groups = {
-            "Gains most": [row for row in ranked if row.effect == "faster"],
+            "Gains most": [
+                row for row in ranked if row.effect == "faster" or (row.effect, row.outcome) == ("mended", "faster")
+            ],
+            "Gains, though unsafe before and after": [row for row in ranked if _gains_with_old_error(row)][:1],
             "Loses most": [row for row in reversed(ranked) if _loses(row) and row.effect != "mended"],
             "The price of mending": [row for row in reversed(ranked) if _loses(row) and row.effect == "mended"],
         }
@@ -196,7 +209,7 @@ class _Reading:
 
     def reservations(self) -> Iterator[Line]:
         changed = [row for row in self.compared if totals.is_affected(row)]
-        if len(self.compared) > 1 and changed:
+        if len(changed) > 1:
             mean = percent(mean_percent(row.change_percent or 0 for row in changed))
             yield [
                 f"The sum is over {len(self.compared):,} functions; the mean of the {len(changed):,} changed is {mean}."
@@ -212,6 +225,10 @@ class _Reading:
     def _names(self, rows: Sequence[Placed], most: int) -> Line:
         names = _joined([[self._name(row)] for row in rows[:most]], ", ")
         return names + ([f" and {len(rows) - most:,} more"] if len(rows) > most else [])
+
+
+def _gains_with_old_error(row: FunctionRow) -> bool:
+    return round(row.change_percent or 0, 2) < 0 and row.effect == "still unsafe"
 
 
 def _loses(row: FunctionRow) -> bool:

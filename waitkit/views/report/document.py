@@ -92,6 +92,7 @@ class Document(NamedTuple):
     facts: list[tuple[str, str]]  # what was compared
     notes: list[str]
     command: str
+    rules: Sequence[tuple[str, str]] = ()  # the name and the text of each file of the user's rules
 
 
 def table(

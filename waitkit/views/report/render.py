@@ -62,6 +62,8 @@ def _answer(answer: Answer) -> str:
 
 
 def _blocks(document: Document) -> Iterator[str]:
+    rules = [block for name, text in document.rules for block in (code(name), fenced(text, "python"))]
+    yield _folded("The change, as it was modelled", rules)
     for section in document.sections:
         yield section.title and f"### {_sentence(section.title)}"
         yield section.headline and f"**{_sentence(section.headline)}**"
