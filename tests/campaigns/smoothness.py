@@ -23,7 +23,7 @@ def averaged(each):
 def at_one_offset(each):
     conditions = each.conditions(each.scenario)
     groups = max(1, round(each.occupancy.waves_per_simd / conditions.waves))
-    return simulate(each.visits, conditions, starts=[100.0 * group for group in range(groups)])
+    return simulate(each.visits, conditions, starts=[100.0 * group for group in range(groups)]).cycles
 
 
 def swapped(program, rng):

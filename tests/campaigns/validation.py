@@ -1,8 +1,7 @@
-"""Fit the cycle model to thread traces, and hold it against those that no fit sees, beside llvm-mca.
+"""Fit the cycle model to thread traces, and predict each family by a fit that leaves it out, beside llvm-mca.
 
-python -m tests.campaigns.validation FOLDER              # a few minutes; leaves the held-out families unread
-python -m tests.campaigns.validation FOLDER --held-out   # scores them too
-python -m tests.campaigns.validation FOLDER --write      # also updates the tables in data/ and the built-in models
+python -m tests.campaigns.validation FOLDER           # a few minutes
+python -m tests.campaigns.validation FOLDER --write   # also updates the tables in data/ and the built-in models
 
 docs/cycles.md says what FOLDER holds.
 """
@@ -18,7 +17,6 @@ import pandas as pd
 from tqdm import tqdm
 
 import waitkit as wk
-from tests.campaigns.families import HELD_OUT, family
 from waitkit.formats.toolchain.tools import find_tool
 from waitkit.program.model import Capture
 from waitkit.studies import calibration, validation
@@ -61,6 +59,14 @@ def index(traces):
         for folder in (traces, traces / "more")
         for row in _read(folder / "index.csv")
     ]
+
+
+def family(row):
+    """All gfx942 traces are one GEMM, and three gfx950 GEMMs come from one template."""
+    name = re.sub(r"(_func)?(_rerun)?$", "", Path(row["file"]).stem)
+    if row["gfx"] == "gfx942":
+        return "hipkittens_gemm"
+    return row.get("family") or ("preshuffled_gemm" if "preshuffle" in name or "blockscale" in name else name)
 
 
 def wave_lives(row):
@@ -108,7 +114,7 @@ def mca_cycles(traced, iterations):
 
 
 def use_of(row):
-    return "sanity" if row["gfx"] not in START else "held out" if family(row) in HELD_OUT else "fitted"
+    return "fitted" if row["gfx"] in START else "sanity"
 
 
 def credit(row):
@@ -194,10 +200,9 @@ def fitted_model(mcpu, rows):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--held-out", action="store_true")
     parser.add_argument("--write", action="store_true")
     args = parser.parse_args()
-    rows = [row for row in index(args.folder) if args.held_out or args.write or family(row) not in HELD_OUT]
+    rows = index(args.folder)
     fitted = [row for row in rows if use_of(row) == "fitted"]
     shipped = {mcpu: fitted_model(mcpu, fitted) for mcpu in START}
     without = {
@@ -213,7 +218,6 @@ def main():
     sides = [
         (pair, by_name[Path(pair["before"]).name], by_name[Path(pair["after"]).name])
         for pair in _read(args.folder / "more" / "pairs.csv")
-        if Path(pair["before"]).name in by_name
     ]
     pairs = pd.DataFrame([pair_row(pair, before, after, unseen(before)) for pair, before, after in sides])
     if args.write:

@@ -49,7 +49,7 @@ def test_a_perfect_model_meets_every_goal_and_a_hopeful_one_misses():
     pairs = pairs.assign(modelled_ratio=pairs.measured_ratio, anchored_after=pairs.measured_after)
     perfect = wk.say.goals(traces, pairs).text
     assert "misses **0 of its 9 goals**" in perfect
-    assert perfect.count(", met") == 2 * 9
+    assert perfect.count(", met") == 9
     assert "In **0 of the" in wk.say.pairs(pairs).text
     hopeful = pairs.assign(modelled_ratio=0.01)
     assert "misses **3 of its 9 goals**" in wk.say.goals(traces, hopeful.assign(measured_ratio=1.2)).text

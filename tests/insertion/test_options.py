@@ -76,7 +76,11 @@ def test_each_value_of_an_option_gives_its_own_output(option):
 
 
 def _names_of_chips_and_versions(source):
-    """In the conditions of a module: chip names, preset names, patch numbers, and the attributes that hold them."""
+    """In the conditions of a module: chip names, preset names, patch numbers, and the attributes that hold them.
+
+    Whether two inputs are for the same processor is no question about a chip.
+    """
+    source = re.sub(r"[\w.]*\bmcpu [!=]= [\w.]*\bmcpu\b", "is_same", source)
     conditions = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Compare | ast.BoolOp)]
     conditions += [node.test for node in ast.walk(ast.parse(source)) if isinstance(node, ast.If | ast.IfExp)]
     telltale = re.compile(r"gfx\d\w*|llvm-\d\w*|\.(?:mcpu|generation|preset|has_patch)\b|\b[12]\d{5}\b")
@@ -90,3 +94,5 @@ def test_no_engine_asks_about_a_chip_or_a_version(engine):
     assert len(modules) > 10
     assert {path.name: names for path in modules if (names := _names_of_chips_and_versions(path.read_text()))} == {}
     assert _names_of_chips_and_versions("if target.mcpu == 'gfx942': pass") == {".mcpu", "gfx942"}
+    assert _names_of_chips_and_versions("if target.mcpu == CHIP: pass") == {".mcpu"}
+    assert not _names_of_chips_and_versions("if old.target.mcpu != new.target.mcpu: pass")

@@ -143,7 +143,7 @@ def test_the_scores_are_the_published_ones_and_misses_show(session):
 
     shown = session("8-trust")
     traces, pairs = shown["traces"], shown["pairs"]
-    scores = headline(traces, pairs).set_index("measure").held_out
+    scores = headline(traces, pairs).set_index("measure").left_out_of_the_fit
     assert f"the median error is **{scores['median error on whole kernels']:.0%}**" in shown.said("say.goals")
     assert all(f"| {measure} |" in shown.said("say.goals") for measure in scores.index)
     assert len(shown["worst"]) == ((traces.modelled / traces.measured - 1).abs() > 0.25).sum()

@@ -105,6 +105,11 @@ def test_it_travels_without_its_file(trace):
     assert estimate(listing(), pickle.loads(sent))[0].cycles == approx(LIFETIME, rel=1e-3)
 
 
+def test_a_trace_of_another_kernel_is_refused(trace):
+    with pytest.raises(WaitkitError, match=r"the anchor is of another kernel, stream, with \d+% of the opcodes"):
+        wk.cycles("matmul", policy="safe", anchor=trace)
+
+
 def test_an_unusable_anchor_is_refused(trace):
     for anchor, cause in [
         (listing(), "must be a thread trace"),

@@ -35,6 +35,9 @@ def column(text, name, mcpu="gfx942", **assumptions):
         ("v_lshrrev_b32 v3, 3, v0\nv_mul_lo_u32 v3, v3, s6\nv_and_b32 v1, 7, v0\nv_lshl_add_u32 v1, v1, 2, v3", [8]),
         ("v_mul_lo_u32 v1, v0, s6", []),  # the stride may be anything
         (f"global_load_dword v1, v[8:9], off\n{WAIT}", []),  # a gather
+        # Each lane takes the address of one of the first four.
+        ("v_lshlrev_b32 v1, 12, v0\nv_and_b32 v3, 3, v0\nv_lshlrev_b32 v3, 2, v3\nds_bpermute_b32 v1, v3, v1", [4]),
+        pytest.param("v_mov_b32 v1, 0" + 2048 * "\nv_add_u32 v1, v1, v0", [64], id="a long chain"),
     ],
 )
 def test_lines_follow_the_stride_between_lanes(address, lines):
@@ -154,6 +157,43 @@ def test_a_gain_that_needs_the_cache_says_so():
     (row,) = wk.diff(streaming(60), streaming(40), trips=1000).functions.itertuples()
     assert row.condition == "faster only if the data is in a cache"
     assert wk.diff(streaming(600), streaming(400), trips=1000).functions["condition"].item() == ""
+
+
+def pipelined(loads_in_a_trip, count):
+    body = "".join(
+        f"global_load_dwordx4 v[4:7], v1, s[{n}:{n + 1}] nt\n" for n in range(20, 20 + 2 * loads_in_a_trip, 2)
+    )
+    body += f"v_add_u32 v1, 0x10000, v1\ns_waitcnt vmcnt({count})\n" + 100 * "v_add_f32 v9, v8, v8\n"
+    text = f"{ARGUMENTS}{OWN_BLOCK}v_lshlrev_b32 v1, 4, v0\n.L:\n{body}s_cbranch_scc1 .L\n{END}"
+    return wk.cycles(loads(text, "gfx950"), trips=1000, waves_per_simd=1).estimates[0].cycles
+
+
+def test_more_loads_in_flight_gain_only_while_dram_has_room():
+    assert pipelined(1, 1) < 0.6 * pipelined(1, 0)
+    assert pipelined(10, 10) > 0.93 * pipelined(10, 0)
+    assert pipelined(10, 10) >= 1000 * 10 * 4096 / machine("gfx950").figures.stream_bandwidth
+
+
+def test_the_first_wait_of_a_burst_stalls_for_the_other_waves(paper):
+    burst = "".join(f"global_load_dwordx4 v[{n}:{n + 3}], v[0:1], off\n" for n in (4, 8, 12))
+    text = burst + "".join(f"s_waitcnt vmcnt({count})\n" for count in (2, 1, 0)) + END
+    figures = {"stream_bandwidth": 16, "stream_queue": 1e6}
+    first, *others = paper(text, figures=figures, waves_per_simd=8).waits.sort_values("line")["stall_cycles"]
+    assert others == approx([252, 252], rel=0.01)
+    assert first > 6 * 3 * 256
+
+
+def test_the_range_spans_a_stride_that_the_code_does_not_show():
+    def spread(address):
+        found = wk.cycles(loads(f"{ARGUMENTS}{OWN_BLOCK}{address}\n{LOAD}\n{WAIT}{END}", "gfx942")).estimates[0].range
+        return found.high / found.nominal
+
+    assert spread("v_lshlrev_b32 v1, 2, v0") < 1.3 < 2 < spread("v_mul_lo_u32 v1, v0, s6")
+
+
+def test_the_lds_that_a_kernel_touches_limits_its_occupancy():
+    result = wk.cycles(loads(f"v_lshlrev_b32 v1, 2, v0\nds_write_b32 v1, v0 offset:30000\n{END}", "gfx942"))
+    assert "waves per SIMD: 2 (limited by LDS)" in result.notes
 
 
 def test_version_1_keeps_the_meaning_of_its_figures(tmp_path):

@@ -139,7 +139,7 @@ def test_memory_bandwidth_bounds_a_loop_that_never_waits(paper):
     """A kilobyte from each of four SIMDs at 16 bytes a cycle."""
     text = ".L:\nglobal_store_dwordx4 v[0:1], v[4:7], off\ns_cbranch_scc1 .L\n" + END
     result = paper(text, figures={"stream_bandwidth": 16}, trips=1000)
-    assert total(result) == approx(999 * 256 + 300)
+    assert total(result) == approx(1000 * 256, rel=1e-3)
     assert result.instructions["cycles"].idxmax() == 0
 
 

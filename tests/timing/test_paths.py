@@ -11,6 +11,7 @@ END = "s_endpgm\n"
 WIDE = "s_mov_b64 s[4:5], 0\ns_movk_i32 s6, 0x1400\n"
 WIDE_STEP = "s_add_u32 s4, s4, 0x400\ns_addc_u32 s5, s5, 0\n"
 DIAMOND = f".Ltop:\ns_cbranch_scc1 .Lelse\n{ALU}s_branch .Ljoin\n.Lelse:\n{3 * ALU}.Ljoin:\n"
+TO_VCC = "s_cselect_b64 s[6:7], -1, 0\ns_and_b64 vcc, exec, s[6:7]"
 
 
 def executions(result, *names):
@@ -22,7 +23,7 @@ def executions(result, *names):
     ("start", "body", "branch", "trips"),
     [
         ("s_mov_b32 s4, 0", "s_add_i32 s4, s4, 1\ns_cmp_lt_u32 s4, 100", "scc1", 100),
-        ("s_mov_b32 s4, 0", "s_cmp_lt_u32 s4, 100\ns_add_i32 s5, s4, 1", "scc1", None),
+        ("s_mov_b32 s4, 0", "s_cmp_lt_u32 s4, 100\ns_add_i32 s5, s4, 1", "scc1", 1),
         ("s_mov_b32 s4, 0", "s_add_i32 s4, s4, 3\ns_cmp_gt_i32 s4, 100", "scc0", 34),
         ("s_movk_i32 s4, 0xffc0", "s_addk_i32 s4, 0x40\ns_cmpk_lg_i32 s4, 0x400", "scc1", 17),
         ("s_mov_b32 s4, 50", "s_sub_u32 s4, s4, 1\ns_cmp_eq_u32 s4, 0", "scc0", 50),
@@ -40,7 +41,10 @@ def executions(result, *names):
         ("s_mov_b32 s5, 1\ns_mov_b32 s4, s5\ns_mov_b32 s5, 7", "s_add_i32 s4, s4, 1\ns_cmp_lt_u32 s4, 50", "scc1", 49),
         ("s_mov_b32 s9, 20\ns_mov_b64 s[4:5], s[8:9]", "s_add_i32 s5, s5, 1\ns_cmp_lt_u32 s5, 50", "scc1", 30),
         ("s_mov_b32 s4, s5\ns_mov_b32 s5, 0", "s_add_i32 s4, s4, 1\ns_cmp_lt_u32 s4, 50", "scc1", None),
-        ("s_mov_b32 s4, 1", "s_lshl_b32 s4, s4, 1\ns_cmp_lt_u32 s4, 64", "scc1", None),
+        ("s_mov_b32 s4, 1", "s_lshl_b32 s4, s4, 1\ns_cmp_lt_u32 s4, 64", "scc1", 6),
+        ("s_mov_b32 s4, 0", f"s_add_i32 s4, s4, 1\ns_cmp_lt_u32 s4, 90\n{TO_VCC}", "vccnz", 90),
+        ("s_mov_b64 s[4:5], exec", "s_lshr_b64 s[4:5], s[4:5], 1", "scc1", None),
+        ("s_mov_b32 s4, 3", "s_mul_i32 s4, s4, 3\ns_cmp_lg_u32 s4, 2", "scc1", None),
     ],
 )
 def test_trip_counts_are_read_from_the_code(paper, start, body, branch, trips):
@@ -74,7 +78,7 @@ def test_a_pipelined_loop_scales_to_what_all_its_iterations_give(paper, in_fligh
     text = f".L:\n{LOAD}s_waitcnt vmcnt({in_flight})\n{5 * ALU}s_cbranch_scc1 .L\n{END}"
     (scaled,) = paper(text, trips=840).estimates
     unrolled = [(scaled.lowered[0].steps, 1.0)] * 840 + [scaled.visits[-1]]
-    assert scaled.cycles == approx(simulate(unrolled, scaled.conditions(scaled.scenario)), rel=0.01)
+    assert scaled.cycles == approx(simulate(unrolled, scaled.conditions(scaled.scenario)).cycles, rel=0.01)
 
 
 def test_branches_go_the_way_with_the_most_work_unless_set(paper):

@@ -131,8 +131,8 @@ def test_sweep_has_a_line_for_each_subject_and_marks_the_unsafe():
     assert legend(ax)[:2] == ["_good", "bad (unsafe)"]
 
 
-def test_validation_shows_the_held_out_figures():
-    rows = published().query("use == 'held out'")
+def test_validation_shows_the_published_figures():
+    rows = published().query("use == 'fitted'")
     ax = wk.plot.validation(of="kernels")
     assert ax.lines[0].get_xydata().tolist() == rows[["measured", "modelled"]].dropna().to_numpy().tolist()
     assert_tidy(ax)

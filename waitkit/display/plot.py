@@ -232,7 +232,7 @@ def validation(measured: Any = None, function: str | None = None, *, of: str = "
         heading = shown.heading(shown.model, shows="Measured and modelled stalls of a mean wave of")
         return cycle_plots.traced_stalls(plot_data.traced_stalls(shown), heading, ax)
     points = plot_data.validation_points(published() if measured is None else measured, of)
-    heading = Heading(f"Modelled against measured {of}", "public thread traces · held out: set aside before the design")
+    heading = Heading(f"Modelled against measured {of}", "public thread traces · each family left out of the fit")
     unit = "cycles per wave" if of == "kernels" else "cycles per iteration"
     return cycle_plots.validation(points, unit, heading, ax)
 

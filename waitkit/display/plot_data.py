@@ -124,14 +124,13 @@ def events(subject: Subject, start: float | None, end: float | None) -> tuple[pd
 
 def validation_points(table: pd.DataFrame, of: str) -> pd.DataFrame:
     """Measured and modelled cycles, in series whose names carry their median error."""
-    held_out, fitted = (table[table["use"] == use] for use in ("held out", "fitted"))
+    fitted = table[table["use"] == "fitted"]
     ours = ["measured", "modelled"] if of == "kernels" else ["loop_measured", "loop_modelled"]
     if of not in ("kernels", "loops"):
         raise unknown("comparison", of, ("kernels", "loops"))
-    series = [("waitkit, held out", held_out, ours), ("waitkit, left out of the fit", fitted, ours)]
+    series = [("waitkit", fitted, ours)]
     if of == "loops":
-        both = pd.concat([held_out, fitted])
-        series.append(("llvm-mca \N{MULTIPLICATION SIGN} waves, both", both, ["loop_measured", "loop_mca_times_waves"]))
+        series.append(("llvm-mca \N{MULTIPLICATION SIGN} waves", fitted, ["loop_measured", "loop_mca_times_waves"]))
     points = []
     for name, rows, (measured, modelled) in series:
         pairs = rows[[measured, modelled]].dropna()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from math import nan
 from typing import Literal, NamedTuple
 
 from waitkit.checking.verify import CheckResult
@@ -35,13 +34,11 @@ class Measure(NamedTuple):
 
 
 def measure(estimate: Estimate, checked: CheckResult) -> Measure:
-    measured = measure_of(estimate, checked, tally(estimate.function, estimate.program.marks_are_meta))
-    stalls = estimate.breakdown
-    return measured._replace(wait_cycles=stalls.total("wait"), barrier_cycles=stalls.total("barrier"))
+    return measure_of(estimate, checked, tally(estimate.function, estimate.program.marks_are_meta))
 
 
 def measure_of(estimate: Estimate, checked: CheckResult, counts: Tally) -> Measure:
-    """Return a measure with these counts, and with NaN for the stalls, which take a run of the model of their own."""
+    """Return a measure with these counts."""
     function = estimate.function
     verdict = checked.verdict_of(function.name)
     return Measure(
@@ -49,8 +46,8 @@ def measure_of(estimate: Estimate, checked: CheckResult, counts: Tally) -> Measu
         estimate.cycles,
         estimate.range.low,
         estimate.range.high,
-        nan,
-        nan,
+        estimate.wait_cycles,
+        estimate.barrier_cycles,
         verdict == SAFE,
         verdict,
         sum(error.function == function.name for error in checked.errors) if verdict == UNSAFE else 0,

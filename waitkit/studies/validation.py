@@ -17,9 +17,9 @@ CLEAR_CHANGE = 0.05  # a pair that changed by less is within the noise of its tr
 def published() -> pd.DataFrame:
     """Return a row for each traced kernel, with the credit for its trace.
 
-    `use` is "held out" for a family that played no part in choosing or fitting the model, "fitted" for one that did,
-    and "sanity" for RDNA. `modelled`, `low`, `high` and `loop_modelled` come from a fit that has not seen the kernel's
-    family, and `shipped` from the built-in model. Loops have their cycles for one trip.
+    `use` is "fitted" for a family to which the built-in model is fitted, and "sanity" for RDNA. `modelled`, `low`,
+    `high` and `loop_modelled` come from a fit that leaves the kernel's family out, and `shipped` from the built-in
+    model. The mechanisms were chosen with every family in view. Loops have their cycles for one trip.
     """
     import pandas as pd
 
@@ -48,11 +48,8 @@ def headline(table: pd.DataFrame, pairs: pd.DataFrame | None = None) -> pd.DataF
     import pandas as pd
 
     pairs = published_pairs() if pairs is None else pairs
-    columns = {
-        name: _kernel_scores(table[table["use"] == use]) | _pair_scores(pairs[pairs["use"] == use])
-        for name, use in (("held_out", "held out"), ("left_out_of_the_fit", "fitted"))
-    }
-    return pd.DataFrame(columns, dtype=float).rename_axis("measure").reset_index()
+    scores = _kernel_scores(table[table["use"] == "fitted"]) | _pair_scores(pairs)
+    return pd.DataFrame({"left_out_of_the_fit": scores}, dtype=float).rename_axis("measure").reset_index()
 
 
 def _error(modelled: pd.Series, measured: pd.Series) -> pd.Series:

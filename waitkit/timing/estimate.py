@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from math import isfinite
-from operator import mul
 from typing import NamedTuple
 
 from waitkit.analysis import call_graph
@@ -26,7 +25,7 @@ from waitkit.timing.memory.caches import (
     traced_compute_units,
 )
 from waitkit.timing.memory.traffic import SHARERS, Traffic, VectorAccess, traffic
-from waitkit.timing.occupancy import Occupancy, anchored_occupancy, occupancy
+from waitkit.timing.occupancy import Occupancy, anchored_occupancy, has_unknown_lds, occupancy
 from waitkit.timing.paths.branches import staggering_barriers, taken_successor
 from waitkit.timing.paths.entry import declared_entry, traced_entry
 from waitkit.timing.paths.frequencies import Routing, assumed_routing
@@ -34,9 +33,9 @@ from waitkit.timing.paths.trace_counts import block_hits, traced_routing, traced
 from waitkit.timing.paths.unroll import Plan, unrolled_plan
 from waitkit.timing.scenarios import Scenario, Span, span
 from waitkit.timing.simulation.breakdown import Breakdown, breakdown
-from waitkit.timing.simulation.contention import Balance, balance
+from waitkit.timing.simulation.contention import Balance, Load, balance
 from waitkit.timing.simulation.lowering import LoweredBlock, Lowering
-from waitkit.timing.simulation.operations import MEMORY, UNITS, Barrier, Drain, Step, Wait
+from waitkit.timing.simulation.operations import MEMORY, UNITS, Barrier, Drain, Savings, Step, Wait
 from waitkit.timing.simulation.padding import charge_padding
 from waitkit.timing.simulation.simulator import Conditions, Visit, simulate
 
@@ -108,11 +107,19 @@ class Estimate:
 
     def cycles_of(self, visits: Sequence[Visit]) -> float:
         """Return the cycles of other visits, which must ask the same of each unit as the estimate's own."""
-        return self._balanced(visits, self.scenario).cycles * self.scenario.factor
+        return self._balanced(visits, self.scenario).lifetime.cycles * self.scenario.factor
 
     @cached_property
     def cycles(self) -> float:
-        return self.balance.cycles * self.scenario.factor
+        return self.balance.lifetime.cycles * self.scenario.factor
+
+    @property
+    def wait_cycles(self) -> float:
+        return self.balance.lifetime.in_waits * self.scenario.factor
+
+    @property
+    def barrier_cycles(self) -> float:
+        return self.balance.lifetime.at_barriers * self.scenario.factor
 
     @cached_property
     def measured_cycles(self) -> float | None:
@@ -142,7 +149,8 @@ class Estimate:
 
     @cached_property
     def range(self) -> Range:
-        return Range(min(self.cycles, *self.ends), self.cycles, max(self.cycles, *self.ends))
+        margin = self.figures.margin
+        return Range(min(self.cycles / margin, *self.ends), self.cycles, max(self.cycles * margin, *self.ends))
 
     @cached_property
     def breakdown(self) -> Breakdown:
@@ -153,7 +161,8 @@ class Estimate:
         return self.cycles_in(self.scenario._replace(latency_scale=latency_scale))
 
     def cycles_in(self, scenario: Scenario) -> float:
-        return self._balanced(self.visits, scenario).cycles * scenario.factor
+        found = self.balance if scenario == self.scenario else self._balanced(self.visits, scenario, self.balance)
+        return found.lifetime.cycles * scenario.factor
 
     def cycles_without(self, lines: Iterable[int]) -> float:
         """The cycles if the waits on these lines never stalled. They keep their issue slots."""
@@ -179,7 +188,8 @@ class Estimate:
         found = self._declared_occupancy
         if self.anchoring and not self.hits:
             return anchored_occupancy(found, self.anchoring.traced.occupancy, self.figures, self.function)
-        if found.workgroup_source == "default" and found.limit in ("set", "measured"):
+        is_known = found.limit in ("set", "measured")
+        if found.workgroup_source == "default" if is_known else has_unknown_lds(self.function):
             return self._occupancy(self._traffic_of(found.workgroup_size).lds_bytes)
         return found
 
@@ -288,17 +298,20 @@ class Estimate:
 
     @cached_property
     def demand(self) -> list[float]:
-        """The cycles for which one wave holds each unit."""
-        return self._demand(self.scenario.cached)
-
-    def _demand(self, cached: float) -> list[float]:
+        """The cycles for which one wave holds each unit, with its data in DRAM."""
         totals = [0.0] * len(UNITS)
         for index, count in self.executions.items():
-            lowered = self.lowered[index]
-            for unit, cycles in enumerate(lowered.demand):
+            for unit, cycles in enumerate(self.lowered[index].demand):
                 totals[unit] += cycles * count
-            totals[MEMORY] -= cached * lowered.less_demand * count
         return totals
+
+    @cached_property
+    def _savings(self) -> Savings:
+        totals = [0.0] * len(Savings._fields)
+        for index, count in self.executions.items():
+            for field, cycles in enumerate(zip(*self.lowered[index].savings, strict=True)):
+                totals[field] += sum(cycles) * count
+        return Savings(*totals)
 
     @cached_property
     def together(self) -> int:
@@ -313,23 +326,19 @@ class Estimate:
         figures, function = self.figures, self.function
         has_siblings = self.occupancy.workgroup_size > function.target.wave_size
         launch = figures.launch * self.cold_share if function.is_kernel and self.plan else 0.0
-        return Conditions(figures, scenario.latency_scale, scenario.cached, self.together, has_siblings, launch)
+        return Conditions(figures, scenario, self.together, has_siblings, launch, self.demand[MEMORY], self._savings)
 
     @cached_property
     def balance(self) -> Balance:
         return self._balanced(self.visits, self.scenario)
 
-    def _balanced(self, visits: Sequence[Visit], scenario: Scenario) -> Balance:
-        conditions = self.conditions(scenario)
-        slowness = [1 / scenario.bandwidth_scale if unit == MEMORY else 1.0 for unit in UNITS]
-        demand = [cycles * self.together for cycles in map(mul, self._demand(scenario.cached), slowness)]
-        found = balance(
-            lambda stretch: simulate(visits, conditions, list(map(mul, stretch, slowness))),
-            demand,
-            self.occupancy.waves_per_simd / self.together,
-            sum(demand),
-        )
-        return Balance(found.cycles, list(map(mul, found.stretch, slowness)))
+    def load(self, scenario: Scenario) -> Load:
+        full, idle = map(self.conditions(scenario).memory_demand, (0.0, 1.0))
+        demand = [(full if unit == MEMORY else own) * self.together for unit, own in enumerate(self.demand)]
+        return Load(demand, (full - idle) * self.together, max(1.0, self.occupancy.waves_per_simd / self.together))
+
+    def _balanced(self, visits: Sequence[Visit], scenario: Scenario, like: Balance | None = None) -> Balance:
+        return balance(partial(simulate, visits, self.conditions(scenario)), self.load(scenario), like)
 
     def as_callee(self, waves_per_simd: float) -> Drain:
         """What a call costs when so many waves make it, taken to be linear in memory latency."""

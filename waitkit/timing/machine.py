@@ -15,7 +15,7 @@ from waitkit.support import files, yaml_nodes
 from waitkit.support.errors import WaitkitError, unknown
 from waitkit.support.yaml_nodes import Node, fault, mapping, text
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 KINDS = ("measured", "vendor", "fitted", "guessed")
 
 _BUILT_IN = {processor.model for processor in PROCESSORS.values()}
@@ -70,7 +70,8 @@ class Figures(NamedTuple):
     scratch_latency: float
     store_latency: float
     cache_bandwidth: float  # of L2
-    stream_bandwidth: float  # of DRAM
+    stream_bandwidth: float  # of DRAM, with every compute unit busy
+    burst_bandwidth: float  # of DRAM, for one compute unit alone
     reuse_bandwidth: float  # for shared tiles and scratch, which mostly hit a cache
     line_interval: float  # for which each line of an access holds the path to memory
     memory_interval: float  # the least time that one vector memory instruction holds the path to memory
@@ -99,11 +100,14 @@ _MAY_BE_ZERO = (
     "last_level_nearness",
     "vector_gap",
 )
-_SINCE_VERSION_2 = (
-    *("vector_gap", "lds_banks", "line_bytes", "first_level_bytes", "cache_bytes"),
-    *("first_level_latency", "cache_latency", "cache_bandwidth", "line_interval", "bandwidth_spread", "margin"),
-    *("last_level_bytes", "last_level_nearness", "tile_latency"),
-)
+_ADDED_IN_VERSION = {
+    2: (
+        *("vector_gap", "lds_banks", "line_bytes", "first_level_bytes", "cache_bytes"),
+        *("first_level_latency", "cache_latency", "cache_bandwidth", "line_interval", "bandwidth_spread", "margin"),
+        *("last_level_bytes", "last_level_nearness", "tile_latency"),
+    ),
+    3: ("burst_bandwidth",),
+}
 _CALIBRATED_IN_VERSION_1 = {"gfx942": "crc32-a5050321", "gfx950": "crc32-694d24be"}  # it printed them with no checksum
 _WHOLE = (
     "simds",
@@ -212,13 +216,14 @@ def _from_nodes(root: Node, default_name: str) -> Machine:
     top = mapping(root, "key", ("version", "name", "base", "calibrated_for", "calibrated_figures", "figures"))
     if "version" not in top:
         raise WaitkitError(f"a machine model needs `version: {FORMAT_VERSION}`")
-    if (version := text(top["version"])) not in ("1", str(FORMAT_VERSION)):
-        raise fault(f"format version {version} is not known; this waitkit reads 1 and {FORMAT_VERSION}", top["version"])
+    if (version := text(top["version"])) not in map(str, range(1, FORMAT_VERSION + 1)):
+        raise fault(f"format version {version} is not known; this waitkit reads 1 to {FORMAT_VERSION}", top["version"])
+    newer = [name for added, names in _ADDED_IN_VERSION.items() if added > int(version) for name in names]
     given = mapping(top["figures"], "figure", Figures._fields) if "figures" in top else {}
     own = {name: _entry(name, node) for name, node in given.items()}
     entries = (_inherited(top["base"]) if "base" in top else {}) | own
-    if version == "1":
-        entries = _added_in_version_2(entries) | entries | _split_in_version_2(own) | own
+    if newer:
+        entries = _from_nearest(newer, entries) | entries | (_split_in_version_2(own) if version == "1" else {}) | own
     if missing := [name for name in Figures._fields if name not in entries]:
         raise WaitkitError(f"missing {', '.join(missing)}: give each under `figures`, or name a processor as `base`")
     processors = yaml_nodes.items(top["calibrated_for"]) if "calibrated_for" in top else []
@@ -229,9 +234,9 @@ def _from_nodes(root: Node, default_name: str) -> Machine:
         tuple(entries[name][1:] for name in Figures._fields),
         text(top["calibrated_figures"]) if "calibrated_figures" in top and processors else "",
     )
-    if version == "1" and processors:
+    if newer and processors:
         stated = model.calibrated_figures or _CALIBRATED_IN_VERSION_1.get(model.name)
-        if stated == _checksum(tuple(entries[name][0] for name in Figures._fields if name not in _SINCE_VERSION_2)):
+        if stated == _checksum(tuple(entries[name][0] for name in Figures._fields if name not in newer)):
             return model._replace(calibrated_figures=_checksum(model.figures))
     return model
 
@@ -242,11 +247,11 @@ def _inherited(node: Node) -> dict[str, tuple[float, str, str]]:
     return {name: (value, "guessed", f"as {base.name}") for name, value in base.figures._asdict().items()}
 
 
-def _added_in_version_2(entries: Mapping[str, tuple[float, str, str]]) -> dict[str, tuple[float, str, str]]:
-    """Return the figures that version 1 lacks, from the built-in model whose other figures are most like these."""
+def _from_nearest(names: list[str], entries: Mapping[str, tuple[float, str, str]]) -> dict[str, tuple[float, str, str]]:
+    """Return figures that an older file lacks, from the built-in model whose other figures are most like its own."""
     models = [_built_in(stem) for stem in sorted(_BUILT_IN)]
     nearest = max(models, key=lambda model: sum(getattr(model.figures, n) == own[0] for n, own in entries.items()))
-    return {name: (getattr(nearest.figures, name), "guessed", f"as {nearest.name}") for name in _SINCE_VERSION_2}
+    return {name: (getattr(nearest.figures, name), "guessed", f"as {nearest.name}") for name in names}
 
 
 def _split_in_version_2(own: Mapping[str, tuple[float, str, str]]) -> dict[str, tuple[float, str, str]]:

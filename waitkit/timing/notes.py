@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from math import log
 from typing import NamedTuple
 
 from waitkit.support.text import listed
@@ -9,9 +10,10 @@ from waitkit.timing.assumptions import DEFAULT_TRIPS, OTHERS, Assumptions
 from waitkit.timing.estimate import Estimate
 from waitkit.timing.occupancy import has_unknown_lds, launch_failure
 from waitkit.timing.paths.trace_counts import ended_waves
+from waitkit.timing.scenarios import Scenario
 
 _MAX_NAMED = 5
-_POOR_FIT = 1.5
+_POOR_FIT, _POOR_BANDWIDTH_FIT = 1.5, 2.5
 _OPAQUE = {
     "INLINEASM": "inline assembly",
     "INLINEASM_BR": "inline assembly",
@@ -86,13 +88,17 @@ def _anchor_note(estimate: Estimate) -> str:
     return f"{measured:,.0f} measured cycles, met with {factors}"
 
 
+def _fits_poorly(fitted: Scenario) -> bool:
+    return abs(log(fitted.factor)) > log(_POOR_FIT) or abs(log(fitted.bandwidth_scale)) > log(_POOR_BANDWIDTH_FIT)
+
+
 def caveats(estimate: Estimate) -> Iterator[Caveat]:
     function, program, found = estimate.function, estimate.program, estimate.occupancy
     if cause := launch_failure(function, estimate.machine.figures, found):
         yield Caveat("cannot launch", function.name, cause)
     if estimate.assumptions.anchor and not estimate.anchoring and function.is_kernel:
         yield Caveat("not anchored", function.name, "the anchor has no trace of it")
-    if estimate.anchoring and not 1 / _POOR_FIT < estimate.scenario.factor < _POOR_FIT:
+    if estimate.anchoring and _fits_poorly(estimate.scenario):
         yield Caveat(
             "anchor fits poorly", function.name, "the model does not explain the trace, so mistrust its changes too"
         )

@@ -38,7 +38,7 @@ def occupancy(
 ) -> Occupancy:
     """`is_staggered` says that the two halves of a workgroup take turns, which needs two of its waves on a SIMD.
 
-    `lds_touched` is how far the addresses in the code reach.
+    `lds_touched` is how far the addresses in the code reach, which is the least that a launch can have given it.
     """
     target = function.target
     size, source = _workgroup_size(function, figures, assumptions, is_staggered)
@@ -58,7 +58,7 @@ def occupancy(
         return Occupancy(per_simd, "measured", size, source, min(together, ceil(per_simd)))
     limits = {"hardware": figures.max_waves, "registers": max(1, _vgpr_limit(function, figures))}
     limits["SGPRs"] = _sgpr_limit(function, min(limits.values()))
-    if lds_bytes := function.resources.lds_bytes:
+    if lds_bytes := function.resources.lds_bytes or lds_touched:
         limits["LDS"] = max(1, figures.lds_bytes // lds_bytes) * waves / figures.simds
     if traced_waves:
         # RDNA traces one SIMD. Workgroups go round the compute units before any gets a second.

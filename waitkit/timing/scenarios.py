@@ -11,6 +11,7 @@ class Scenario(NamedTuple):
     cached: float = 0.0  # where the data is when a workgroup first touches it, from 0 for DRAM to 1 for L2
     bandwidth_scale: float = 1.0
     factor: float = 1.0  # on the cycles, for what the model leaves out
+    scattered: float = 0.0  # lanes at unknown addresses are adjacent at 0, and each in a line of its own at 1
 
 
 class Span(NamedTuple):
@@ -26,5 +27,5 @@ def span(figures: Figures, latency_scale: float, memory: Memory) -> Span:
     return Span(
         Scenario(latency_scale * figures.low_latency_scale, near, spread, 1 / margin),
         Scenario(latency_scale, likely),
-        Scenario(latency_scale * figures.high_latency_scale, far, 1 / spread, margin),
+        Scenario(latency_scale * figures.high_latency_scale, far, 1 / spread, margin, scattered=1.0),
     )

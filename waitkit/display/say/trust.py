@@ -62,12 +62,13 @@ def goals(traces: pd.DataFrame, traced_pairs: pd.DataFrame) -> Reading:
     shown = pd.DataFrame({use: [_score(measure, scores[use]) for measure in scores.index] for use in scores})
     shown.insert(0, "measure", scores.index)
     shown["goal"] = [_GOALS[measure].words if measure in _GOALS else "" for measure in scores.index]
-    held_out = scores["held_out"]
+    left_out = scores["left_out_of_the_fit"]
+    missed = shown["left_out_of_the_fit"].str.endswith("MISSED").sum()
     return said(
-        f"Over {held_out['families']:.0f} held-out families of kernels, each counted once, the median error is",
-        f"**{held_out['median error on whole kernels']:.0%}**.",
-        f"The worst on one trace is {held_out['worst error on whole kernels']:.0%}.",
-        f"There the model misses **{shown['held_out'].str.endswith('MISSED').sum()} of its {len(_GOALS)} goals**.",
+        f"Over {left_out['families']:.0f} families of kernels, each left out of the fit and counted once,",
+        f"the median error is **{left_out['median error on whole kernels']:.0%}**.",
+        f"The worst on one trace is {left_out['worst error on whole kernels']:.0%}.",
+        f"The model misses **{missed} of its {len(_GOALS)} goals**.",
         table(shown),
     )
 

@@ -111,7 +111,7 @@ def _advise(kernel: Kernel) -> FunctionAdvice:
         for proposal in proposals
     ]
     cycles = kernel.modelled.cycles
-    stalls = kernel.modelled.breakdown.total("wait"), _longest_stall(kernel)
+    stalls = kernel.modelled.wait_cycles, _longest_stall(kernel)
     totals = FunctionRow(name, cycles, cycles - saved, len(written), len(found), obstacle, *stalls)
     return FunctionAdvice(totals, rows, [proposal.patch for proposal in proposals], together, summary(kernel.modelled))
 

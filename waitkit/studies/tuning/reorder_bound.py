@@ -53,7 +53,7 @@ def _covered(estimate: Estimate, index: int, source: Block, classifier: Classifi
     operations = classifier.operations(source.instructions, keeps_counts=False)
     positions: dict[int | None, int] = {line: position for position, line in enumerate(source.lines)}
     input_line = estimate.program.source_map.input_line
-    issue, stretch = estimate.figures.issue, estimate.balance.stretch
+    issue, stretch = estimate.figures.issue, estimate.balance.contention.stretch
     crowding = estimate.together * max(stretch[VECTOR], stretch[MATRIX])  # other waves make work last longer
     taken = {positions.get(input_line(line)): time for line, time in zip(block.lines, lowered.issue, strict=True)}
     cycles = {

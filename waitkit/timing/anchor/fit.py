@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from waitkit.program.model import Program
 from waitkit.support.errors import WaitkitError
+from waitkit.timing.anchor.matching import shared_opcodes
 from waitkit.timing.assumptions import Assumptions
 from waitkit.timing.scenarios import Scenario, Span
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 # Halving or doubling the bandwidth is as unlikely as this relative error in all the rest of the model.
 _ERROR_OF_AN_OCTAVE = 0.3
 _FIRST_STEP, _LAST_STEP = 1.0, 1 / 16  # of the search, in octaves
+_LEAST_SHARED_OPCODES = 1 / 3  # traced rewrites of one kernel share 60% or more
 
 
 Estimator = Callable[[Program, Assumptions], list["Estimate"]]
@@ -47,7 +49,11 @@ def anchorings(program: Program, assumptions: Assumptions, estimate: Estimator) 
     pairs = [(function, traced[function.name]) for function in program.functions if function.name in traced]
     kernels = [function for function in program.functions if function.is_kernel]
     if not pairs and len(traced) == len(kernels) == 1:
-        pairs = [(kernels[0], next(iter(traced.values())))]
+        (only,) = traced.values()
+        if (share := shared_opcodes(only.function, kernels[0])) < _LEAST_SHARED_OPCODES:
+            cause = f"the anchor is of another kernel, {only.function.name}, with {share:.0%} of the opcodes in common"
+            raise WaitkitError(cause, program.path)
+        pairs = [(kernels[0], only)]
     if not pairs:
         cause = f"no function here is in the anchor, which has {', '.join(list(traced)[:3]) or 'none that ran'}"
         raise WaitkitError(cause, program.path)
@@ -74,8 +80,7 @@ def _anchoring(traced: Estimate, workgroup_size: int | None, scale: float) -> An
     fast, nominal, slow = (
         _fitted(traced, traced.scenario._replace(latency_scale=end.latency_scale), measured) for end in traced.span
     )
-    # The margin stands for the error of the model, of which a fit leaves about half.
-    margin = traced.figures.margin**0.5
+    margin = traced.figures.margin
     ends = fast._replace(factor=fast.factor / margin), nominal, slow._replace(factor=slow.factor * margin)
     return Anchoring(traced, Span(*(end._replace(latency_scale=end.latency_scale * scale) for end in ends)))
 

@@ -50,6 +50,12 @@ def matched_routing(
     return routing._replace(trips=routing.trips | {loop: (routing.trips[loop][0], "anchor") for loop in counts})
 
 
+def shared_opcodes(traced: Function, function: Function) -> float:
+    """Return the share of the opcodes of either function that both have."""
+    old, new = ({name for name, _ in _tokens(side)} for side in (traced, function))
+    return len(old & new) / (len(old | new) or 1)
+
+
 def _tokens(function: Function) -> list[tuple[str, int]]:
     """Return the opcodes that passes leave alone, with their blocks. A run of one opcode counts once."""
     tokens = []

@@ -34,9 +34,10 @@ class Anchor:
     def _checked(self, trace: Program, mcpu: str) -> Program:
         if trace.measurements is None:
             raise WaitkitError("an anchor must be a thread trace, and this has no measured times", self.path)
-        traced_on = {function.target.mcpu for function in trace.functions}
-        if others := traced_on - {mcpu}:
-            raise WaitkitError(f"this anchor was traced on {min(others)}, and the code is for {mcpu}", self.path)
+        for function in trace.functions:
+            if function.target.mcpu != mcpu:
+                cause = f"this anchor was traced on {function.target.mcpu}, and the code is for {mcpu}"
+                raise WaitkitError(cause, self.path)
         return trace
 
     def __repr__(self) -> str:

@@ -3,10 +3,15 @@
 This is the cycle model's only use of the value analysis. It runs that analysis's formulas on numbers, since a cost
 needs a likely address and no proof. The first two samples have different arguments, so what they agree on does not
 depend on the arguments. The third is the first in another workgroup. Every lane is taken to be on.
+
+Only the low word of an address is computed, and a register only when something asks for it. So neither carries nor the
+masks of lanes are worked out, and those are much of the code before an access.
 """
 
 from __future__ import annotations
 
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 from zlib import crc32
@@ -14,9 +19,9 @@ from zlib import crc32
 import numpy as np
 
 from waitkit.analysis.values.assignments import assignments, words
-from waitkit.analysis.values.formulas import EXEC, FIRST_VGPR, Formula, Opaque, Register, registers_in
-from waitkit.analysis.values.primitives import ONES, SELECT, Word
-from waitkit.analysis.values.workgroups import packs_ids, workgroup_of
+from waitkit.analysis.values.formulas import EXEC, FIRST_VGPR, Formula, Opaque, Register, read, registers_in
+from waitkit.analysis.values.primitives import ONES, SELECT, SIGN, Word
+from waitkit.analysis.values.workgroups import packs_ids
 from waitkit.isa import registers
 from waitkit.isa.widths import bytes_per_lane
 from waitkit.program.cfg import Flow, Loop
@@ -37,6 +42,8 @@ _SYSTEM_SGPRS = registers.numbered("s", 16, _DIMENSIONS)  # no argument comes af
 _ID_TEMPORARIES = registers.numbered("ttmp", 7) | registers.numbered("ttmp", 9)
 _WAVE_NUMBER, _WAVE_NUMBER_SHIFT = registers_in(registers.numbered("ttmp", 8))[0], 25
 _MAX_REPEATED_DEPTH = 8
+_MAX_CHAIN = 40  # of instructions that are followed by recursion
+_PERMUTE = "DS_BPERMUTE_B32"  # Triton swizzles the addresses of its LDS DMA with this
 _OUT_OF_RANGE = 1 << 31
 _LIKELY_WIDTH = 16  # of a workgroup with more than one dimension
 
@@ -85,7 +92,7 @@ class Address(NamedTuple):
 
 
 def _have_equal_distances(samples: Word) -> bool:
-    difference = samples[0] - samples[-1]
+    difference = samples[0] - samples[-1] & ONES
     return bool((difference == difference[0]).all())
 
 
@@ -94,22 +101,18 @@ def sample_addresses(
 ) -> dict[Site, Address]:
     """Return the addresses in the blocks that run, in the order in which they run, for a workgroup of `size`."""
     steps, live = _slice(function, [visit for visit in _visits(flow) if visit[0] in blocks])
-    machine = _Machine(function, size, is_flat, live)
+    machine = _Machine(function, size, is_flat, steps, live)
     found: dict[Site, Address] = {}
-    for site, instruction, needed, repeated in steps:
+    for time, (site, instruction, needed, repeated) in enumerate(steps):
         if needed is not None:
-            machine.run(instruction, needed)
-        elif repeated is None:
-            found[site] = Address(machine.address(instruction), instruction.modifiers.get("offset", 0))
+            continue
+        base = machine.address(instruction, time)
+        if repeated is None:
+            found[site] = Address(base, instruction.modifiers.get("offset", 0))
         else:
-            step = _first(machine.address(instruction)) - _first(found[site].base)
-            found[site] = found[site]._replace(step=abs(step))
+            step = (_first(base) - _first(found[site].base) + SIGN & ONES) - SIGN
+            found[site] = Address(*found[site][:2], abs(step))
     return found
-
-
-def is_shape_guessed(function: Function, size: int) -> bool:
-    """Whether a kernel reads the y or z of a work-item, which the size of its workgroup does not settle."""
-    return workgroup_of(function, size).shape is None
 
 
 def _first(word: Word) -> int:
@@ -150,7 +153,7 @@ def _slice(function: Function, visits: list[tuple[int, Loop | None, bool]]) -> t
             if (needed := instruction.writes & live) and "meta" not in instruction.opcode.traits:
                 steps.append(_Step((block, position), instruction, needed, repeated))
                 live ^= needed
-                if family in ("salu", "valu", "smem"):
+                if family in ("salu", "valu", "smem") or instruction.opcode.name.startswith(_PERMUTE):
                     live |= registers.widened(instruction.reads) & ~registers.EXEC
             if family in _ADDRESSED and is_own and (operands := _address_operands(instruction)):
                 steps.append(_Step((block, position), instruction, None, repeated))
@@ -176,69 +179,107 @@ def _argument(register: Register) -> Word:
     return _likely_size(_ARGUMENT_SAMPLES + (register << 2))
 
 
-class _Machine:
-    """The registers of one workgroup."""
+class _TooDeep(Exception):
+    """Its arguments are a register and the time of a step, whose result must be computed first."""
 
-    def __init__(self, function: Function, size: int, is_flat: bool, live: registers.Units) -> None:
+
+class _Machine:
+    """The registers of one workgroup at each time, which is the number of a step."""
+
+    def __init__(self, function: Function, size: int, is_flat: bool, steps: list[_Step], live: registers.Units) -> None:
+        self._steps = steps
+        self._writes: dict[Register, list[int]] = defaultdict(list)
+        for time, step in enumerate(steps):
+            for register in _listed(step.needed or 0):
+                self._writes[register].append(time)
+        self._results: dict[tuple[Register, int], Word] = {}
         self._target = target = function.target
         waves = np.arange(-(-size // target.wave_size), dtype=np.uint64)[None, :, None]
         self._lane = np.arange(target.wave_size, dtype=np.uint64)[None, None, :]
         self._work_item = waves * target.wave_size + self._lane
         self._draws = 0
-        self._sums: dict[tuple[int, ...], tuple[Word, list[Word]]] = {}
-        self._registers: dict[Register, Word] = {EXEC: ONES, EXEC + 1: ONES, _WAVE_NUMBER: waves << _WAVE_NUMBER_SHIFT}
+        self._sums: dict[tuple[object, ...], tuple[Word, list[Word]]] = {}
+        self._entry: dict[Register, Word] = {EXEC: ONES, EXEC + 1: ONES, _WAVE_NUMBER: waves << _WAVE_NUMBER_SHIFT}
         x: Word = self._work_item if is_flat else self._work_item % _LIKELY_WIDTH
         y: Word = 0 if is_flat else self._work_item // _LIKELY_WIDTH
-        self._registers |= {FIRST_VGPR: x | (y << 10)} if packs_ids(target) else dict(enumerate((x, y, 0), FIRST_VGPR))
+        self._entry |= {FIRST_VGPR: x | (y << 10)} if packs_ids(target) else dict(enumerate((x, y, 0), FIRST_VGPR))
         ids, perhaps = _workgroup_ids(function, live)
-        self._registers |= dict.fromkeys(ids, _WORKGROUP_IDS)
-        self._registers |= {register: _argument(register) + _WORKGROUP_IDS for register in perhaps}
+        self._entry |= dict.fromkeys(ids, _WORKGROUP_IDS)
+        self._entry |= {register: _argument(register) + _WORKGROUP_IDS for register in perhaps}
 
-    def run(self, instruction: Instruction, needed: registers.Units) -> None:
-        formulas = assignments(instruction, self._target, False).formulas.items()
-        self._registers |= {reg: self._evaluate(formula) for reg, formula in formulas if (needed >> 2 * reg) & 3}
-
-    def address(self, instruction: Instruction) -> Word:
+    def address(self, instruction: Instruction, time: int) -> Word:
         """Return the sum of an access's address operands. Equal sums are one object."""
+        scale = int(bytes_per_lane(instruction.opcode)) if "scale_offset" in instruction.modifiers else 1
         parts: list[Word] = []
         for operand in _address_operands(instruction):
-            is_wide = operand.units.bit_count() > 2
-            low, *high = map(self._evaluate, words(operand, 2 if is_wide else 1))
-            parts += [low, high[0] if high else 0]
-        scale = int(bytes_per_lane(instruction.opcode)) if "scale_offset" in instruction.modifiers else 1
-        key = (scale, *map(id, parts))
+            low, is_wide = self._settled(words(operand)[0], time), operand.units.bit_count() > 2
+            parts.append(low if scale == 1 or is_wide else low * scale)
+            if is_wide and (high := registers_in(operand.units)[-1]) >= FIRST_VGPR and high not in self._writes:
+                # In a fragment of a kernel nothing sets the pointer, and v0 is not the work-item's id.
+                parts.append(self._read(high, time, 0))
+        key = tuple([(part,) if isinstance(part, int) else id(part) for part in parts])
         if key not in self._sums:
-            total = 0
-            for low, high in zip(parts[::2], parts[1::2], strict=True):
-                # The upper word of a buffer's base shares its register with the stride.
-                total = total + (low * scale if isinstance(high, int) and not high else low + ((high & 0xFFFFFF) << 32))
-            self._sums[key] = total, parts  # the parts are kept so that their ids stay theirs
+            self._sums[key] = sum(parts) & ONES, parts  # the parts are kept so that their ids stay theirs
         return self._sums[key][0]
+
+    def _settled(self, formula: Formula, time: int) -> Word:
+        """Return a formula's value, however long the chain of instructions behind it."""
+        pending = [(formula, time)]
+        while True:
+            try:
+                word = self._evaluate(*pending[-1], 0)
+            except _TooDeep as first:
+                register, written = first.args
+                pending.append((read(register), written + 1))
+                continue
+            pending.pop()
+            if not pending:
+                return word
+
+    def _read(self, register: Register, time: int, depth: int) -> Word:
+        writes = self._writes.get(register, ())
+        if not (earlier := bisect_left(writes, time)):
+            if register not in self._entry:
+                self._entry[register] = self._unknown(True) if register >= FIRST_VGPR else _argument(register)
+            return self._entry[register]
+        key = register, (time := writes[earlier - 1])
+        if key not in self._results:
+            if depth > _MAX_CHAIN:
+                raise _TooDeep(*key)
+            self._results[key] = self._written(register, time, depth + 1)
+        return self._results[key]
+
+    def _written(self, register: Register, time: int, depth: int) -> Word:
+        instruction = self._steps[time].instruction
+        if instruction.opcode.name.startswith(_PERMUTE):
+            lanes, data = (self._evaluate(words(instruction.named[name])[0], time, depth) for name in ("addr", "data0"))
+            lanes, data, _ = np.broadcast_arrays(lanes + instruction.modifiers.get("offset", 0), data, self._lane)
+            return np.take_along_axis(data, lanes.astype(np.intp) // 4 % self._lane.size, -1).astype(np.uint64)
+        formula = assignments(instruction, self._target, False).formulas.get(register)
+        return self._evaluate(formula, time, depth) if formula else self._read(register, time, depth)
 
     def _unknown(self, per_lane: bool) -> Word:
         self._draws += 1
         seed = ((_ARGUMENT_SAMPLES + (_WORKGROUP_IDS << 2) + (self._draws << 3)) * _MIXER) >> 20
         return (((seed + self._work_item) ** 2 * _MIXER) >> 36) << 2 if per_lane else _likely_size(seed)
 
-    def _evaluate(self, formula: Formula) -> Word:
+    def _evaluate(self, formula: Formula, time: int, depth: int) -> Word:
         operation = formula.operation
         if operation is None:
-            if (register := formula.register) is None:
-                return self._lane if formula.constant is None else formula.constant
-            if register not in self._registers:
-                self._registers[register] = self._unknown(True) if register >= FIRST_VGPR else _argument(register)
-            return self._registers[register]
+            if formula.register is not None:
+                return self._read(formula.register, time, depth)
+            return self._lane if formula.constant is None else formula.constant
+        if operation is SELECT:
+            condition, *choices = formula.arguments
+            choices = [self._evaluate(choice, time, depth) for choice in choices]
+            # Triton turns a lane of a buffer access off with an offset that is out of range.
+            kept = [word for word in choices if not (isinstance(word, int) and word == _OUT_OF_RANGE)]
+            return kept[0] if len(kept) == 1 else SELECT.exact(self._evaluate(condition, time, depth), *choices)
         if not isinstance(operation, Opaque):
-            arguments = [self._evaluate(argument) for argument in formula.arguments]
-            if operation is SELECT and not isinstance(arguments[0], int):
-                # Triton turns a lane of a buffer access off with an offset that is out of range.
-                kept = [word for word in arguments[1:] if not (isinstance(word, int) and word == _OUT_OF_RANGE)]
-                if len(kept) == 1:
-                    return kept[0]
-            return operation.exact(*arguments)
+            return operation.exact(*[self._evaluate(argument, time, depth) for argument in formula.arguments])
         if not operation.pure:
             return self._unknown(operation.per_lane or bool(formula.arguments))
-        arguments = [self._evaluate(argument) for argument in formula.arguments]
+        arguments = [self._evaluate(argument, time, depth) for argument in formula.arguments]
         if operation.reason == "unmodelled":
             # In an address, floating point is the reciprocal of a division. With 0, a remainder keeps its lanes' order.
             return self._unknown(True) if any(np.shape(word)[-1:] > (1,) for word in arguments) else 0
@@ -254,10 +295,13 @@ def _workgroup_ids(function: Function, live: registers.Units) -> tuple[list[Regi
     if certain := live & (_ID_TEMPORARIES if function.target.has("architected-sgprs") else _SYSTEM_SGPRS):
         return _listed(certain), []
     pointers = written = 0
-    for instruction in function.blocks[0].instructions:
-        if instruction.opcode.family == "smem":
-            pointers |= instruction.reads & ~written
-        written |= instruction.writes
+    for block in function.flow.order:
+        for instruction in function.blocks[block].instructions:
+            if instruction.opcode.family == "smem":
+                pointers |= instruction.reads & ~written
+            written |= instruction.writes
+        if pointers:
+            break
     given = _listed(live & _NUMBERED_SGPRS & ~pointers)
     return (given, []) if len(given) <= _DIMENSIONS else (given[-1:], given[-_DIMENSIONS:-1])
 

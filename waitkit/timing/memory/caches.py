@@ -38,8 +38,7 @@ def memory_of_trace(touched: float, figures: Figures) -> Memory:
     """
     shares: dict[Level, float] = {"l2": figures.cache_bytes, "llc": figures.last_level_bytes, "dram": inf}
     level = next(level for level, share in shares.items() if 2 * touched <= share)
-    further = LEVELS[min(LEVELS.index(level) + 1, len(LEVELS) - 1)]
-    return Memory(level, level, further, f"the traced waves touch {touched / 1024:,.0f} KiB for each compute unit")
+    return Memory(level, level, "dram", f"the traced waves touch {touched / 1024:,.0f} KiB for each compute unit")
 
 
 def traced_compute_units(capture: Capture) -> int:

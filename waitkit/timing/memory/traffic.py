@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Collection
+from functools import lru_cache
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from waitkit.analysis.values.workgroups import workgroup_of
 from waitkit.isa.opcodes import VECTOR_MEMORY
+from waitkit.isa.processors import Target
 from waitkit.isa.widths import bytes_per_lane
 from waitkit.program.cfg import Flow, Loop
 from waitkit.program.instruction import Instruction
-from waitkit.program.model import Function
+from waitkit.program.model import Block, Function
 from waitkit.timing.machine import Figures
 from waitkit.timing.memory.banks import conflict_factor
 from waitkit.timing.memory.caches import is_spill, multiplying_loops
@@ -38,6 +42,7 @@ class VectorAccess(NamedTuple):
     novelty: float  # the share of its executions in which it touches any such bytes
     sharing: Sharing
     in_loop: bool
+    may_scatter: bool = False  # its lanes are at unknown distances, as in a gather or under an unknown stride
 
 
 class LdsAccess(NamedTuple):
@@ -63,14 +68,43 @@ def traffic(
     function: Function, flow: Flow, blocks: Collection[int], size: int, figures: Figures, entry: Entry
 ) -> Traffic:
     """Return the accesses in the blocks that run, for a workgroup of `size`."""
-    addresses: dict[Site, Address] = {}
-    is_flat = True
-    if function.is_kernel:
-        # This loads numpy. A callee's addresses are its arguments, so nothing could be learnt of them.
-        from waitkit.timing.memory.addresses import is_shape_guessed, sample_addresses
+    kept = [
+        [position for position, instruction in enumerate(block.instructions) if instruction.wait is None]
+        for block in function.blocks
+    ]
+    code = tuple(
+        (tuple(map(block.instructions.__getitem__, positions)), tuple(successors))
+        for block, positions, successors in zip(function.blocks, kept, flow.successors, strict=True)
+    )
+    # The size of a workgroup does not settle the ids of a kernel that reads a work-item's y or z.
+    is_flat = not function.is_kernel or workgroup_of(function, size).shape is not None
+    entry = Entry(entry.block, bisect_left(kept[entry.block], entry.position))
+    found = _without_waits(code, function.target, function.is_kernel, is_flat, tuple(blocks), size, figures, entry)
+    accesses = {block: {kept[block][at]: access for at, access in own.items()} for block, own in found.accesses.items()}
+    return found._replace(accesses=accesses)
 
-        is_flat = not is_shape_guessed(function, size)
-        addresses = sample_addresses(function, flow, blocks, size, is_flat)
+
+@lru_cache(maxsize=16)  # waits change no address, so every policy that moves nothing gets the same answer
+def _without_waits(
+    code: tuple[tuple[tuple[Instruction, ...], tuple[int, ...]], ...],
+    target: Target,
+    is_kernel: bool,
+    is_flat: bool,
+    blocks: tuple[int, ...],
+    size: int,
+    figures: Figures,
+    entry: Entry,
+) -> Traffic:
+    """`code` has the instructions and the successors of each block."""
+    bare = [Block("", 0, list(instructions), [], list(successors)) for instructions, successors in code]
+    function = Function("", 0, target, bare, is_kernel=is_kernel)
+    flow = function.flow
+    addresses: dict[Site, Address] = {}
+    if is_kernel:
+        # This loads numpy. A callee's addresses are its arguments, so nothing could be learnt of them.
+        from waitkit.timing.memory.addresses import sample_addresses
+
+        addresses = sample_addresses(function, flow, set(blocks), size, is_flat)
     reader = _Reader(function, flow, size, figures, addresses)
     accesses: dict[int, dict[int, Access]] = {}
     for block in blocks:
@@ -169,7 +203,7 @@ class _Reader:
                 sharing = "common"
         pattern = address and self._pattern(address)
         if not address or not pattern or not size:
-            return VectorAccess(None, size, size, 1.0, sharing, bool(loop))
+            return VectorAccess(None, size, size, 1.0, sharing, bool(loop), may_scatter=bool(address and size))
         touched = self._touched.setdefault((loop, writes), {})
         shift = address.offset // self._line
         lines = [line + shift for line in pattern.lines]

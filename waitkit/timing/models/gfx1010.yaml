@@ -1,5 +1,5 @@
 # RDNA 1. Only what sets occupancy is known to differ from RDNA 2.
-version: 2
+version: 3
 name: gfx1010
 base: gfx1030
 figures:

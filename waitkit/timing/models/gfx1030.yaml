@@ -1,5 +1,5 @@
 # RDNA1 and RDNA2, in wave32. No trace validates it.
-version: 2
+version: 3
 name: gfx1030
 base: gfx1100
 figures:

@@ -1,5 +1,5 @@
 # RDNA3, in wave32. A compute unit here is a workgroup processor. Its few traces are only sanity checks.
-version: 2
+version: 3
 name: gfx1100
 figures:
   simds: {value: 4, kind: vendor, source: occupancy that llc 22 reports}
@@ -39,6 +39,7 @@ figures:
   scratch_latency: {value: 221, kind: guessed, source: L2 of gfx1030 in gpu-benches}
   store_latency: {value: 512, kind: guessed, source: that of a load}
   stream_bandwidth: {value: 8, kind: vendor, source: "960 GB/s for the 48 workgroup processors of an RX 7900 XTX, at 2.5 GHz"}
+  burst_bandwidth: {value: 32, kind: guessed, source: "as gfx942"}
   reuse_bandwidth: {value: 32, kind: guessed, source: "between those of L2 and the last-level cache of gfx1030"}
   memory_interval: {value: 2, kind: guessed, source: no figure is published}
   stream_queue: {value: 2000, kind: guessed, source: about that of gfx942}

@@ -1,5 +1,5 @@
 # RDNA4, in wave32. Its few traces are only sanity checks.
-version: 2
+version: 3
 name: gfx1201
 base: gfx1100
 figures:

@@ -1,5 +1,5 @@
 # No latency or trace of this processor is published, so none of its cycle counts can be checked.
-version: 2
+version: 3
 name: gfx1250
 base: gfx1100
 figures:

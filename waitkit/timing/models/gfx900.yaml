@@ -1,5 +1,5 @@
 # GCN: gfx600 to gfx90c. No trace validates it.
-version: 2
+version: 3
 name: gfx900
 base: gfx908
 figures:

@@ -1,5 +1,5 @@
 # CDNA1: MI100, whose AGPRs are a file of their own. No trace validates it.
-version: 2
+version: 3
 name: gfx908
 base: gfx90a
 figures:

@@ -1,5 +1,5 @@
 # CDNA2: MI200. No trace validates it.
-version: 2
+version: 3
 name: gfx90a
 base: gfx942
 figures:

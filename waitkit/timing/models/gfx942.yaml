@@ -1,5 +1,5 @@
 # CDNA3: MI300. docs/cycles.md explains each figure and lists the sources in full.
-version: 2
+version: 3
 name: gfx942
 calibrated_for: [gfx942]
 figures:
@@ -19,9 +19,9 @@ figures:
   untaken_branch: {value: 8, kind: measured, source: thread traces}
   taken_branch: {value: 20, kind: measured, source: thread traces}
   barrier: {value: 8, kind: measured, source: thread traces}
-  barrier_skew: {value: 487.8, kind: fitted, source: gfx942 thread traces}
-  launch: {value: 169.3, kind: fitted, source: gfx950 thread traces}
-  fetch: {value: 0.8756, kind: fitted, source: gfx950 thread traces}
+  barrier_skew: {value: 477.8, kind: fitted, source: gfx942 thread traces}
+  launch: {value: 481.5, kind: fitted, source: gfx950 thread traces}
+  fetch: {value: 0.8985, kind: fitted, source: gfx950 thread traces}
   matrix_overlap: {value: 1, kind: measured, source: pyhip}
   matrix_rate_4bit: {value: 512, kind: guessed, source: has no such instruction}
   matrix_rate_8bit: {value: 512, kind: vendor, source: AMD matrix instruction calculator}
@@ -33,23 +33,24 @@ figures:
   lds_read_bandwidth: {value: 128, kind: vendor, source: rocprofiler-compute pipeline descriptions}
   lds_queue: {value: 48, kind: measured, source: thread traces}
   scalar_hit_latency: {value: 48, kind: measured, source: mt4g}
-  scalar_miss_latency: {value: 1048, kind: fitted, source: gfx950 thread traces}
+  scalar_miss_latency: {value: 737.9, kind: fitted, source: gfx950 thread traces}
   tile_latency: {value: 514, kind: measured, source: "the last-level cache in gpu-benches, since a load is as slow as its slowest line"}
   load_latency: {value: 880, kind: measured, source: "DRAM in gpu-benches and mt4g"}
   cold_load_latency: {value: 880, kind: measured, source: "DRAM in gpu-benches and mt4g"}
-  scratch_latency: {value: 429.8, kind: fitted, source: gfx942 thread traces}
-  store_latency: {value: 391, kind: fitted, source: gfx950 thread traces}
+  scratch_latency: {value: 427.5, kind: fitted, source: gfx942 thread traces}
+  store_latency: {value: 239.3, kind: fitted, source: gfx950 thread traces}
   stream_bandwidth: {value: 7.5, kind: measured, source: "gpu-benches: 80% of an MI300X's peak, here of an MI325X's 6 TB/s"}
-  reuse_bandwidth: {value: 23.6, kind: fitted, source: gfx942 thread traces}
+  burst_bandwidth: {value: 32, kind: measured, source: "pyhip: one load of 16 bytes a lane every 32 cycles"}
+  reuse_bandwidth: {value: 22.59, kind: fitted, source: gfx942 thread traces}
   memory_interval: {value: 4, kind: guessed, source: "16 lanes a cycle, as gpu-benches measures on an MI210"}
-  stream_queue: {value: 2126, kind: fitted, source: gfx950 thread traces}
-  reuse_queue: {value: 721.9, kind: fitted, source: gfx942 thread traces}
+  stream_queue: {value: 2146, kind: fitted, source: gfx950 thread traces}
+  reuse_queue: {value: 755.3, kind: fitted, source: gfx942 thread traces}
   send_bandwidth: {value: 64, kind: measured, source: "thread traces: 16 cycles for 16 bytes a lane"}
   source_latency: {value: 32, kind: guessed, source: no figure is published}
   export_latency: {value: 64, kind: guessed, source: no figure is published}
-  low_latency_scale: {value: 0.87, kind: fitted, source: "the width at which the range holds nine traces in ten of the fitted families"}
-  high_latency_scale: {value: 1.15, kind: fitted, source: "the width at which the range holds nine traces in ten of the fitted families"}
-  vector_gap: {value: 0.5507, kind: fitted, source: gfx950 thread traces}
+  low_latency_scale: {value: 0.87, kind: fitted, source: "the width at which the range holds about nine traces in ten"}
+  high_latency_scale: {value: 1.15, kind: fitted, source: "the width at which the range holds about nine traces in ten"}
+  vector_gap: {value: 0.6006, kind: fitted, source: gfx950 thread traces}
   lds_banks: {value: 32, kind: measured, source: "pyhip"}
   line_bytes: {value: 128, kind: vendor, source: "CDNA 3 architecture"}
   first_level_bytes: {value: 32768, kind: vendor, source: "CDNA 3 architecture"}
@@ -58,7 +59,7 @@ figures:
   cache_latency: {value: 213, kind: measured, source: "gpu-benches"}
   cache_bandwidth: {value: 41.7, kind: measured, source: "gpu-benches: 26.5 TB/s on an MI300X"}
   line_interval: {value: 1, kind: guessed, source: "one line a cycle, as gpu-benches measures on an MI210"}
-  bandwidth_spread: {value: 1.1, kind: fitted, source: "the width at which the range holds nine traces in ten of the fitted families"}
-  margin: {value: 1.1, kind: fitted, source: "the width at which the range holds nine traces in ten of the fitted families"}
+  bandwidth_spread: {value: 1.1, kind: fitted, source: "the width at which the range holds about nine traces in ten"}
+  margin: {value: 1.1, kind: fitted, source: "the width at which the range holds about nine traces in ten"}
   last_level_bytes: {value: 883011, kind: vendor, source: "256 MiB for 304 compute units"}
   last_level_nearness: {value: 0.44, kind: measured, source: "gpu-benches: 6.7 TB/s, against 4.2 for DRAM and 26.5 for L2"}

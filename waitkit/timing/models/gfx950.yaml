@@ -1,5 +1,5 @@
 # CDNA4: MI350. docs/cycles.md explains each figure and lists the sources in full.
-version: 2
+version: 3
 name: gfx950
 base: gfx942
 calibrated_for: [gfx950]
@@ -18,22 +18,22 @@ figures:
   lds_latency: {value: 52, kind: measured, source: thread traces}
   lds_read_bandwidth: {value: 256, kind: guessed, source: twice that of gfx942}
   scalar_hit_latency: {value: 40, kind: measured, source: thread traces}
-  scalar_miss_latency: {value: 1048, kind: fitted, source: gfx950 thread traces}
+  scalar_miss_latency: {value: 737.9, kind: fitted, source: gfx950 thread traces}
   vector: {value: 4, kind: measured, source: "thread traces"}
-  barrier_skew: {value: 320.1, kind: fitted, source: gfx950 thread traces}
-  launch: {value: 169.3, kind: fitted, source: gfx950 thread traces}
-  fetch: {value: 0.8756, kind: fitted, source: gfx950 thread traces}
+  barrier_skew: {value: 484.8, kind: fitted, source: gfx950 thread traces}
+  launch: {value: 481.5, kind: fitted, source: gfx950 thread traces}
+  fetch: {value: 0.8985, kind: fitted, source: gfx950 thread traces}
   tile_latency: {value: 514, kind: guessed, source: "as gfx942"}
   load_latency: {value: 880, kind: guessed, source: "as gfx942"}
   cold_load_latency: {value: 880, kind: guessed, source: "as gfx942"}
-  scratch_latency: {value: 284.4, kind: fitted, source: gfx950 thread traces}
-  store_latency: {value: 391, kind: fitted, source: gfx950 thread traces}
+  scratch_latency: {value: 282.2, kind: fitted, source: gfx950 thread traces}
+  store_latency: {value: 239.3, kind: fitted, source: gfx950 thread traces}
   stream_bandwidth: {value: 11.4, kind: guessed, source: "80% of an MI350X's peak of 8 TB/s"}
-  reuse_bandwidth: {value: 53.84, kind: fitted, source: gfx950 thread traces}
-  stream_queue: {value: 2126, kind: fitted, source: gfx950 thread traces}
-  reuse_queue: {value: 439, kind: fitted, source: gfx950 thread traces}
+  reuse_bandwidth: {value: 57.18, kind: fitted, source: gfx950 thread traces}
+  stream_queue: {value: 2146, kind: fitted, source: gfx950 thread traces}
+  reuse_queue: {value: 558.8, kind: fitted, source: gfx950 thread traces}
   lds_banks: {value: 64, kind: measured, source: "the HipKittens paper"}
   cache_bytes: {value: 131072, kind: vendor, source: "4 MiB for 32 compute units"}
   cache_bandwidth: {value: 64, kind: guessed, source: "the width of the first-level cache"}
   last_level_bytes: {value: 1048576, kind: vendor, source: "256 MiB for 256 compute units"}
-  vector_gap: {value: 0.5507, kind: fitted, source: gfx950 thread traces}
+  vector_gap: {value: 0.6006, kind: fitted, source: gfx950 thread traces}

@@ -34,10 +34,6 @@ class Breakdown(NamedTuple):
     causes: dict[Site, Cause]
     stalls: dict[Stall, float]
 
-    def total(self, cause: Cause) -> float:
-        """The cycles stalled for one cause."""
-        return sum([self.stalled[site] for site, found in self.causes.items() if found == cause], 0.0)
-
 
 class Moment(NamedTuple):
     """One step as one wave ran it."""
@@ -70,18 +66,23 @@ def moments(estimate: Estimate, log: Log, start: float) -> Iterator[Moment]:
 def breakdown(estimate: Estimate) -> Breakdown:
     conditions = estimate.conditions(estimate.scenario)
     logs: list[Log] = []
-    simulate(estimate.visits, conditions, estimate.balance.stretch, logs=logs)
+    simulate(estimate.visits, conditions, estimate.balance.contention, logs=logs)
     result = Breakdown(defaultdict(float), defaultdict(float), {}, defaultdict(float))
     spent: dict[Site, list[float]] = defaultdict(lambda: [0.0, 0.0])  # by step: in its run, and in its operation
+    sites = {block: [(block, first) for first, _ in own.spans] for block, own in estimate.lowered.items()}
+    logged = [site for block, _ in estimate.plan for site in sites[block]]
+    times = {block: [spent[block, number] for number in range(len(sites[block]))] for block in estimate.executions}
     for log in logs:
-        for block, number, _, weight, began, tried, ended, _, held_by in moments(estimate, log, conditions.launch):
+        entries, now = enumerate(log), conditions.launch
+        for block, weight in estimate.plan:
             share = weight / len(logs)
-            times = spent[block, number]
-            times[0] += share * (tried - began)
-            times[1] += share * (ended - tried)
-            if held_by:
-                stall = Stall((block, estimate.lowered[block].spans[number].first), *held_by)
-                result.stalls[stall] += share * (ended - tried - conditions.figures.issue)
+            for own, (number, (tried, ended, _, release)) in zip(times[block], entries, strict=False):
+                own[0] += share * (tried - now)
+                own[1] += share * (ended - tried)
+                now = ended
+                if release:
+                    stall = Stall(logged[number], release.counter, logged[release.producer])
+                    result.stalls[stall] += share * (ended - tried - conditions.figures.issue)
     _add_unsimulated_queueing(estimate, spent, conditions.launch)
     for (block, number), (running, operating) in spent.items():
         _share_out(estimate, result, block, number, running, operating)
@@ -99,9 +100,9 @@ def breakdown(estimate: Estimate) -> Breakdown:
 
 def _add_unsimulated_queueing(estimate: Estimate, spent: dict[Site, list[float]], launch: float) -> None:
     """Where a unit's demand sets the cycles, what the simulated iterations fell short by goes to that unit's users."""
-    busy = [cycles * stretch for cycles, stretch in zip(estimate.demand, estimate.balance.stretch, strict=True)]
+    busy = estimate.load(estimate.scenario).busy(estimate.balance.contention)
     unit = busy.index(max(busy))
-    missing = busy[unit] * estimate.together - launch - sum(map(sum, spent.values()))
+    missing = busy[unit] - launch - sum(map(sum, spent.values()))
     if missing <= 0:
         return
     for (block, number), times in spent.items():
@@ -112,7 +113,7 @@ def _add_unsimulated_queueing(estimate: Estimate, spent: dict[Site, list[float]]
         elif type(operation) is Multiply and unit == MATRIX:
             times[1] += share * operation.cycles
         elif type(operation) is Transfer and unit == operation.unit:
-            times[1] += share * (operation.service - estimate.scenario.cached * operation.less_service)
+            times[1] += share * operation.service
 
 
 def _share_out(

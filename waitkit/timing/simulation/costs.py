@@ -10,7 +10,7 @@ from waitkit.isa.widths import bytes_per_lane
 from waitkit.program.instruction import Instruction
 from waitkit.timing.machine import Figures
 from waitkit.timing.memory.traffic import Access, LdsAccess, ScalarAccess, VectorAccess
-from waitkit.timing.simulation.operations import EXPORT, LDS, MEMORY, NO_COUNTER, SCALAR, UNORDERED, Transfer
+from waitkit.timing.simulation.operations import EXPORT, LDS, MEMORY, NO_COUNTER, SCALAR, UNORDERED, Savings, Transfer
 
 _SCALAR_QUERIES = ("S_SENDMSG_RTN", "S_GET_BARRIER_STATE", "S_BARRIER_LEAVE")
 
@@ -106,16 +106,18 @@ def accessing(
             )
         return best._replace(
             latency=best.latency + access.misses * (figures.cold_load_latency - best.latency),
-            less_latency=access.misses * max(0.0, figures.cold_load_latency - figures.cache_latency),
+            savings=Savings(access.misses * max(0.0, figures.cold_load_latency - figures.cache_latency)),
         )
     if isinstance(access, LdsAccess):
         bandwidth = figures.lds_write_bandwidth if "store" in opcode.traits else figures.lds_read_bandwidth
         passes = max(4, bytes_per_lane(opcode)) * target.wave_size / bandwidth * access.conflicts
         return best._replace(service=max(best.service, passes * figures.simds))
-    return _from_memory(best, opcode, access, figures)
+    return _from_memory(best, opcode, access, figures, target, cold)
 
 
-def _from_memory(best: Transfer, opcode: Opcode, access: VectorAccess, figures: Figures) -> Transfer:
+def _from_memory(
+    best: Transfer, opcode: Opcode, access: VectorAccess, figures: Figures, target: Target, cold: float
+) -> Transfer:
     """The first-level cache looks up lines while the levels behind it deliver them, so the slower sets the pace."""
     traits, sharing = opcode.traits, access.sharing
     looking_up = max(best.service, (access.lines or 0) * figures.line_interval * figures.simds)
@@ -126,21 +128,26 @@ def _from_memory(best: Transfer, opcode: Opcode, access: VectorAccess, figures: 
         "common": (figures.cache_bandwidth, figures.cache_latency, figures.reuse_queue),
         "scratch": (figures.reuse_bandwidth, figures.scratch_latency, figures.reuse_queue),
     }[sharing]
-    from_cache = access.fetched / figures.cache_bandwidth
-    from_beyond = access.first / bandwidth + max(0.0, access.fetched - access.first) / figures.cache_bandwidth
+    again = max(0.0, access.fetched - access.first) / figures.cache_bandwidth
+
+    def service_at(rate: float) -> float:
+        return max(looking_up, (access.first / rate + again) * figures.simds)
+
     cached_latency = min(figures.cache_latency, latency) if access.fetched else best.latency
     latency = cached_latency + access.novelty * (latency - cached_latency)
     is_store = "cache" in traits or ("store" in traits and not traits & {"atomic-return", "writes-lds"})
     if is_store and sharing != "scratch":
         latency = cached_latency = figures.store_latency
-    service = max(looking_up, from_beyond * figures.simds)
-    return best._replace(
-        service=service,
-        latency=latency,
-        queue=queue,
-        less_service=service - max(looking_up, min(from_cache, from_beyond) * figures.simds),
-        less_latency=latency - cached_latency,
+    service = service_at(bandwidth)
+    from_cache = min(service, max(looking_up, access.fetched / figures.cache_bandwidth * figures.simds))
+    # The first waves of all compute units start together, so outside loops their bursts meet and none finds room.
+    is_out_of_step = 1.0 if access.in_loop else 1 - cold
+    pooled = service - service_at(max(bandwidth, figures.burst_bandwidth)) if sharing == "private" else 0.0
+    scattered = target.wave_size * figures.line_bytes / figures.cache_bandwidth * figures.simds * access.may_scatter
+    savings = Savings(
+        latency - cached_latency, service - from_cache, pooled * is_out_of_step, max(0.0, scattered - service)
     )
+    return best._replace(service=service, latency=latency, queue=queue, savings=savings)
 
 
 def _counted(unit: int, service: float, latency: float, opcode: Opcode, figures: Figures, target: Target) -> Transfer:

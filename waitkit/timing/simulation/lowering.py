@@ -15,12 +15,14 @@ from waitkit.timing.memory.traffic import Access
 from waitkit.timing.simulation import costs
 from waitkit.timing.simulation.operations import (
     MATRIX,
+    MEMORY,
     UNITS,
     VECTOR,
     Barrier,
     Drain,
     Multiply,
     Operation,
+    Savings,
     Step,
     Transfer,
     Wait,
@@ -30,6 +32,7 @@ from waitkit.timing.simulation.operations import (
 _SCALAR_ALU, _VECTOR_ALU, _FREE, _PAUSE, _BRANCH, _CONDITIONAL_BRANCH, _WAIT, _INTERPOLATE, _MATRIX, _OTHER = range(10)
 
 _SLEEP_UNIT = 64
+_BURST_GAP = 64  # the cycles of arithmetic after which a vector memory instruction starts another burst
 
 
 class Span(NamedTuple):
@@ -44,7 +47,7 @@ class LoweredBlock(NamedTuple):
     spans: list[Span]
     issue: list[float]  # the cycles that each instruction takes if nothing holds it up
     demand: list[float]  # the cycles for which one execution holds each unit
-    less_demand: float  # by how much that of memory is less if the data is in L2
+    savings: list[Savings]  # of each vector memory instruction
 
     def run_start(self, number: int) -> int:
         """Return the position of the first instruction of a step."""
@@ -85,7 +88,10 @@ class Lowering:
         steps: list[Step] = []
         spans: list[Span] = []
         issue: list[float] = []
-        demand, less_demand = [0.0] * len(UNITS), 0.0
+        demand = [0.0] * len(UNITS)
+        savings: list[Savings] = []
+        bursts: list[list[int]] = []  # each with the numbers of its steps
+        burst_ends = -1.0  # at this much arithmetic
         alone = vector = 0.0
         scalar_ready = 0.0  # counted, like those two, from the start of the run
         last_result = 0
@@ -125,8 +131,13 @@ class Lowering:
             if type(operation) is Transfer:
                 if access := accesses.get(position):
                     operation = self._accessing(operation, instruction.opcode, access)
-                less_demand += operation.less_service
                 demand[operation.unit] += operation.service
+                if operation.unit == MEMORY:
+                    savings.append(operation.savings or Savings())
+                    if (arithmetic := demand[VECTOR] + vector + demand[MATRIX]) > burst_ends:
+                        bursts.append([])
+                    bursts[-1].append(len(steps))
+                    burst_ends = arithmetic + _BURST_GAP
             elif kind == _WAIT:
                 counts = (instruction.wait or {}).items()
                 operation = Wait(tuple([(counter, count) for counter, count in counts if counter != VA_VDST]))
@@ -147,7 +158,7 @@ class Lowering:
                     continue
                 operation = Multiply(cycles, cycles)
             elif type(operation) is Barrier:
-                operation = operation._replace(half=half)
+                operation, burst_ends = operation._replace(half=half), -1.0
             else:
                 operation = self._callees.get(block.lines[position], operation)
             steps.append(Step(alone, vector, operation))
@@ -159,7 +170,9 @@ class Lowering:
             steps.append(Step(alone, vector, None))
             spans.append(Span(len(issue), len(issue)))
             demand[VECTOR] += vector
-        return LoweredBlock(steps, spans, issue, demand, less_demand)
+        for numbers in bursts:
+            _lead_burst(steps, numbers)
+        return LoweredBlock(steps, spans, issue, demand, savings)
 
     def _classify(self, instruction: Instruction) -> _Class:
         # s_delay_alu only tells the hardware of a dependence, which is costed at the instruction that has it.
@@ -176,6 +189,13 @@ class Lowering:
         if key not in self._transfers:
             self._transfers[key] = costs.accessing(best, opcode, access, self._figures, self._target, self._cold)
         return self._transfers[key]
+
+
+def _lead_burst(steps: list[Step], numbers: list[int]) -> None:
+    """Tell the first of these steps the service of them all."""
+    transfers = [operation for number in numbers if type(operation := steps[number].operation) is Transfer]
+    alone, vector, _ = steps[numbers[0]]
+    steps[numbers[0]] = Step(alone, vector, transfers[0]._replace(burst=sum([own.service for own in transfers])))
 
 
 def _class_of(opcode: Opcode, figures: Figures, target: Target) -> _Class:

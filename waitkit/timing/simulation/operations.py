@@ -13,6 +13,18 @@ UNORDERED = len(COUNTERS)
 NO_COUNTER = UNORDERED
 
 
+class Savings(NamedTuple):
+    """By how much the cost of memory accesses changes with what the code cannot show."""
+
+    latency: float = 0.0  # this and the next are saved if the data is in L2
+    service: float = 0.0
+    pooled: float = 0.0  # the service that is saved while DRAM has bandwidth to spare
+    scattered: float = 0.0  # the service that is added if lanes at unknown addresses each touch a line of their own
+
+    def of_service(self, cached: float, room: float, scattered: float) -> float:
+        return cached * self.service + (1 - cached) * room * self.pooled - scattered * self.scattered
+
+
 @final
 class Transfer(NamedTuple):
     """A memory instruction. It completes `latency` cycles after its unit has begun to serve it."""
@@ -26,8 +38,8 @@ class Transfer(NamedTuple):
     others: tuple[tuple[Counter, float | None], ...]  # more counters, each with its own latency, or None for the same
     queue: float = inf  # the unit's backlog, in cycles, at which it cannot issue
     sending: float = 0.0  # beyond its issue slot, for which the wave hands over addresses and data
-    less_service: float = 0.0  # this and the next are saved if the data is in L2
-    less_latency: float = 0.0
+    savings: Savings | None = None
+    burst: float = 0.0  # the service of the burst of vector memory instructions that it leads, or 0 if it follows
 
 
 @final

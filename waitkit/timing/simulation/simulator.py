@@ -5,6 +5,9 @@ memory for all of them. A wave is a generator that runs ahead until it is about 
 another wave has not reached yet. A counter is the sorted list of the times at which its operations complete, so a wait
 for count `n` ends at entry `-1 - n`, whether they complete in order or not.
 
+The path to memory serves in order of arrival, so a burst of loads stays together. What other workgroups take of the
+path therefore comes before a burst's first load, and its first wait stalls longest.
+
 For one wave, every time is a maximum of sums of earlier ones. Hence no stronger wait and no longer latency can make
 anything happen sooner.
 """
@@ -16,6 +19,8 @@ from typing import NamedTuple
 
 from waitkit.isa.counters import COUNTERS, DS, EXP, KM, VM_VSRC, X
 from waitkit.timing.machine import Figures
+from waitkit.timing.scenarios import Scenario
+from waitkit.timing.simulation.contention import NO_CONTENTION, Contention, Lifetime
 from waitkit.timing.simulation.operations import (
     MATRIX,
     MEMORY,
@@ -26,6 +31,7 @@ from waitkit.timing.simulation.operations import (
     Barrier,
     Drain,
     Multiply,
+    Savings,
     Step,
     Transfer,
     Wait,
@@ -46,8 +52,6 @@ class Release(NamedTuple):
 # and what released it if it is a wait that stalled.
 Log = list[tuple[float, float, float, Release | None]]
 
-NO_STRETCH = (1.0,) * len(UNITS)
-
 _LONG_AGO = [-inf] * 64
 _BLOCKED = inf
 _STEADY_COUNTERS = (DS, KM, EXP, X, VM_VSRC)  # these return at the same time in every wave of a workgroup
@@ -55,11 +59,18 @@ _STEADY_COUNTERS = (DS, KM, EXP, X, VM_VSRC)  # these return at the same time in
 
 class Conditions(NamedTuple):
     figures: Figures
-    latency_scale: float
-    cached: float  # from 0 for data in DRAM to 1 for data in L2
+    scenario: Scenario
     waves: int  # of one workgroup on this SIMD
     has_siblings: bool  # whether the workgroup has more than one wave
     launch: float
+    service: float  # of all of a wave's vector memory instructions
+    savings: Savings  # on that
+
+    def memory_demand(self, room: float) -> float:
+        """Return the cycles for which a wave holds the path to memory."""
+        scenario = self.scenario
+        saved = self.savings.of_service(scenario.cached, room, scenario.scattered)
+        return (self.service - saved) / scenario.bandwidth_scale
 
 
 class _Workgroup:
@@ -84,11 +95,11 @@ class _Workgroup:
 def simulate(
     visits: Sequence[Visit],
     conditions: Conditions,
-    stretch: Sequence[float] = NO_STRETCH,
+    contention: Contention = NO_CONTENTION,
     starts: Sequence[float] = (0.0,),
     logs: list[Log] | None = None,
-) -> float:
-    """Return the mean lifetime of a wave, with a workgroup for each of `starts` and unit `u` slowed by `stretch[u]`."""
+) -> Lifetime:
+    """Return the mean lifetime of a wave, with a workgroup for each of `starts`."""
     free = [0.0] * len(UNITS)
     neighbours = conditions.waves * len(starts) - 1
     groups = [_Workgroup(conditions.waves) for _ in starts]
@@ -97,13 +108,13 @@ def simulate(
         logs += [[] for _ in members]
     times = [start for start in starts for _ in range(conditions.waves)]
     waves = [
-        _run_wave(visits, conditions, stretch, free, neighbours, *member, times[number], logs[number] if logs else None)
-        for number, member in enumerate(members)
+        _run_wave(visits, conditions, contention, free, neighbours, *member, times[n], logs[n] if logs else None)
+        for n, member in enumerate(members)
     ]
     for wave in waves:
         next(wave)
     blocked: list[int] = []
-    total = 0.0
+    lifetimes: list[Lifetime] = []
     while (now := min(times)) < inf:
         number = times.index(now)
         times[number] = inf
@@ -112,31 +123,34 @@ def simulate(
             if times[number] == _BLOCKED:
                 blocked.append(number)
         except StopIteration as end:
-            total += end.value
-        for waiting in blocked[:]:
+            lifetimes.append(end.value)
+        for waiting in blocked[:] if blocked else ():
             group, index = members[waiting]
             if (arrival := group.last_arrival(index)) is not None:
                 times[waiting] = arrival
                 blocked.remove(waiting)
-    return total / len(waves)
+    return Lifetime(*[sum(cycles) / len(waves) for cycles in zip(*lifetimes, strict=True)])
 
 
 def _run_wave(
     visits: Sequence[Visit],
     conditions: Conditions,
-    stretch: Sequence[float],
+    contention: Contention,
     free: list[float],
     neighbours: int,
     group: _Workgroup,
     index: int,
     now: float,
     log: Log | None,
-) -> Generator[float, float, float]:
+) -> Generator[float, float, Lifetime]:
     """Yields its time to let earlier waves run, is sent the time of the next wave, and returns its weighted lifetime.
 
     This is the inner loop of every cycle count, and so one function with no calls to helpers.
     """
-    figures, scale, cached = conditions.figures, conditions.latency_scale, conditions.cached
+    figures, scenario, (stretch, room) = conditions.figures, conditions.scenario, contention
+    scale, cached, scattered = scenario.latency_scale, scenario.cached, scenario.scattered
+    slowness, spare = 1 / scenario.bandwidth_scale, (1 - cached) * room
+    behind_others = (stretch[MEMORY] - 1) * conditions.memory_demand(room) / (conditions.service or 1)
     slot = figures.issue
     vector_stretch, matrix_stretch = stretch[VECTOR], stretch[MATRIX]
     latency_scales = (1.0, 1.0, 1.0, scale, scale, 1.0)
@@ -147,7 +161,7 @@ def _run_wave(
     # These two say which step set each entry of the two above, and are kept only for a log.
     producers = [[-1] * len(_LONG_AGO) for _ in completions] if log is not None else []
     stream_producers = [-1] * len(stream_ends)
-    slowest = done = multiplied = 0.0
+    slowest = done = multiplied = in_waits = at_barriers = 0.0
     total = conditions.launch
     now += total
     horizon = yield now
@@ -171,22 +185,11 @@ def _run_wave(
             tried = now
             released_by = None
             if type(operation) is Transfer:
-                (
-                    unit,
-                    service,
-                    latency,
-                    counter,
-                    stream,
-                    capacity,
-                    others,
-                    queue,
-                    sending,
-                    less_service,
-                    less_latency,
-                ) = operation
-                if cached:
-                    service -= cached * less_service
+                unit, service, latency, counter, stream, capacity, others, queue, sending, savings, burst = operation
+                if savings:
+                    less_latency, if_cached, if_spare, if_scattered = savings
                     latency -= cached * less_latency
+                    service -= cached * if_cached + spare * if_spare - scattered * if_scattered
                 pending = completions[counter]
                 if pending[-capacity] > now and counter != NO_COUNTER:
                     now = pending[-capacity]
@@ -196,13 +199,17 @@ def _run_wave(
                         horizon = yield now
                     if free[unit] > now:
                         begun = free[unit]
-                    free[unit] = begun = begun + service * stretch[unit]
-                    begun -= service
+                    if unit == MEMORY:
+                        begun += burst * behind_others
+                        free[unit] = begun + service * slowness
+                        # Room in the queue comes with the return of older loads, which is late for one of the waves.
+                        if begun - queue > slowest:
+                            slowest = begun - queue
+                    else:
+                        free[unit] = begun = begun + service * stretch[unit]
+                        begun -= service
                     if begun - queue > now:
                         now = begun - queue
-                    if unit == MEMORY and begun - queue > slowest:
-                        # Room in the queue comes with the return of older loads, which is late for one of the waves.
-                        slowest = begun - queue
                     now += sending
                 done = begun + latency * latency_scales[unit]
                 is_held_back = stream != UNORDERED and done <= stream_ends[stream]
@@ -229,6 +236,7 @@ def _run_wave(
                 for counter, count in operation.counts:
                     release = completions[counter][-1 - count]
                     if release > now:
+                        in_waits += weight * (release - now)
                         now = release
                         if log is not None:
                             released_by = Release(counter, producers[counter][-1 - count])
@@ -253,7 +261,9 @@ def _run_wave(
                     if waits:
                         while (arrival := group.last_arrival(index)) is None:
                             horizon = yield _BLOCKED
-                        now = max(now, arrival + figures.barrier)
+                        if (release := arrival + figures.barrier) > now:
+                            at_barriers += weight * (release - now)
+                            now = release
             elif type(operation) is Drain:
                 now = max(now + slot, multiplied, *[pending[-1] for pending in completions[:NO_COUNTER]])
                 now += operation.fixed + (operation.per_latency_scale - cached * operation.less) * scale
@@ -261,4 +271,4 @@ def _run_wave(
                 log.append((tried, now, done, released_by))
         total += weight * (now - entered)
     group.running[index] = False
-    return total
+    return Lifetime(total, in_waits, at_barriers)

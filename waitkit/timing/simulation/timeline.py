@@ -33,7 +33,7 @@ def timeline(estimate: Estimate) -> list[Event]:
     conditions = estimate.conditions(estimate.scenario)
     steps = sum(len(steps) for steps, _ in estimate.visits) * conditions.waves
     count = max(1, min(round(estimate.occupancy.waves_per_simd / conditions.waves), MAX_EVENT_STEPS // (steps or 1)))
-    alone = simulate([(steps, 1.0) for steps, _ in estimate.visits], conditions)
+    alone = simulate([(steps, 1.0) for steps, _ in estimate.visits], conditions).cycles
     starts = [alone * group / count for group in range(count)]
     logs: list[Log] = []
     simulate(estimate.visits, conditions, starts=starts, logs=logs)
