@@ -190,7 +190,7 @@ def lds_needs(run: Run, function: str | None = None) -> Reading:
     higher = (counts["is_needed"] & (counts["weakest"] > counts["count"])).sum()
     needed, spare = needs[needs["is_needed"]], needs[~needs["is_needed"]]
     return said(
-        f"In {code(name)}, LDS needs **{barriers['is_needed'].sum()} of {counted(len(barriers), 'barrier')}**,",
+        f"In {code(name)}, LDS needs **{barriers['is_needed'].sum()} of {counted(len(barriers), 'barrier instruction')}**,",
         f"and **{counts['is_needed'].sum()} of {counted(len(counts), 'count')}** that may retire an access to it.",
         f"For LDS alone, {higher} of those counts could be higher." if higher else "",
         f"Of the {len(spare)} that it does not need, {spare['may_order'].notna().sum()} may order other memory."

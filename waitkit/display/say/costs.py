@@ -81,11 +81,11 @@ def costliest_wait(cost: Cycles, function: str | None = None) -> Reading:
     name, savings = row["function"], of_function(cost.savings, row["function"])
     found = records(savings[savings["saved_cycles"] > measures.noise(row["cycles"])].nlargest(1, "saved_cycles"))
     if not found:
-        opening = f"No wait of {code(name)} would save a modelled cycle if it alone never stalled."
+        opening = f"No wait of {code(name)} both stalls long and would save a modelled cycle if it alone never stalled."
         return nothing(opening, instead=_WITH_A_SLOW_LOOP, function=name)
     (wait,) = found
     return said(
-        f"The costliest wait of {code(name)} is at **line {own_line(wait)}**.",
+        f"Of the longest stalls in {code(name)}, the costliest is at **line {own_line(wait)}**.",
         f"Summed over its executions, it stalls a wave for {wait['stall_cycles']:,.0f} modelled cycles.",
         f"If it alone never stalled, the wave would end {wait['saved_cycles']:,.0f} sooner,",
         f"which is {wait['saved_cycles'] / row['cycles']:.1%} of its lifetime.",
