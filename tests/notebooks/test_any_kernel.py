@@ -132,7 +132,7 @@ def test_loop(session, given):
     span = rows_of(cost.events, timeline).end.max()
     assert f"spans {span:.0f} cycles" in plain(timeline)
     assert f"lifetime of {function.cycles:.0f}" in plain(timeline)
-    assert "loops are cut" in timeline.text or span > function.cycles * 0.99
+    assert ("loops are cut" in timeline.text) == (rows_of(cost.events, timeline).weight.max() > 1)
     savings = rows_of(cost.savings, wait).query("saved_cycles > 1")
     assert savings.empty == (wait.instead is not None)
     for top in savings.nlargest(1, "saved_cycles").to_dict("records"):
@@ -141,7 +141,7 @@ def test_loop(session, given):
     sources = rows_of(cost.sources, lines).dropna(subset="source_line")
     assert sources.empty == ("no line table" in lines.text)
     assert ("tl." in lines.text) == (given is None), "only the sample's own lines are quoted from the sample's source"
-    assert advice.empty == ("nothing to change" in best.text)
+    assert advice.empty == ("finds no change" in best.text)
     assert advice.empty or f"save one wave {advice.saved_cycles.max():.0f} modelled" in plain(best)
 
 

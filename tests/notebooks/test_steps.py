@@ -5,6 +5,7 @@ import shlex
 import shutil
 
 import pytest
+from matplotlib import pyplot
 
 import waitkit as wk
 from tests.notebooks.in_process import cells
@@ -15,6 +16,8 @@ from waitkit.cli.main import main
 @pytest.fixture(autouse=True)
 def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    yield
+    pyplot.close("all")
 
 
 def told(notebook, start):
@@ -67,6 +70,8 @@ def test_the_samples_of_barriers_and_the_report(session, follow, tmp_path):
     assert never.verdict.tolist() == ["not proved"]
     for comparison in (shown["matmuls"], shown["sgemms"]):
         assert not comparison.functions.duplicated(["mcpu", "policy"]).any(), "a cell of the figure is one function"
+    drawn = " ".join(label.get_text() for label in wk.plot.policies(shown["matmuls"]).texts)
+    assert re.search(r"\(\*\*(.*?)\*\*", shown.said("say.change(matmuls"))[1] in drawn
     follow("2-barriers", "comparison.report")
     assert "barrier drains all" in (tmp_path / "review.html").read_text()
 

@@ -125,7 +125,7 @@ def races_by_policy(checks: Mapping[str, Check]) -> Reading:
             "policy": name,
             "verdict": checked.verdict,
             "races": len(_faults(checked, "lds-race")),
-            "LDS not decided": bool(_lds_gaps(checked)),
+            "LDS left open": any(item.kind.startswith("lds-") for item in _report(checked).checked.unchecked),
             "other findings": listed(finding.rule for finding in _faults(checked) if finding.rule != "lds-race"),
         }
         for name, checked in checks.items()
@@ -161,7 +161,7 @@ def _edits(run: Run) -> list[str]:
 def mended(run: Run) -> Reading:
     """What `insert` put into assembly, and the verdicts before and after."""
     after = check(run)
-    scope, left = _scope(after), _listing(after, _faults(after), _report(after).checked.gaps)
+    scope, left = _scope(after), _listing(after, _faults(after), [*_report(after).checked.gaps, *_premises(after)])
     if run.source.format == "mir":
         opening = f"MIR has no waits to mend: the pass writes them all, and its output for {scope} is"
         return nothing(opening, f"**{after.verdict}**.", left, instead=_WITH_A_RACE)
@@ -190,7 +190,8 @@ def lds_needs(run: Run, function: str | None = None) -> Reading:
     higher = (counts["is_needed"] & (counts["weakest"] > counts["count"])).sum()
     needed, spare = needs[needs["is_needed"]], needs[~needs["is_needed"]]
     return said(
-        f"In {code(name)}, LDS needs **{barriers['is_needed'].sum()} of {counted(len(barriers), 'barrier instruction')}**,",
+        f"In {code(name)}, LDS needs",
+        f"**{barriers['is_needed'].sum()} of {counted(len(barriers), 'barrier instruction')}**,",
         f"and **{counts['is_needed'].sum()} of {counted(len(counts), 'count')}** that may retire an access to it.",
         f"For LDS alone, {higher} of those counts could be higher." if higher else "",
         f"Of the {len(spare)} that it does not need, {spare['may_order'].notna().sum()} may order other memory."

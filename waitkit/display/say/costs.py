@@ -67,12 +67,15 @@ def timeline(cost: Cycles, function: str | None = None) -> Reading:
     events = of_function(cost.events, name)
     span = f"The timeline of {code(name)} spans {max(events['end'], default=0):,.0f} cycles,"
     waves = f"for {counted(events['wave'].nunique(), 'wave')} of one SIMD."
-    lifetime = f"a wave's lifetime of {row['cycles']:,.0f}"
-    if (events["weight"] > 1).any():
-        scale = f"Its loops are cut to the trips that are simulated, which stand for all the trips in {lifetime}."
-    else:
-        scale = f"No loop is cut short, so it shows the whole of {lifetime}."
-    return said(span, waves, scale, function=name)
+    is_cut = (events["weight"] > 1).any()
+    return said(
+        span,
+        waves,
+        "Its loops are cut to the trips that are simulated." if is_cut else "",
+        f"A wave's lifetime of {row['cycles']:,.0f} is the model's mean over the ways in which waves overlap,",
+        f"{'with all trips, ' if is_cut else ''}and the timeline shows one of those ways.",
+        function=name,
+    )
 
 
 def costliest_wait(cost: Cycles, function: str | None = None) -> Reading:
@@ -117,7 +120,9 @@ def advice(advised: Advice, *, sources: SourcePaths = None) -> Reading:
     if advised.advice.empty:
         names = advised.functions["function"]
         scope = code(names.iloc[0]) if len(names) == 1 else f"any of the {len(names):,} functions"
-        return nothing(f"`advise` finds nothing to change in {scope}.", instead=_WITH_A_SLOW_LOOP)
+        skipped = [row for row in records(advised.functions.dropna(subset="not_edited")) if row["not_edited"]]
+        why = [f"No edit of {code(row['function'])} was tried: {prose(row['not_edited'])}." for row in skipped[:1]]
+        return nothing(f"`advise` finds no change that saves cycles in {scope}.", *why, instead=_WITH_A_SLOW_LOOP)
     best = records(advised.advice)[0]
     name, where = best["function"], ""
     if best["producer_source_line"]:

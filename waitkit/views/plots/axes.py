@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import FixedLocator, FuncFormatter
+from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator
 from numpy.typing import ArrayLike
 
 from waitkit.views import colours
@@ -126,6 +126,7 @@ def stacked_rows(ax: Axes, table: pd.DataFrame, labels: Sequence[str]) -> list[K
         ax.annotate(label, (end, row), (4, 0), textcoords="offset points", va="center", size=SMALL)
     name_rows(ax, [clipped(name, 52) for name in table.index])
     ax.set_xlim(0, (left.max(initial=0) or 1) * 1.25)
+    ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))  # long names leave little room for long numbers
     ax.xaxis.set_major_formatter(thousands())
     grid(ax, "x")
     return counter_keys(list(table.columns))

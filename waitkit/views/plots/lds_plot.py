@@ -67,5 +67,5 @@ def lds(
     ticks = {base + byte: f"{byte:,}" for base in bases.values() for byte in (0, size)}
     ax.set_yticks(list(ticks), list(ticks.values()))
     ax.set(xlim=(0, last * 1.01), ylim=(-size * _GAP / 2, max(bases.values()) + size * (1 + _GAP / 2)))
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     return axes.finish(ax, heading, "barriers passed, on one path (order, not cycles)", "byte of LDS", keys)

@@ -23,8 +23,13 @@ _DIGITS = 4  # of a change; one that rounds to nothing is drawn as none
 _BEFORE = "#98A1AB"
 
 
+def _drawn(change: float) -> float:
+    """Return a change, or 0 for one too small to draw. To round any other here would round it twice."""
+    return change if round(change, _DIGITS) else 0.0
+
+
 def _percent(change: float) -> str:
-    change = round(change, _DIGITS)
+    change = _drawn(change)
     digits = 1 if abs(change) >= 0.001 else 2
     return f"{change:+.{digits}%}".replace("-", "\N{MINUS SIGN}") if change else "same"
 
@@ -57,7 +62,7 @@ def _is_coloured(cell: dict[Any, Any]) -> bool:
 
 def _records(cells: pd.DataFrame) -> tuple[list[dict[Any, Any]], float, list[axes.Key]]:
     """The cells, the change that gets the full colour, and the legend."""
-    records = cells.assign(change=cells["change"].round(_DIGITS)).to_dict("records")
+    records = cells.assign(change=cells["change"].map(_drawn)).to_dict("records")
     changes = [cell["change"] for cell in records if _is_coloured(cell)]
     keys = [axes.swatch("fewer", _tint(-0.6, 1))] if any(change < 0 for change in changes) else []
     keys += [axes.swatch("more", _tint(0.6, 1))] if any(change > 0 for change in changes) else []
