@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+from contextlib import closing
 from http.client import HTTPConnection
 from pathlib import Path
 
@@ -65,6 +66,12 @@ def test_the_token_is_required(lab):
     assert status(lab, "/api/contents") == 403
     assert status(lab, "/api/contents", Authorization="token wrong") == 403
     assert status(lab, "/api/contents", Authorization=f"token {lab.token}") == 200
+
+
+def test_it_opens_on_the_start_page(lab):
+    with closing(HTTPConnection("127.0.0.1", lab.port, timeout=PATIENCE)) as connection:
+        connection.request("GET", f"/?token={lab.token}")
+        assert connection.getresponse().headers["Location"].startswith("/lab/tree/0-start.ipynb")
 
 
 def test_it_listens_on_loopback_only(lab):
