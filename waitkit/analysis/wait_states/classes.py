@@ -82,6 +82,8 @@ class Search(dict[Class, Effect]):
         self.reach = max(hazard.states for hazard in hazards)
         # Where one state is enough, the remedy for the nearest instruction serves all that lie beyond it.
         self.stops_at_first = self.reach == 1 and len({hazard.severity for hazard in hazards}) == 1
+        # Whether it matters that two instructions read one register, as neighbouring loads do their address.
+        self.ties_reads = any(ROLES["writes"] not in (BOUNDS[row.produced], BOUNDS[row.consumed]) for row in hazards)
         self.is_armed = not self.first.via
         self._parts = [(hazard.states, _parts(hazard)) for hazard in hazards]
         files: dict[str, Units] = defaultdict(int)

@@ -141,6 +141,7 @@ class Graph:
         hits: list[Hit] = []
         if not units:
             return hits
+        if_read = units if search.ties_reads else units & code[origin].writes
         step, links = (1, self._later) if search.is_forward else (-1, self._earlier)
         node, count, outrun, is_armed = origin, 0, 0, search.is_armed
         jumps: _Jumps = None
@@ -162,7 +163,7 @@ class Graph:
             effect = search[classes[node]]
             if effect.hazards and is_armed:
                 met = code[node]
-                if effect.needs_no_overlap or met.reads & units or met.writes & units:
+                if effect.needs_no_overlap or met.reads & if_read or met.writes & units:
                     producer, consumer = (origin, node) if step > 0 else (node, origin)
                     for hazard in effect.hazards:
                         if count < hazard.states and (shared := self._shared(hazard, producer, consumer, units, trail)):

@@ -10,17 +10,17 @@ _TOKEN = re.compile(
     r""""(?:\\.|[^"\\\n])*+(?P<closed>")?|'(?:\\.|[^\\\n])'|,[ \t]*+#(?:alloc|write|execinstr|function|object)\b"""
     r"|(?P<line>(?:[;#]|//)[^\n]*)|(?P<block> ?/\*(?s:.*?)(?:(?P<ended>\*/)|\Z))"
 )
-_SIGN = re.compile(r"[;#]|//")
+_SIGN = re.compile(r"(?:[^;#/]++|/(?!/))*+(.)")
 _STATEMENT = re.compile(r"\s*+(?:[\w.$]++\s*+:\s*+)*+[^\s;#/]")
 _MORE_ON_THE_LINE = re.compile(r"(?:[ \t]|/\*.*?\*/)*+(?![;#]|//)\S")
 
 
 def comment_start(row: str) -> int:
     """Return where the comment of a line without block comments starts, or its length if it has none."""
-    sign = _SIGN.search(row)
-    if sign and sign.start() and (sign[0] == "#" or '"' in row or "'" in row):
+    sign = _SIGN.match(row)
+    if sign and sign.start(1) and (sign[1] == "#" or '"' in row or "'" in row):
         return next((token.start() for token in _TOKEN.finditer(row) if token["line"]), len(row))
-    return sign.start() if sign else len(row)
+    return sign.start(1) if sign else len(row)
 
 
 def leaves_a_string_open(statement: str) -> bool:
