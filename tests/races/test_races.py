@@ -70,7 +70,7 @@ def test_without_a_declared_size_only_a_race_within_the_first_wave_is_an_error()
         LdsProof(load(DATA / f"races/lds-dma-then-read.{form}.s").functions[0]).judge() for form in ("bad", "good")
     )
     assert [race.second.line for race in bad.races] == [10]
-    assert (good.races, [gap.kind for gap in good.gaps]) == ((), ["workgroup"])
+    assert (good.races, {gap.kind for gap in good.gaps}) == ((), {"workgroup", "data"})
 
 
 def test_a_race_names_its_waves_bytes_trip_and_inputs():

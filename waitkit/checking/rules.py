@@ -329,6 +329,12 @@ LDS_RACE = rule(
     "{second} LDS bytes {bytes}, which {first}",
     "Two accesses to one byte of LDS, one of them a write, are [not ordered](lds.md) by waits and barriers",
 )
+UNPUBLISHED_WRITE = rule(
+    "barrier",
+    "error",
+    "{producer} may still be writing LDS at {consumer}, after which other waves read it",
+    "In an [excerpt](lds.md#excerpts) that does not set its LDS addresses: a store is in flight at a barrier that a read follows",
+)
 RACE_OF_THE_INPUT = "; the input allows this race, whatever the policy"
 RACE_OF_THE_POLICY = "; the policy made this race"
 LDS_GUESSES = (LDS_WRITE_AT_BARRIER, LDS_DMA_OVERLAP)

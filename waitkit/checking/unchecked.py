@@ -35,7 +35,7 @@ OTHER_PASSES = Unchecked(
 )
 
 # What every proof rests on: the hardware model and the calling convention. All other kinds are gaps in the proof.
-_BASIS_OF_PROOF = ("other-passes", "other-processors", "call", "lds-basis")
+_BASIS_OF_PROOF = ("other-passes", "other-processors", "call", "uncalled", "lds-excerpt")
 
 _MESSAGES = {
     "unknown": "an unknown instruction or undecoded word, which may touch any register or counter",

@@ -16,6 +16,7 @@ from waitkit.analysis.values.formulas import (
     ZERO,
     Formula,
     Opaque,
+    Reach,
     Reason,
     Register,
     apply,
@@ -42,6 +43,10 @@ from waitkit.program.instruction import Instruction, Operand
 # Other implicit results of an ordinary instruction are only notes for LLVM's liveness.
 _UNNAMED = registers.VCC | registers.EXEC | registers.M0 | registers.SCC
 _SH_MEM_BASES = 15
+_ADDS_LANE = 23  # the bit of a buffer descriptor's last word that gives each lane memory of its own, as for the stack
+_COHERENT = ("glc", "dlc", "sc0", "sc1", "scope")
+_HIDDEN_SOURCES = re.compile(r"INTERP|MOVREL|SWAPREL")
+_MOVES_LANES = re.compile(r"DS_(B?PERMUTE|SWIZZLE|READ|LOAD)")
 
 APERTURE = Formula(Opaque("aperture", "shared_base"))
 
@@ -90,8 +95,13 @@ def stack_words(instruction: Instruction) -> range | None:
 
 
 @lru_cache(maxsize=4096)  # the race proof and the cycle model ask for the same instructions, under every policy
-def assignments(instruction: Instruction, target: Target, follows_stack: bool) -> Assignments:
-    """`follows_stack` says that every store to the function's stack has a constant address."""
+def assignments(
+    instruction: Instruction, target: Target, follows_stack: bool, follows_data: bool = False
+) -> Assignments:
+    """`follows_stack` says that every store to the function's stack has a constant address.
+
+    With `follows_data`, loads and operations across lanes name their sources too, which no address has a use for.
+    """
     name, family, traits, _ = instruction.opcode
     if "meta" in traits or name == "BUNDLE":
         return Assignments({})
@@ -110,7 +120,9 @@ def assignments(instruction: Instruction, target: Target, follows_stack: bool) -
         units = operand.writes & unnamed if operand.implicit and family != "generic" else operand.writes
         for register in _each_register(units):
             if register not in formulas:
-                formulas[register] = _without_semantics(instruction, register, is_modelled)
+                formulas[register] = _without_semantics(instruction, register, is_modelled, target)
+                if follows_data:
+                    formulas[register] = _with_sources(formulas[register], instruction, register, target)
     formulas.pop(NULL, None)
     formulas.pop(NULL + 1, None)
     # Matrix instructions and writes to single lanes take no notice of `exec`.
@@ -125,7 +137,7 @@ def _unknown(reason: Reason, name: str, per_lane: bool) -> Formula:
     return Formula(Opaque(reason, name, pure=False, per_lane=per_lane))
 
 
-def _without_semantics(instruction: Instruction, register: Register, is_modelled: bool) -> Formula:
+def _without_semantics(instruction: Instruction, register: Register, is_modelled: bool, target: Target) -> Formula:
     """An unknown result still agrees between waves if its instruction is a function of sources that agree."""
     name, family, traits, _ = instruction.opcode
     is_vector = register >= FIRST_VGPR
@@ -137,7 +149,7 @@ def _without_semantics(instruction: Instruction, register: Register, is_modelled
         address = tuple(read(source) for operand in scalars for source in registers_in(operand.units))
         return Formula(Opaque("memory", f"{'' if 'DWORD' in name else name}+{place}"), address)
     if name.startswith("DS_READ") and not re.search("ADDTID|_TR_|D16|t16", name) and not instruction.fields.get("gds"):
-        return Formula(Opaque("lds", name, pure=False), tuple(words(operands.lds_address(instruction))))
+        return Formula(Opaque("lds", name, False, True, "lane"), tuple(words(operands.lds_address(instruction))))
     if family == "ds" or family in VECTOR_MEMORY or family == "smem":
         return _unknown("lds" if family in ("ds", "flat") else "memory", name, is_vector)
     is_function = family == "valu" or (family == "salu" and instruction.sources and "MOVREL" not in name)
@@ -153,9 +165,51 @@ def _without_semantics(instruction: Instruction, register: Register, is_modelled
         return _unknown("unmodelled", name, is_vector)  # it writes or reads a lane mask
     if name.startswith(("V_ADDC", "V_SUBB", "V_MBCNT")):
         return _unknown("unmodelled", name, is_vector)
-    # It may leave half of its register as it was.
-    kept = 3 << 2 * register if "16" in name or "8" in name or ":" in instruction.text or "sdwa" in name else 0
+    kept = 3 << 2 * register if operands.may_keep_old(instruction, target) else 0
     return Formula(opaque, tuple(map(read, _each_register(used & ~registers.EXEC | kept))))
+
+
+def load_address(load: Instruction) -> list[Formula]:
+    """The words that decide what a lane loads from memory, or none if lanes may get different data from equal words.
+
+    They may from the stack, and from memory that the code expects another agent to change.
+    """
+    _, family, traits, _ = load.opcode
+    is_volatile = any(access.volatile or access.atomic for access in load.accesses)
+    if family not in ("global", "buffer") or any(trait.startswith("atomic") for trait in traits):
+        return []
+    if is_volatile or not load.modifiers.keys().isdisjoint(_COHERENT) or "ADDTID" in load.opcode.name:
+        return []
+    address = [read(register) for register in _each_register(load.sources & ~registers.NULL)]
+    if family == "buffer":
+        is_private = field(words(load.named["srsrc"], 4)[3], _ADDS_LANE, 1)
+        address.append(select(is_private, _unknown("memory", load.opcode.name, per_lane=True), 0))
+    return address
+
+
+def _with_sources(unknown: Formula, instruction: Instruction, register: Register, target: Target) -> Formula:
+    """The formula of a result without semantics, with what it is a function of if that is not yet among its arguments."""
+    name, family, traits, _ = instruction.opcode
+    operation = unknown.operation
+    assert isinstance(operation, Opaque)
+    if operation.pure or operation.reach:
+        return unknown
+    reach: Reach = "wave"
+    if family in VECTOR_MEMORY:
+        reach, sources = "wave" if "_TR" in name else "lane", load_address(instruction)
+    elif _MOVES_LANES.match(name) or (family == "valu" and not _HIDDEN_SOURCES.search(name)):
+        is_hidden = instruction.fields.get("gds") or any("direct" in operand.text for operand in instruction.operands)
+        used = 0 if is_hidden else instruction.sources | instruction.reads & _UNNAMED
+        sources = [read(source) for source in _each_register(used & ~registers.NULL)]
+    else:
+        return unknown
+    if not sources:
+        return unknown
+    if register >= FIRST_VGPR and "matrix" not in traits and operands.may_keep_old(instruction, target):
+        sources.append(read(register))
+    if reach == "wave":
+        sources += exec_mask(target.wave_size)
+    return Formula(operation._replace(reach=reach), tuple(sources))
 
 
 def _modelled(operation: Operation, instruction: Instruction, target: Target) -> dict[Register, Formula] | None:

@@ -34,6 +34,10 @@ Reason = Literal[
 ]
 
 
+# The lanes whose arguments decide one lane's result: that lane alone, or all of its wave.
+Reach = Literal["lane", "wave"]
+
+
 class Opaque(NamedTuple):
     """An operation without semantics. Equal ones give equal results on equal arguments, if they are `pure`."""
 
@@ -41,6 +45,7 @@ class Opaque(NamedTuple):
     name: str
     pure: bool = True
     per_lane: bool = False  # its lanes may differ, even where those of its arguments agree
+    reach: Reach | None = None  # if it is not pure, yet waves that run it together on equal arguments get equal results
 
 
 class Formula:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from math import prod
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from waitkit.analysis.values.formulas import (
     FIRST_VGPR,
     Formula,
     Opaque,
+    Reach,
     Register,
     exec_mask,
     lane_bit,
@@ -40,6 +41,13 @@ class Observation(NamedTuple):
     values: tuple[Value, ...]
 
 
+class Derivation(NamedTuple):
+    """One way in which a symbol got its value."""
+
+    reach: Reach
+    arguments: tuple[Value, ...]
+
+
 class Machine:
     def __init__(self, slice_: Slice, workgroup: Workgroup) -> None:
         self.slice = slice_
@@ -48,6 +56,7 @@ class Machine:
         self.values = Values(-(-workgroup.size // wave_size), wave_size)
         self.all_waves: Waves = (1 << self.values.waves) - 1
         self.broadcasts: set[int] = set()  # the blocks in which a read of LDS was taken to give all waves one value
+        self.sources: dict[Value, set[Derivation]] = {}  # of symbols, if the slice follows data
         self._waves = self.all_waves
         self.work = 0  # the steps run so far
         self.moment: Hashable = None  # part of the name of each new symbol
@@ -126,6 +135,12 @@ class Machine:
             if (other := second.get(register))
         }
 
+    def note_source(self, symbol: Value, reach: Reach, arguments: Sequence[Value], waves: Waves) -> None:
+        """Other waves may give the same symbol another meaning, so these waves are told apart from the rest."""
+        if self.slice.follows_data and symbol.origin:
+            derivation = Derivation(reach, (*arguments, self.values.is_among(waves)))
+            self.sources.setdefault(symbol, set()).add(derivation)
+
     def _update_mask(self) -> None:
         is_full = all(self._registers.get(EXEC + half) is self._all_on for half in range(self.wave_size // 32))
         self._on = self.values.one if is_full else self._evaluate(self._is_on)
@@ -150,24 +165,35 @@ class Machine:
         if isinstance(operation, Opaque):
             return self._opaque(operation, formula)
         if operation is primitives.READ_LANE:
-            # It can read a lane that is off.
-            on, self._on = self._on, self.values.one
-            arguments = [*map(self._evaluate, formula.arguments)]
-            self._on = on
-            return self.values.apply(operation, *arguments)
+            return self.values.apply(operation, *self._in_all_lanes(formula.arguments))
         return self.values.apply(operation, *map(self._evaluate, formula.arguments))
+
+    def _in_all_lanes(self, formulas: Sequence[Formula]) -> list[Value]:
+        """The values for an operation that can read a lane which is off."""
+        on, self._on = self._on, self.values.one
+        found = [*map(self._evaluate, formulas)]
+        self._on = on
+        return found
 
     def _opaque(self, operation: Opaque, formula: Formula) -> Value:
         origin = Origin(operation.reason, Site(self._block, self._position), operation.name)
+        reach = operation.reach
+        arguments = (
+            self._in_all_lanes(formula.arguments) if reach == "wave" else [*map(self._evaluate, formula.arguments)]
+        )
         if not operation.pure:
+            spread = LANE if operation.per_lane else WAVE
             # All waves read one value from one place in LDS, or else they race with a write.
-            is_broadcast = formula.arguments and self._evaluate(formula.arguments[0]).spread == WORKGROUP
-            if is_broadcast and self._waves == self.all_waves:
+            is_read = operation.reason == "lds" and reach == "lane"
+            if is_read and arguments[0].spread == WORKGROUP and self._waves == self.all_waves:
                 self.broadcasts.add(self._block)
-                return self._fresh(formula, WORKGROUP, origin)
-            return self._fresh(formula, LANE if operation.per_lane or formula.arguments else WAVE, origin)
-        arguments = [*map(self._evaluate, formula.arguments)]
-        if operation.reason == "memory" and self.slice.control.is_in_cycle(self._block):
+                spread = WORKGROUP
+        elif operation.reason == "memory" and self.slice.control.is_in_cycle(self._block):
             # A loop may be waiting for the memory to change.
-            return self._fresh(formula, max(argument.spread for argument in arguments), origin)
-        return self.values.opaque(operation, arguments, origin)
+            spread, reach = max(argument.spread for argument in arguments), "lane"
+        else:
+            return self.values.opaque(operation, arguments, origin)
+        symbol = self._fresh(formula, spread, origin)
+        if reach:
+            self.note_source(symbol, reach, arguments, self._waves)
+        return symbol

@@ -144,7 +144,9 @@ class Meeting:
             return value
         origin = value.origin or Origin("merged", self._writer(slot[1]))
         partial = value.bits & kept if kept else 0, value.unknown | kept ^ ONES if kept else ONES
-        return self._machine.values.symbol((self, slot), value.spread, origin, self._rank, partial)
+        symbol = self._machine.values.symbol((self, slot), value.spread, origin, self._rank, partial)
+        self._machine.note_source(symbol, "lane", [value], group.waves)
+        return symbol
 
     def _writer(self, register: Register) -> Site:
         """The nearest instruction before this point that writes a register."""

@@ -7,11 +7,15 @@ from typing import NamedTuple
 
 from waitkit.analysis.values.semantics import TABLE
 from waitkit.isa.operand_names import DST_OP_SEL, DUAL_SOURCES, SOURCES, OperandName
+from waitkit.isa.processors import Target
 from waitkit.isa.registers import NULL, SCALAR, VECTOR
 from waitkit.program.instruction import Instruction, Operand
 
 _ENCODING = re.compile(r"_(?:e32|e64|e96|sdwa|t16|fake16|nosdst|term|opsel|pseudo|gfx\d+)(?=_|$)")
 _CROSSES_LANES = re.compile(r"dpp|lane|swap|mfma|wmma|mmac|interp|_tr\d|prng", re.I)
+_WRITES_WHOLE = re.compile(r"V_PK_|V_PACK_|V_CVT_[FIU](32|64)_|V_CVT_PK(RTZ)?_B?F16_F32")
+# Up to gfx9, these 16-bit instructions of gfx8 clear the upper half of their result.
+_OF_GFX8 = re.compile(r"V_(CVT_F16_F32|(ADD|SUB|SUBREV|MUL|MAX|MIN|RCP|RSQ|SQRT|EXP|LOG)_F16)")
 _FLOAT = re.compile(r"-?\d+\.\d+")
 
 
@@ -54,6 +58,22 @@ def plain_name(opcode: str) -> str:
 
 def crosses_lanes(instruction: Instruction) -> bool:
     return bool(_CROSSES_LANES.search(instruction.opcode.name)) or "dpp" in instruction.modifiers
+
+
+def may_keep_old(instruction: Instruction, target: Target) -> bool:
+    """Whether a lane that is on may keep some of the old value of a vector result."""
+    name, family, _, _ = instruction.opcode
+    modifiers = instruction.modifiers
+    if family != "valu":
+        return "16" in name
+    if crosses_lanes(instruction):
+        return True
+    if "sdwa" in modifiers and _SDWA_PARTS[modifiers.get("dst_sel", 0)] != WHOLE:
+        return True
+    if _WRITES_WHOLE.match(name):
+        return False
+    clears = target.generation < 10 and _OF_GFX8.fullmatch(plain_name(name))
+    return ("16" in name and not clears) or "8" in name or "op_sel" in modifiers
 
 
 def number(operand: Operand) -> int | None:
@@ -136,8 +156,8 @@ def lds_address(instruction: Instruction) -> Operand:
 
 
 def stored_data(store: Instruction) -> list[Operand]:
-    """The one or two data operands of a `ds` store."""
-    return [store.named[name] for name in ("data0", "data1") if name in store.named]
+    """The one or two data operands of a store."""
+    return [store.named[name] for name in ("data0", "data1", "vdata") if name in store.named]
 
 
 def is_high_half(operand: Operand) -> bool:

@@ -63,7 +63,7 @@ class Paths:
         self.nodes: list[Node] = []
         self.is_complete = True  # or else it lacks paths on which waves part, which the effort left out
         self._control = slice_.control
-        self._effort = effort
+        self.effort = effort
         self._pending: dict[_Point, list[_Arrival]] = {}
         self._meetings: dict[_Point, Meeting] = {}
         self._known: dict[tuple[_Point, object], int] = {}
@@ -129,7 +129,7 @@ class Paths:
             if point not in self._meetings:
                 moving = point if self._ends_a_trip(place) else point[:1]
                 rank = min(self._control.rank[other.block] for other, _ in moving)
-                self._meetings[point] = Meeting(self.machine, self._effort, place, rank)
+                self._meetings[point] = Meeting(self.machine, self.effort, place, rank)
             is_open = any(other.block in self._open_loops for other, _ in point)
             states = self._meetings[point].abstracted(states, self._entered.get(place.block), is_open)
         for arrival, state in zip(arrivals, states, strict=True):
@@ -146,8 +146,8 @@ class Paths:
         if others and self._ends_a_trip(place):
             others = [group._replace(place=self._control.place(group.place.block)) for group in others]
         block, held = place.block, dict(held)
-        if self.machine.work + _STEPS_OF_A_NODE * len(self.nodes) > self._effort.steps:
-            raise Unfollowed(Site(block, 0), f"following its values takes more than {self._effort.steps:,} steps", True)
+        if self.machine.work + _STEPS_OF_A_NODE * len(self.nodes) > self.effort.steps:
+            raise Unfollowed(Site(block, 0), f"following its values takes more than {self.effort.steps:,} steps", True)
         observations, condition = self.machine.run(block, waves, held, state.facts)
         node = Node(block, waves, not others, observations, condition, [])
         self.nodes.append(node)
@@ -191,7 +191,7 @@ class Paths:
         divisions = [unsure, 0]
         # Two waves that are still together part on a path on which no others have parted yet.
         may_part = not state.apart and unsure.bit_count() > 1 and self._is_division_seen(node.block)
-        if may_part and not self._effort.divides:
+        if may_part and not self.effort.divides:
             self.is_complete = False
         elif may_part:
             waves = [wave for wave in range(values.waves) if unsure >> wave & 1]

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from waitkit.analysis.values.assignments import Assignments, assignments, stack_words
 from waitkit.analysis.values.control import Control
 from waitkit.analysis.values.domain import Site
-from waitkit.analysis.values.formulas import EXEC, FIRST_STACK_WORD, FIRST_VGPR, Formula, Opaque, Register
+from waitkit.analysis.values.formulas import EXEC, FIRST_STACK_WORD, FIRST_VGPR, Formula, Register
 from waitkit.analysis.values.primitives import ONES
 from waitkit.isa import registers
 from waitkit.program.instruction import Instruction
@@ -35,9 +35,9 @@ class Step(NamedTuple):
 
 
 class Slice:
-    def __init__(self, control: Control, probes: Probes, through_floats: bool = True) -> None:
-        """An instruction without semantics is followed to its sources only to learn whether waves agree on it."""
-        self._through_floats = through_floats
+    def __init__(self, control: Control, probes: Probes, follows_data: bool = False) -> None:
+        """With `follows_data` it also goes through loads and across lanes, to learn which lanes agree on a value."""
+        self.follows_data = follows_data
         self.control = control
         self.function = function = control.function
         self._probes: dict[int, dict[int, Sequence[Formula]]] = {}
@@ -131,7 +131,9 @@ class Slice:
                 follows_stack and instruction.opcode.family == "scratch" and units >> 2 * FIRST_STACK_WORD
             ):
                 if instruction not in self._assignments:
-                    self._assignments[instruction] = assignments(instruction, self.function.target, follows_stack)
+                    self._assignments[instruction] = assignments(
+                        instruction, self.function.target, follows_stack, self.follows_data
+                    )
                 formulas, obeys_exec = self._assignments[instruction]
                 needed = [(register, formula) for register, formula in formulas.items() if register in live]
                 # A loop may forget what a mask was made of, as long as it keeps the mask.
@@ -143,8 +145,7 @@ class Slice:
                         del live[register]
                         units ^= 3 << 2 * register
                 for (_, formula), mask in zip(needed, masks, strict=True):
-                    if self._through_floats or not isinstance(formula.operation, Opaque):
-                        units |= self._need(formula, mask, live)
+                    units |= self._need(formula, mask, live)
                 if needed:
                     step = Step(position, probes.get(position, ()), needed, obeys_exec)
             if position in probes:

@@ -6,12 +6,11 @@
 |---|---|---|
 | `accesses`, `tensors` | Which instructions touch LDS, and the values that their addresses need | no |
 | `footprints`, `addresses`, `replicas` | The bytes of each access in each wave, on the graph of paths | no |
+| `callers`, `excerpts` | Functions that are no kernels, and code that is only a part of one | no |
 | `events`, `ordering` | Waits and barriers; the pairs of accesses that they leave unordered | yes |
 | `histories`, `witness`, `verdicts` | A path with inputs for each race, and its fix | yes |
 
 The contract is LLVM's memory model: an access that is issued and not retired is not ordered by a barrier, even on a
-processor whose LDS happens to serve all waves in order. Beyond the value analysis, the proof assumes three things.
-A kernel is launched with the size that it declares. Waves that store to the same known bytes from one instruction
-store the same value, unless the values are known to differ. A DMA writes its lanes' bytes even where its source
-is out of bounds.
+processor whose LDS happens to serve all waves in order. Beyond the value analysis, the proof assumes that a kernel is
+launched with the size that it declares, and that a DMA writes its lanes' bytes even where its source is out of bounds.
 """

@@ -7,7 +7,7 @@ from waitkit.analysis.values.domain import Site, Waves
 from waitkit.analysis.values.paths import Paths
 from waitkit.checking.races.accesses import Use, footprint
 from waitkit.checking.races.footprints import Footprint, Footprints, Overlap
-from waitkit.checking.races.replicas import with_differing_data
+from waitkit.checking.races.replicas import Replicas, replicas_of
 from waitkit.checking.races.results import Kind
 from waitkit.checking.races.tensors import REACHES_OUT, SIGNALS
 
@@ -52,14 +52,12 @@ class Addresses:
             for access in numbers
             if access.kind == "write" and access.footprint.has_known_address and access.footprint.pattern.is_shared
         }
-        self.replicated = shared - with_differing_data(shared, paths, uses)
-        # The stores that may clash with themselves in another wave.
-        self.scattering = {
-            token
-            for access, token in numbers.items()
-            if access.kind == "write" and access.footprint.pattern.is_shared
-            if access.site not in self.replicated or not access.footprint.has_known_address
-        }
+        self._replicas = replicas_of(shared, paths, uses)
+        self.colliding = shared  # the stores with which several waves write one place
+        data = {token: self.data_of(token) for access, token in numbers.items() if access.kind == "write"}
+        # The stores that clash with themselves in another wave: at once, or only on another trip or path.
+        self.scattering = {token for token, found in data.items() if found in ("unknown", "different")}
+        self.in_step = {token for token, found in data.items() if found == "in step"}
         by_kind: Counter[Kind] = Counter()
         for access, token in numbers.items():
             by_kind[access.kind] += 1 << token
@@ -69,6 +67,13 @@ class Addresses:
             "write": by_kind.total(),
         }
         self._compared: dict[tuple[Token, Waves, Waves], tuple[int, int]] = {}
+
+    def data_of(self, store: Token) -> Replicas:
+        """What the waves write that meet in one place through one store."""
+        site, _, footprint = self.accesses[store]
+        if not footprint.pattern.is_shared:
+            return "equal"
+        return self._replicas[site] if footprint.has_known_address else "unknown"
 
     def _teams(self) -> list[Waves]:
         """The sets of waves that never part."""
@@ -81,7 +86,7 @@ class Addresses:
         """The pairs of waves in which two accesses conflict. With no `first_team`, those of a wave with itself."""
         ours, theirs = self.accesses[first], self.accesses[second]
         found = self._footprints.overlaps(ours.footprint, theirs.footprint)
-        if not found or (first == second and first not in self.scattering):
+        if not found or (first == second and first not in self.scattering and first not in self.in_step):
             return []
         return [
             overlap

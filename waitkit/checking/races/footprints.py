@@ -99,15 +99,8 @@ class Footprints:
     def _from_lanes(self, address: Value, is_on: Value, width: int, distance: int) -> Footprint:
         import numpy as np
 
-        if address.operation is SELECT and not any(map(_is_selection, address.arguments[1:])):
-            # Compilers mask a copy by selecting an address beyond LDS, so each of the two is followed on its own.
-            bit, *choices = address.arguments
-            masks = bit, self._values.apply(XOR, bit, self._values.one)
-            parts = [
-                self.of_lanes(choice, self._values.apply(AND, is_on, mask), width, (0, distance))
-                for choice, mask in zip(choices, masks, strict=True)
-            ]
-            return self._either(*parts)
+        if len(choices := alternatives(address, is_on, self._values)) > 1:
+            return reduce(self._either, (self.of_lanes(*choice, width, (0, distance)) for choice in choices))
         shape = self._values.waves, self._values.wave_size
         everywhere = np.zeros(shape, dtype=np.uint64)
         may = (everywhere + (is_on.bits | is_on.unknown)).astype(bool)
@@ -172,6 +165,19 @@ class Footprints:
         if key not in self._overlaps:
             self._overlaps[key] = list(_overlaps(ours, theirs, distance))
         return self._overlaps[key]
+
+
+def alternatives(address: Value, is_on: Value, values: Values) -> list[tuple[Value, Value]]:
+    """Each address that a selection may give, with its lanes. Compilers mask a copy by selecting one beyond LDS."""
+    if address.operation is not SELECT or any(map(_is_selection, address.arguments[1:])):
+        return [(address, is_on)]
+    bit, *choices = address.arguments
+    masks = bit, values.apply(XOR, bit, values.one)
+    return [
+        alternative
+        for choice, mask in zip(choices, masks, strict=True)
+        for alternative in alternatives(choice, values.apply(AND, is_on, mask), values)
+    ]
 
 
 def _is_selection(value: Value, depth: int = 2) -> bool:

@@ -16,7 +16,7 @@ and so it ends.
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from functools import reduce
 from heapq import heappop, heappush
 from itertools import zip_longest
@@ -182,8 +182,13 @@ class Ordering:
                 token = tokens.get(probed)
                 if self._only is not None and token not in self._only:
                     token = None
-                for team, traffic in running:
-                    due = self._compare(state, token, stream, team, traffic) if token is not None else ()
+                # Teams that run a store together agree on its data, so they are all compared before any issues it.
+                dues: Iterable[list[Deadline]] = (
+                    [] if token is None else self._compare(state, token, stream, *own) for own in running
+                )
+                if token in self.addresses.in_step:
+                    dues = list(dues)
+                for (_, traffic), due in zip(running, dues, strict=True):
                     traffic.issue(stream, 0 if token is None else 1 << token + self._row * traffic.passed)
                     if due:
                         traffic.deadlines = traffic.deadlines.union(due)

@@ -173,7 +173,7 @@ class LdsProof:
             if addresses and not addresses.paths.is_complete and (judgement.races or not judgement.gaps):
                 judgement, addresses, _ = attempt = self._attempt(effort, events, changes)
             attempts.append(attempt)
-            if all(gap.kind in ("workgroup", "synchronisation", "budget") for gap in judgement.gaps):
+            if all(gap.kind in ("workgroup", "synchronisation", "budget", "excerpt") for gap in judgement.gaps):
                 break
             is_address = any(gap.kind == "address" for gap in judgement.gaps)
             if addresses and len(addresses.paths.nodes) > _MOST_NODES_TO_REFINE[is_address]:

@@ -1,110 +1,203 @@
 """Stores with which several waves write the same bytes from one instruction.
 
-In a replicated layout they hold copies of one value, and that is no race. The values are seldom known, so the proof
-takes them to be equal, and says so, unless the value analysis shows that they are no copies: they differ in a known
-bit, they come from different registers of the store, or a DMA fetches them from different addresses.
+In a replicated layout they hold copies of one value, and that is no race. The values are seldom known, so their
+equality is proved from the way in which they depend on the work-item's id. The data of a DMA is its source's address.
 """
 
-from collections.abc import Iterable, Iterator
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 from math import gcd
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from waitkit.analysis.values import operands
-from waitkit.analysis.values.assignments import words
+from waitkit.analysis.values.assignments import load_address, words
 from waitkit.analysis.values.control import Unfollowed
-from waitkit.analysis.values.domain import Site, Value
+from waitkit.analysis.values.domain import WORKGROUP, Site, Value, Values
 from waitkit.analysis.values.formulas import Formula, field
 from waitkit.analysis.values.machine import Observation
 from waitkit.analysis.values.paths import Node, Paths
+from waitkit.analysis.values.primitives import ONES, Word
 from waitkit.analysis.values.slicing import Slice
 from waitkit.checking.races.accesses import Use
+from waitkit.checking.races.footprints import LDS_LIMIT, alternatives
 from waitkit.program.instruction import Instruction
+
+if TYPE_CHECKING:
+    from waitkit.analysis.values.agreement import Agreement
+
+# `in step` is equal among waves that run the store on the same trip and the same path.
+Replicas = Literal["equal", "in step", "unknown", "different"]
 
 
 class _Piece(NamedTuple):
-    """What one lane puts in one place."""
+    """What one lane may put in one place."""
 
     source: tuple[int, int]  # the value's identity, and the byte of it at which the piece starts
     bits: int
     unknown: int
+    agreeing: int  # the class of lanes that hold the same value
+    switch: int  # the class of lanes that are on together with this one, or -1 if it is surely on
 
 
-def with_differing_data(sites: Iterable[Site], paths: Paths, uses: dict[Site, Use]) -> set[Site]:
-    stores = {site: paths.function.blocks[site.block].instructions[site.position] for site in sites}
-    probes = {
-        site: (uses[site].probes[0], *(_data(store, uses[site]) if store.opcode.family == "ds" else _sources(store)))
-        for site, store in stores.items()
-        # With no declared size, copies to one place are the sign of code that was written for one wave.
-        if uses[site].addressing == "lanes" and (store.opcode.family == "ds" or not paths.machine.workgroup.is_guessed)
-    }
-    if not probes:
-        return set()
+# By place, each wave's pieces. A copy has one place for each part of its source's address.
+_Places = dict[tuple[int, int], dict[int, set[_Piece]]]
+
+
+def replicas_of(sites: Iterable[Site], paths: Paths, uses: dict[Site, Use]) -> dict[Site, Replicas]:
+    """What the waves store that meet at each of these sites."""
+    found: dict[Site, Replicas] = dict.fromkeys(sites, "unknown")
+    stores = {site: paths.function.blocks[site.block].instructions[site.position] for site in found}
+    data = {site: probes for site, store in stores.items() if (probes := _data(store, uses[site]))}
+    if not data:
+        return found
+    probes = {site: (uses[site].probes[0], *formulas) for site, formulas in data.items()}
+    slice_ = Slice(paths.slice.control, probes, follows_data=True)
     try:
-        data_paths = Paths(Slice(paths.slice.control, probes, through_floats=False), paths.machine.workgroup)
+        paths = Paths(slice_, paths.machine.workgroup, paths.effort._replace(divides=True))
     except Unfollowed:
-        return set()
-    return {
-        site
-        for site in probes
-        for node, seen in data_paths.observed(site)
-        if _differ(_pieces(node, seen, data_paths, uses[site] if stores[site].opcode.family == "ds" else None))
-    }
+        return found
+    from waitkit.analysis.values.agreement import Agreement
+
+    observed: dict[Site, list[tuple[Node, Observation]]] = {site: [] for site in probes}
+    for node in paths.nodes:
+        for seen in node.observations:
+            observed[Site(node.block, seen.position)].append((node, seen))
+    wanted = (value for node in paths.nodes for seen in node.observations for value in (seen.is_on, *seen.values[1:]))
+    agreement = Agreement(paths, wanted)
+    for site, passes in observed.items():
+        is_copy = "lds-dma" in stores[site].opcode.traits
+        found[site] = _compared(passes, _Store(uses[site], is_copy, paths.machine.values, agreement), paths)
+    return found
 
 
-def _data(store: Instruction, use: Use) -> Iterator[Formula]:
-    """The words that a `ds` store writes at each of its offsets."""
-    for data in operands.stored_data(store):
-        if use.width >= 4:
-            yield from words(data, use.width // 4)
+def _data(store: Instruction, use: Use) -> list[Formula]:
+    """The words that a store writes at each of its offsets, or those that tell a copy what to fetch."""
+    if use.addressing == "tensor":
+        groups = operands.memory(store).scalars
+        return [word for group in groups for word in words(group, group.units.bit_count() // 2)]
+    if "lds-dma" in store.opcode.traits:
+        return load_address(store)
+    if use.width >= 4:
+        return [word for data in operands.stored_data(store) for word in words(data, use.width // 4)]
+    is_high = "D16_HI" in store.opcode.name
+    return [
+        field(words(data)[0], 16 if is_high or operands.is_high_half(data) else 0, 8 * use.width)
+        for data in operands.stored_data(store)
+    ]
+
+
+class _Store(NamedTuple):
+    use: Use
+    is_copy: bool
+    values: Values
+    agreement: Agreement
+
+    def places(self, node: Node, seen: Observation) -> _Places | None:
+        """None if an address is not known."""
+        places: _Places = {}
+        choices = alternatives(seen.values[0], seen.is_on, self.values)
+        bases = (base for address, _ in choices for base in self._lanes(address.bits).ravel().tolist())
+        size = gcd(4, self.use.width, *self.use.offsets, *bases)  # so that two pieces coincide or do not meet
+        for address, is_on in choices:
+            running = self._lanes(self.values.is_among(node.waves).bits) == 1
+            storing = running & (self._lanes(is_on.bits | is_on.unknown) == 1)
+            if self._lanes(address.unknown)[storing].any():
+                return None
+            is_decided = is_on is seen.is_on or not is_on.origin
+            switches = self.agreement.classes(seen.is_on) if is_decided else self._own_classes()
+            switches = (switches + 1) * (self._lanes(is_on.bits) == 0) - 1
+            for place, wave, piece in self._pieces(address, seen.values[1:], storing, switches, size):
+                places.setdefault(place, {}).setdefault(wave, set()).add(piece)
+        return places
+
+    def _lanes(self, word: Word) -> Word:
+        import numpy as np
+
+        return np.broadcast_to(word, (self.values.waves, self.values.wave_size))
+
+    def _own_classes(self) -> Word:
+        import numpy as np
+
+        return np.arange(self.values.waves * self.values.wave_size).reshape(self.values.waves, -1)
+
+    def _pieces(
+        self, address: Value, data: Sequence[Value], storing: Word, switches: Word, size: int
+    ) -> Iterator[tuple[tuple[int, int], int, _Piece]]:
+        def listed(word: Word) -> list[int]:
+            return list(self._lanes(word)[storing].tolist())
+
+        width = self.use.width
+        bases, waves = listed(address.bits), storing.nonzero()[0].tolist()
+        starts = [offset + word for offset, word in product(self.use.offsets, range(0, width, 4))]
+        if self.is_copy:
+            cuts = [
+                (starts[0] + byte, part, word, byte) for part, word in enumerate(data) for byte in range(0, width, size)
+            ]
         else:
-            is_high = operands.is_high_half(data) or "D16_HI" in store.opcode.name
-            yield field(words(data)[0], 16 if is_high else 0, 8 * use.width)
+            cuts = [
+                (start + byte, 0, word, byte)
+                for start, word in zip(starts, data, strict=True)
+                for byte in range(0, min(width, 4), size)
+            ]
+        for start, part, word, byte in cuts:
+            shift, mask = (0, ONES) if self.is_copy else (8 * byte, (1 << 8 * size) - 1)
+            columns = listed(word.bits), listed(word.unknown), listed(self.agreement.classes(word)), listed(switches)
+            for base, wave, bits, unknown, agreeing, switch in zip(bases, waves, *columns, strict=True):
+                if (place := base + start & ONES) < LDS_LIMIT:
+                    piece = _Piece((id(word), byte), bits >> shift & mask, unknown >> shift & mask, agreeing, switch)
+                    yield (place, part), wave, piece
 
 
-def _sources(copy: Instruction) -> list[Formula]:
-    """The low words of the parts of a copy's address in memory."""
-    vectors, scalars, _ = operands.memory(copy)
-    return [words(part)[0] for part in (*vectors[-1:], *scalars[-1:])]
+def _compared(passes: list[tuple[Node, Observation]], store: _Store, paths: Paths) -> Replicas:
+    data = {seen.values[1:] for _, seen in passes}
+    control = paths.slice.control
+    may_change = any(word.born >= 0 and control.is_in_cycle(control.order[word.born]) for own in data for word in own)
+    is_steady = len(data) == 1 and not may_change
+    if store.use.addressing == "tensor":
+        if any(store.agreement.classes(word).any() for descriptor in data for word in descriptor):
+            return "unknown"
+        return "equal" if is_steady else "in step"
+    distinct = {(node.waves, seen): node for node, seen in passes}
+    each_pass = [store.places(node, seen) for (_, seen), node in distinct.items()]
+    known = [places for places in each_pass if places is not None]
+    if any(_differ(by_wave) for places in known for by_wave in places.values() if len(by_wave) > 1):
+        return "different"
+    if len(known) < len(each_pass) or not all(_agree(by_wave) for places in known for by_wave in places.values()):
+        return "unknown"
+    if not is_steady:
+        return "in step"
+    # With the same words on every pass, what is left to show is that they go to the same places, or are all alike.
+    (stored,) = data
+    is_uniform = len(set(stored)) == 1 and stored[0].spread == WORKGROUP and store.use.width >= 4 and not store.is_copy
+    return "equal" if is_uniform or len(distinct) == 1 else "in step"
 
 
-def _pieces(node: Node, seen: Observation, paths: Paths, store: Use | None) -> Iterator[tuple[object, int, _Piece]]:
-    """Each place, wave and piece of the lanes that surely store. A copy has its source's address for a piece."""
-    import numpy as np
-
-    address, *data = seen.values
-    values = paths.machine.values
-    everywhere = np.zeros((values.waves, values.wave_size), dtype=np.uint64)
-    runs = values.is_among(node.waves).bits
-    is_sure = ((everywhere + (seen.is_on.bits & runs)) == 1) & (everywhere + address.unknown == 0)
-
-    def lanes(value: Value) -> tuple[list[int], list[int]]:
-        return (everywhere + value.bits)[is_sure].tolist(), (everywhere + value.unknown)[is_sure].tolist()
-
-    places, waves = lanes(address)[0], np.nonzero(is_sure)[0].tolist()
-    if store is None:
-        for index, part in enumerate(data):
-            for place, wave, bits, unknown in zip(places, waves, *lanes(part), strict=True):
-                yield (place, index), wave, _Piece((id(part), 0), bits, unknown)
-        return
-    starts = [offset + word for offset, word in product(store.offsets, range(0, store.width, 4))]
-    size = gcd(4, store.width, *places, *starts)
-    mask = (1 << 8 * size) - 1
-    for (start, word), byte in product(zip(starts, data, strict=True), range(0, min(store.width, 4), size)):
-        for place, wave, bits, unknown in zip(places, waves, *lanes(word), strict=True):
-            piece = _Piece((id(word), byte), bits >> 8 * byte & mask, unknown >> 8 * byte & mask)
-            yield place + start + byte, wave, piece
+def _agree(by_wave: dict[int, set[_Piece]]) -> bool:
+    """Whether all waves store one value, or else each the same choice of values, so that their order is of no account."""
+    if len(by_wave) == 1:
+        return True
+    choices = {frozenset((_identity(piece), piece.switch) for piece in pieces) for pieces in by_wave.values()}
+    return len(choices) == 1 or len({identity for choice in choices for identity, _ in choice}) == 1
 
 
-def _differ(pieces: Iterable[tuple[object, int, _Piece]]) -> bool:
-    by_place: dict[object, dict[_Piece, set[int]]] = {}
-    for place, wave, piece in pieces:
-        by_place.setdefault(place, {}).setdefault(piece, set()).add(wave)
+def _identity(piece: _Piece) -> object:
+    return (piece.source, piece.agreeing) if piece.unknown else piece.bits
+
+
+def _differ(by_wave: dict[int, set[_Piece]]) -> bool:
+    """Whether two waves surely store what cannot be copies of one value."""
+    if _agree(by_wave):
+        return False
+    waves_of: dict[_Piece, set[int]] = {}
+    for wave, pieces in by_wave.items():
+        for piece in pieces:
+            if piece.switch < 0:
+                waves_of.setdefault(piece._replace(agreeing=0), set()).add(wave)
     return any(
-        len(held[ours] | held[theirs]) > 1 and not _may_be_copies(ours, theirs)
-        for held in by_place.values()
-        if len(held) > 1
-        for ours, theirs in product(held, repeat=2)
+        len(waves_of[ours] | waves_of[theirs]) > 1 and not _may_be_copies(ours, theirs)
+        for ours, theirs in product(waves_of, repeat=2)
     )
 
 

@@ -3,75 +3,41 @@
 import re
 from collections.abc import Iterator
 
-from waitkit.analysis.call_graph import callees_of
 from waitkit.analysis.values.domain import Site
-from waitkit.analysis.walks import reachable
 from waitkit.checking import rules
 from waitkit.checking.findings import Finding, finding_between, wait_instruction
 from waitkit.checking.lds_verdict import LdsDoubt, LdsVerdict
-from waitkit.checking.races.accesses import lds_uses
 from waitkit.checking.races.cache import proof_of
+from waitkit.checking.races.callers import doubts_in_callees, doubts_of_a_callee
+from waitkit.checking.races.excerpts import is_for_one_wave
 from waitkit.checking.races.proof import LdsProof
 from waitkit.checking.races.results import Change, Changes, Edit, Gap, Race, Side
 from waitkit.checking.races.verdicts import combined
 from waitkit.isa.counters import LOAD
 from waitkit.program.model import Function, Program
 
-_UNSET_AT_ENTRY = re.compile(r"m0|v[1-9]\d*")
 _VERBS = {"read": "reads", "write": "writes", "atomic": "updates"}
-_OF_A_CALLEE = "races in the LDS accesses of a function that is no kernel, which depend on its caller"
-_OF_A_FRAGMENT = "races at LDS addresses that come from a register which this fragment of a kernel never sets"
-_IN_ONE_WAVE = "more than one wave: this fragment has no barrier, and all its waves would copy to the same LDS bytes"
-_REPLICAS = "that waves which store to the same LDS bytes with one instruction store equal data"
+_IN_ONE_WAVE = "more than one wave: this excerpt has no barrier, and all its waves would copy to the same LDS bytes"
 
 
 def judged(program: Program, function: Function) -> LdsVerdict:
     proof = proof_of(function)
     if not function.is_kernel:
-        return LdsVerdict(doubts=[LdsDoubt("lds-basis", function.line, _OF_A_CALLEE)] if proof.uses else [])
+        return LdsVerdict(doubts=list(doubts_of_a_callee(function, list(proof.uses.values()), program)))
     judgement = proof.judge(function)
-    doubts = [] if proof.uses else list(_in_callees(function, program))
-    if judgement.gaps and _is_for_one_wave(function, judgement.gaps, judgement.replicated):
-        doubts.append(LdsDoubt("lds-basis", judgement.replicated[0], _IN_ONE_WAVE))
+    doubts = [] if proof.uses else list(doubts_in_callees(function, program))
+    kinds = {gap.kind for gap in judgement.gaps}
+    if kinds and kinds <= {"workgroup", "data"} and is_for_one_wave(function, judgement.colliding):
+        doubts.append(LdsDoubt("lds-excerpt", judgement.colliding[0], _IN_ONE_WAVE))
         proof = LdsProof(function, function.target.wave_size)
         judgement = proof.judge(function)
-    doubts += [_doubt(gap, function, program) for gap in judgement.gaps]
-    doubts += [LdsDoubt("lds-basis", line, _REPLICAS) for line in judgement.replicated]
-    blamed = _blamed(proof, function, judgement.races)
+    doubts += [_doubt(gap, program) for gap in judgement.gaps]
+    blamed = _blamed(proof, function, judgement.races, program)
     findings = [finding for race, blame in blamed for finding in _findings(race, blame, function, program)]
     return LdsVerdict(findings, doubts, is_decided=bool(proof.uses) and not judgement.gaps)
 
 
-def _in_callees(kernel: Function, program: Program) -> Iterator[LdsDoubt]:
-    """A kernel with no LDS access of its own may call a function of the file that has some."""
-    if not kernel.has_calls:
-        return
-    by_name = {function.name: function for function in (*program.functions, *program.left_out)}
-
-    def called(function: Function) -> list[Function]:
-        return [by_name[name] for name in callees_of(function, program) if name in by_name]
-
-    if users := sorted(callee.name for callee in reachable(called(kernel), called) if lds_uses(callee)):
-        line = min(kernel.calls, default=kernel.line)
-        yield LdsDoubt("lds-call", line, f"the LDS accesses and barriers of the callee {users[0]}")
-
-
-def _is_fragment(function: Function) -> bool:
-    """Whether the code has no kernel descriptor, and so cannot be launched as it stands."""
-    return function.resources.lds_bytes is None and function.resources.vgprs is None
-
-
-def _is_for_one_wave(function: Function, gaps: tuple[Gap, ...], replicated: tuple[int, ...]) -> bool:
-    if not _is_fragment(function) or any(gap.kind != "workgroup" for gap in gaps):
-        return False
-    has_barrier = any(opcode.name.startswith("S_BARRIER") for opcode in function.opcodes)
-    copies = {line for _, line, instruction in function.walk() if "writes-lds" in instruction.opcode.traits}
-    return not has_barrier and bool(copies) and copies == set(replicated)
-
-
-def _doubt(gap: Gap, function: Function, program: Program) -> LdsDoubt:
-    if _is_fragment(function) and _UNSET_AT_ENTRY.fullmatch(gap.entry_register):
-        return LdsDoubt("lds-basis", gap.line, _OF_A_FRAGMENT)
+def _doubt(gap: Gap, program: Program) -> LdsDoubt:
     message = gap.message
     if program.source_map.origins is not None:
         reported = program.source_map.reported_line
@@ -81,9 +47,10 @@ def _doubt(gap: Gap, function: Function, program: Program) -> LdsDoubt:
     return LdsDoubt(f"lds-{gap.kind}", gap.line, message)
 
 
-def _blamed(proof: LdsProof, function: Function, races: tuple[Race, ...]) -> list[tuple[Race, str]]:
+def _blamed(proof: LdsProof, function: Function, races: tuple[Race, ...], program: Program) -> list[tuple[Race, str]]:
     """In a Run, the races that remain with every fence of the input in full come first. The rest are the policy's."""
-    if not (races and function.fences):
+    is_output_of_mir = program.format == "mir" and program.source_map.origins is not None
+    if not (races and (function.fences or is_output_of_mir)):
         return [(race, "") for race in races]
     fenced: Changes = {}
     for fence in function.fences:
@@ -105,9 +72,16 @@ def _blamed(proof: LdsProof, function: Function, races: tuple[Race, ...]) -> lis
 def _findings(race: Race, blame: str, function: Function, program: Program) -> Iterator[Finding]:
     """Yield a finding for each place that the fix changes."""
     first, second, target = race.first, race.second, function.target
-    finding = finding_between(
-        rules.LDS_RACE, function, first.site, second.site, is_assembly=program.format == "asm", fix=""
-    )
+    is_assembly = program.format == "asm"
+    if not race.bytes:
+        for edit in race.fix or [Edit(second.line, second.site, {}, 0)]:
+            at_barrier = finding_between(
+                rules.UNPUBLISHED_WRITE, function, first.site, edit.site, is_assembly=is_assembly, fix=""
+            )
+            if not _is_fenced(edit, function):
+                yield _with_fix(at_barrier, edit, function)
+        return
+    finding = finding_between(rules.LDS_RACE, function, first.site, second.site, is_assembly=is_assembly, fix="")
     template = finding.sentence.template.format(
         second=f"{{consumer}} {_who(second, function)} {_VERBS[second.kind]}",
         bytes=f"{race.bytes.start} to {race.bytes.stop - 1}",
@@ -119,9 +93,18 @@ def _findings(race: Race, blame: str, function: Function, program: Program) -> I
     if not race.fix:
         yield finding
     for edit in race.fix:
-        yield finding._replace(fix=_spelled(edit, function), fix_before=edit.line)._replace(
-            counter=next(map(target.counter_name, edit.waits), None), needed=next(iter(edit.waits.values()), None)
-        )
+        yield _with_fix(finding, edit, function)._replace(fix_before=edit.line)
+
+
+def _is_fenced(edit: Edit, function: Function) -> bool:
+    """Whether a fence asks for the same wait, so that its own rule reports it."""
+    fences = (fence for fence in function.fences if (fence.block, fence.position) == edit.site)
+    return bool(edit.waits) and any(all(fence.counts.get(counter) == 0 for counter in edit.waits) for fence in fences)
+
+
+def _with_fix(finding: Finding, edit: Edit, function: Function) -> Finding:
+    counter = next(map(function.target.counter_name, edit.waits), None)
+    return finding._replace(fix=_spelled(edit, function), counter=counter, needed=next(iter(edit.waits.values()), None))
 
 
 def _who(side: Side, function: Function) -> str:

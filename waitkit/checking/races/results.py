@@ -43,7 +43,7 @@ class Side(NamedTuple):
 class Race(NamedTuple):
     first: Side
     second: Side  # the access that runs too early
-    bytes: range  # the first run of bytes that both touch
+    bytes: range  # the first run of bytes that both touch; empty in an excerpt that does not set their addresses
     fix: tuple[Edit, ...]  # empty if none was found; it takes for granted the fixes of the races before it
     path: tuple[int, ...]  # the blocks of the witness
     inputs: Mapping[str, int]  # arguments and loaded values with which that path runs
@@ -55,13 +55,12 @@ class Gap(NamedTuple):
     message: str
     other_line: int | None = None  # the access that it may clash with
     cause_line: int | None = None  # the instruction that made an address unknown
-    entry_register: str = ""  # or else the register whose value at the entry did
 
 
 class Judgement(NamedTuple):
     races: tuple[Race, ...] = ()
     gaps: tuple[Gap, ...] = ()
-    replicated: tuple[int, ...] = ()  # the lines with which several waves are taken to store one value to one place
+    colliding: tuple[int, ...] = ()  # the lines with which several waves store to one place
 
     @property
     def is_proved(self) -> bool:

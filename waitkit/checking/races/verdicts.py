@@ -4,11 +4,15 @@ One missing wait makes many clashes. So the first race gets its fix, the graph i
 what is left is reported further.
 """
 
+import re
+from functools import cached_property
+
 from waitkit.analysis.values.control import Unfollowed
 from waitkit.analysis.values.domain import Origin, Site
 from waitkit.checking.lds_verdict import LdsGapKind
-from waitkit.checking.races.addresses import Addresses
+from waitkit.checking.races.addresses import Access, Addresses
 from waitkit.checking.races.events import Events
+from waitkit.checking.races.excerpts import unset_registers
 from waitkit.checking.races.footprints import Overlap, shared_bytes
 from waitkit.checking.races.histories import Flight
 from waitkit.checking.races.ordering import Clash, Ordering
@@ -22,6 +26,10 @@ _MOST_FAILED_SEARCHES = 6
 _MOST_EDITS_OF_A_RACE = 6
 _MOST_GAPS = 20
 
+_NOT_SET_BY_A_LAUNCH = re.compile(r"m0|v[1-9]\d*")
+_OF_AN_EXCERPT = (
+    "how the waves of the whole kernel share LDS: this excerpt takes addresses from registers that it never sets"
+)
 _NO_INPUTS = "on a path for which no inputs were found"
 _CAUSES = {
     "argument": "depends on {name} at the kernel's entry",
@@ -67,7 +75,7 @@ class Judge:
             ordering = self._report(ordering, *found)
         races = tuple(race._replace(fix=tuple(map(self._edit, sites))) for race, sites in self._races)
         gaps = sorted(self._gaps.values(), key=lambda gap: gap.line)[:_MOST_GAPS]
-        return Judgement(races, tuple(gaps), tuple(sorted(map(self._line, self._addresses.replicated))))
+        return Judgement(races, tuple(gaps), tuple(sorted(map(self._line, self._addresses.colliding))))
 
     def _solved(self, changes: Changes) -> Ordering:
         ordering = Ordering(self._addresses, self._events, changes)
@@ -89,7 +97,11 @@ class Judge:
                 continue
             overlap = self._sure_overlap(clash)
             if overlap is None:
+                if unpublished := self._unpublished(ordering, clash):
+                    return clash, *unpublished
                 doubts.append(("address", clash, ""))
+            elif clash.first == clash.second and self._addresses.data_of(clash.first) != "different":
+                doubts.append(("data", clash, "as they may store different values to the same bytes"))
             elif is_size_guessed and (overlap.first_wave or overlap.second_wave):
                 doubts.append(("workgroup", clash, "in a workgroup of more than one wave, and no size is declared"))
             elif not (witness := self._witness(ordering, clash, overlap)):
@@ -102,6 +114,34 @@ class Judge:
         for kind, clash, condition in doubts:
             self._gap(kind, clash, condition)
         return None
+
+    def _unpublished(self, ordering: Ordering, clash: Clash) -> tuple[Overlap, Witness] | None:
+        """In an excerpt, a barrier between a store and a read shows that the waves exchange data through them."""
+        first, second = (self._addresses.accesses[token] for token in (clash.first, clash.second))
+        if (first.kind, second.kind) != ("write", "read") or not clash.first_team or not self._is_unset(clash):
+            return None
+        store = self._addresses.paths.function.blocks[first.site.block].instructions[first.site.position]
+        if store.opcode.family != "ds":  # a DMA may be meant to fly past the barrier
+            return None
+        overlap = min(self._addresses.overlaps(clash.first, clash.second, clash.first_team, clash.second_team))
+        witness = self._witness(ordering, clash, overlap)
+        return (overlap, witness) if witness and witness.first.issue.passed < witness.second.issue.passed else None
+
+    def _doubt(self, clash: Clash) -> tuple[Access, Origin]:
+        """The access that makes a clash unsure, and why."""
+        first, second = (self._addresses.accesses[token] for token in (clash.first, clash.second))
+        unsure = second if second.footprint.doubt or not first.footprint.doubt else first
+        return unsure, unsure.footprint.doubt or Origin("unmodelled", unsure.site)
+
+    def _is_unset(self, clash: Clash) -> bool:
+        """Whether a clash rests on a register that an excerpt leaves to the code around it."""
+        origin = self._doubt(clash)[1]
+        return origin.reason == "argument" and bool(_NOT_SET_BY_A_LAUNCH.fullmatch(origin.name)) and self._is_excerpt
+
+    @cached_property
+    def _is_excerpt(self) -> bool:
+        paths = self._addresses.paths
+        return paths.machine.workgroup.is_guessed and bool(unset_registers(paths.function))
 
     def _witness(self, ordering: Ordering, clash: Clash, overlap: Overlap) -> Witness | None:
         if self._failed_searches >= _MOST_FAILED_SEARCHES:
@@ -134,7 +174,7 @@ class Judge:
             race = Race(
                 self._side(witness.first, overlap.first_wave),
                 self._side(witness.second, overlap.second_wave),
-                shared_bytes(first, overlap.first_wave, second, overlap.second_wave),
+                shared_bytes(first, overlap.first_wave, second, overlap.second_wave) if overlap.is_sure else range(0),
                 (),
                 tuple(nodes[index].block for index in witness.route),
                 {self._name(origin): number for origin, number in witness.inputs.items()},
@@ -184,15 +224,16 @@ class Judge:
     def _gap(self, kind: LdsGapKind, clash: Clash, condition: str) -> None:
         first, second = (self._addresses.accesses[token] for token in (clash.first, clash.second))
         line, other, cause_line = self._line(second.site), self._line(first.site), None
-        register = ""
         if kind == "address":
-            unsure = second if second.footprint.doubt or not first.footprint.doubt else first
-            origin = unsure.footprint.doubt or Origin("unmodelled", unsure.site)
+            # A store that another access follows with no barrier is the commonest race, so no excerpt is spared it.
+            if self._is_unset(clash) and (first.kind != "write" or first.site == second.site):
+                self._gaps.setdefault(("excerpt", 0), Gap("excerpt", line, _OF_AN_EXCERPT))
+                return
+            unsure, origin = self._doubt(clash)
             cause_line = self._line(origin.site) if origin.site else None
-            register = origin.name if origin.reason == "argument" else ""
             what = "set of lanes" if unsure.footprint.has_known_address else "address"
             cause = _CAUSES[origin.reason].format(name=origin.name, line=cause_line)
             condition = f"as the {what} of line {self._line(unsure.site)} {cause}"
         rival = "itself in another wave" if first.site == second.site else f"the {first.kind} of line {other}"
         message = f"whether the LDS {second.kind} of line {line} races with {rival}, {condition}"
-        self._gaps.setdefault((kind, cause_line or line), Gap(kind, line, message, other, cause_line, register))
+        self._gaps.setdefault((kind, cause_line or line), Gap(kind, line, message, other, cause_line))

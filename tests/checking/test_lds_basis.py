@@ -1,0 +1,125 @@
+"""`safe` rests on no guess about replicated data, about the waves of a fragment, or about a function's callers."""
+
+import pytest
+
+import waitkit as wk
+from tests.checking.test_lds import DATA, with_fixes
+
+
+def outcome(code, mcpu="gfx942", **options):
+    result = wk.check(wk.loads(code.replace(";", "\n"), mcpu), **options)
+    gaps = sorted({gap.kind for report in result.reports for gap in report.checked.gaps})
+    return " ".join(gaps) if result.verdict == "not proved" else result.verdict
+
+
+# v1 is equal in both waves, and v2 is not.
+START = "v_and_b32 v1, 63, v0; v_lshlrev_b32 v1, 2, v1; v_lshlrev_b32 v2, 2, v0; s_mov_b32 s4, 0; s_mov_b32 m0, 0;"
+DONE = "s_waitcnt vmcnt(0) lgkmcnt(0);"
+STORE = f"{DONE} ds_write_b32 v1, v3;"
+AGAIN = "s_add_u32 s4, s4, 1; s_cmp_lt_u32 s4, s2; s_cbranch_scc1 .L;"
+SUM = "v_mov_b32 v3, 0; .L: global_load_dword v4, {}, s[0:1]; s_waitcnt vmcnt(0); v_add_f32 v3, v3, v4;"
+BUFFER = f"s_mov_b32 s11, {{}}; buffer_load_dword v3, v1, s[8:11], 0 offen; {STORE}"
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        (f"global_load_dword v3, v1, s[0:1]; {STORE}", "safe"),
+        (f"global_load_dword v3, v2, s[0:1]; {STORE}", "lds-data"),
+        (f"global_load_dword v3, v1, s[0:1] sc0 sc1; {STORE}", "lds-data"),
+        (f"global_atomic_add v3, v1, v1, s[0:1] sc0; {STORE}", "lds-data"),
+        (f"scratch_load_dword v3, v1, off; {STORE}", "lds-data"),
+        (BUFFER.format("0x27000"), "safe"),
+        (BUFFER.format("0x827000"), "lds-data"),  # each lane has memory of its own
+        (f"v_cvt_f32_u32 v3, v1; {STORE}", "safe"),
+        (f"v_cvt_f32_u32 v3, v2; {STORE}", "lds-data"),
+        (f"s_memtime s[6:7]; {DONE} v_mov_b32 v3, s6; {STORE}", "lds-data"),
+        (f"{SUM.format('v1')} {AGAIN} {STORE}", "safe"),
+        (f"{SUM.format('v2')} {AGAIN} {STORE}", "lds-data"),
+        # The addresses agree on the first trip only.
+        (f"v_mov_b32 v5, v1; {SUM.format('v5')} v_add_u32 v5, v5, v2; {AGAIN} {STORE}", "lds-data"),
+        (f"v_cvt_f32_u32 v4, v1; ds_bpermute_b32 v3, v1, v4; {STORE}", "safe"),
+        (f"v_cvt_f32_u32 v4, v2; ds_bpermute_b32 v3, v1, v4; {STORE}", "lds-data"),
+        # Only the second wave changes its copy.
+        (
+            "v_cvt_f32_u32 v3, v1; v_readfirstlane_b32 s5, v0; s_cmp_eq_u32 s5, 0; s_cbranch_scc1 .A;"
+            f"v_add_f32 v3, v3, v3; .A: {STORE}",
+            "lds-data",
+        ),
+        # A wave that is a trip ahead stores another count.
+        (f".L: v_mov_b32 v3, s4; {STORE} {AGAIN}", "lds-data"),
+        (f".L: v_mov_b32 v3, s4; {STORE} {DONE} s_barrier; {AGAIN}", "safe"),
+        (f"v_mov_b32 v3, s3; .L: {STORE} {AGAIN}", "safe"),
+        ("v_mul_lo_u32 v3, v1, s3; global_load_lds_dword v3, s[0:1];", "safe"),
+        ("v_mul_lo_u32 v3, v2, s3; global_load_lds_dword v3, s[0:1];", "lds-data"),
+    ],
+)
+def test_waves_that_store_to_one_place_must_be_proved_to_store_one_value(code, expected):
+    assert outcome(f"{START} {code} s_endpgm", workgroup_size=128) == expected
+
+
+@pytest.mark.parametrize(
+    ("code", "mcpu", "expected"),
+    [
+        # Whole kernels, as a disassembly shows them. The first lacks the wave's offset in m0.
+        ("s_mov_b32 m0, 0; v_lshlrev_b32 v1, 2, v0; global_load_lds_dword v1, s[0:1]", "gfx942", "lds-workgroup"),
+        ("ds_write_b32 v1, v0", "gfx1030", "lds-address"),  # v1 is the y id
+        # Excerpts.
+        ("ds_write_b32 v5, v6; ds_read_b32 v7, v8", "gfx942", "lds-address"),
+        (f"ds_write_b32 v5, v6; {DONE} s_barrier; ds_read_b32 v7, v8", "gfx942", "safe"),
+        ("ds_write_b32 v5, v6; s_barrier; ds_read_b32 v7, v8", "gfx942", "unsafe"),
+    ],
+)
+def test_code_with_no_descriptor(code, mcpu, expected):
+    assert outcome(f"{code}; s_endpgm", mcpu) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"), [("loop-carried-lds-fence", "not proved"), ("lds-dma-then-read", "unsafe")]
+)
+def test_with_a_workgroup_size_an_excerpt_is_spared_nothing(name, expected):
+    assert wk.check(DATA / f"hazards/{name}.good.s").safe
+    assert wk.check(DATA / f"hazards/{name}.good.s", workgroup_size=128).verdict == expected
+
+
+def test_a_store_of_the_trip_before_is_an_error_at_the_barrier():
+    program = wk.load(DATA / "hazards/loop-carried-lds-fence.bad.s")
+    findings = wk.check(program).findings
+    (row,) = findings.itertuples()
+    assert (row.severity, row.line, row.producer_line, row.fix) == ("error", 9, 13, "s_waitcnt lgkmcnt(0)")
+    assert wk.check(with_fixes(program, findings)).safe
+    assert wk.check(wk.insert(program)).safe
+
+
+def function(name, body):
+    return f".type {name},@function; {name}: {body}; .L{name}_end:; .size {name}, .L{name}_end-{name};"
+
+
+def callee(access):
+    return function("f", f"{DONE} {access}; {DONE} s_setpc_b64 s[30:31]")
+
+
+def kernel(callee_name=None, lds_bytes=256):
+    call = (
+        f"s_getpc_b64 s[4:5]; s_add_u32 s4, s4, {callee_name}@rel32@lo+4; s_addc_u32 s5, s5, {callee_name}@rel32@hi+12;"
+        "s_swappc_b64 s[30:31], s[4:5];"
+    )
+    fields = f".amdhsa_group_segment_fixed_size {lds_bytes}; .amdhsa_next_free_vgpr 8; .amdhsa_next_free_sgpr 40"
+    descriptor = f".amdhsa_kernel k; {fields}; .amdhsa_accum_offset 8; .end_amdhsa_kernel;"
+    return function("k", f"{call if callee_name else ''} s_endpgm") + descriptor
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        (callee("ds_write_b32 v0, v1; ds_read_b32 v1, v2"), "lds-call"),
+        (callee("ds_read_b32 v1, v2"), "safe"),
+        (callee("ds_add_u32 v1, v2"), "safe"),
+        (callee("ds_write_b32 v0, v1") + kernel("f"), "lds-call"),
+        (callee("ds_write_b32 v0, v1") + kernel(), "safe"),
+        (kernel("elsewhere"), "lds-call"),
+        (kernel("elsewhere", lds_bytes=0), "safe"),
+    ],
+)
+def test_a_function_that_stores_to_lds_is_safe_only_if_no_launch_runs_it(code, expected):
+    assert outcome(code) == expected
