@@ -235,7 +235,7 @@ def compare(seed):
         if not races:
             break
         if not all(race.fix for race in races):
-            return ["race without a fix"]
+            return [f"race without a fix: {min(race.obstacle for race in races if not race.fix) or 'NO REASON'}"]
         if gaps:
             return ["race, and gaps that its fixes leave"]
         lines = with_fixes(lines, races, target)

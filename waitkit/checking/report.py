@@ -54,7 +54,7 @@ class Report(NamedTuple):
         """Return a finding's message and its fix, with lines counted in the user's file."""
         message = finding.message_with(self.source_map.reported_line)
         if not finding.fix:
-            return f"{message}; no wait or barrier was found that orders them"
+            return message
         where = f" before line {self.source_map.reported_line(finding.fix_before)}" if finding.fix_before else ""
         return f"{message}; it needs {' and '.join(f'`{line}`' for line in finding.fix.splitlines())}{where}"
 

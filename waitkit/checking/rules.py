@@ -333,7 +333,7 @@ UNPUBLISHED_WRITE = rule(
     "barrier",
     "error",
     "{producer} may still be writing LDS at {consumer}, after which other waves read it",
-    "In an [excerpt](lds.md#excerpts) that does not set its LDS addresses: a store is in flight at a barrier that a read follows",
+    "In an [excerpt](lds.md#excerpts) with unset LDS addresses: a store is in flight at a barrier before a read",
 )
 RACE_OF_THE_INPUT = "; the input allows this race, whatever the policy"
 RACE_OF_THE_POLICY = "; the policy made this race"

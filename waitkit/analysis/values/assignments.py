@@ -188,7 +188,7 @@ def load_address(load: Instruction) -> list[Formula]:
 
 
 def _with_sources(unknown: Formula, instruction: Instruction, register: Register, target: Target) -> Formula:
-    """The formula of a result without semantics, with what it is a function of if that is not yet among its arguments."""
+    """The formula of a result without semantics, with all that it is a function of for its arguments."""
     name, family, traits, _ = instruction.opcode
     operation = unknown.operation
     assert isinstance(operation, Opaque)

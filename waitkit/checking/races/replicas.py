@@ -175,7 +175,7 @@ def _compared(passes: list[tuple[Node, Observation]], store: _Store, paths: Path
 
 
 def _agree(by_wave: dict[int, set[_Piece]]) -> bool:
-    """Whether all waves store one value, or else each the same choice of values, so that their order is of no account."""
+    """Whether all waves store one value, or each the same choice of values, so that their order does not matter."""
     if len(by_wave) == 1:
         return True
     choices = {frozenset((_identity(piece), piece.switch) for piece in pieces) for pieces in by_wave.values()}

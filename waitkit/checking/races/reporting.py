@@ -12,7 +12,7 @@ from waitkit.checking.races.callers import doubts_in_callees, doubts_of_a_callee
 from waitkit.checking.races.excerpts import is_for_one_wave
 from waitkit.checking.races.proof import LdsProof
 from waitkit.checking.races.results import Change, Changes, Edit, Gap, Race, Side
-from waitkit.checking.races.verdicts import combined
+from waitkit.checking.races.fixes import combined
 from waitkit.isa.counters import LOAD
 from waitkit.program.model import Function, Program
 
@@ -71,7 +71,7 @@ def _blamed(proof: LdsProof, function: Function, races: tuple[Race, ...], progra
 
 def _findings(race: Race, blame: str, function: Function, program: Program) -> Iterator[Finding]:
     """Yield a finding for each place that the fix changes."""
-    first, second, target = race.first, race.second, function.target
+    first, second = race.first, race.second
     is_assembly = program.format == "asm"
     if not race.bytes:
         for edit in race.fix or [Edit(second.line, second.site, {}, 0)]:
@@ -87,9 +87,8 @@ def _findings(race: Race, blame: str, function: Function, program: Program) -> I
         bytes=f"{race.bytes.start} to {race.bytes.stop - 1}",
         first=f"{{producer}} {_who(first, function)} may still {_VERBS[first.kind].removesuffix('s')}",
     )
-    finding = finding._replace(
-        sentence=finding.sentence._replace(template=template + blame), path=_path(race, function)
-    )
+    template += f"; {race.obstacle}{blame}" if race.obstacle else blame
+    finding = finding._replace(sentence=finding.sentence._replace(template=template), path=_path(race, function))
     if not race.fix:
         yield finding
     for edit in race.fix:

@@ -47,6 +47,7 @@ class Race(NamedTuple):
     fix: tuple[Edit, ...]  # empty if none was found; it takes for granted the fixes of the races before it
     path: tuple[int, ...]  # the blocks of the witness
     inputs: Mapping[str, int]  # arguments and loaded values with which that path runs
+    obstacle: str = ""  # why it has no fix
 
 
 class Gap(NamedTuple):

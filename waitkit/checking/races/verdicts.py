@@ -13,17 +13,17 @@ from waitkit.checking.lds_verdict import LdsGapKind
 from waitkit.checking.races.addresses import Access, Addresses
 from waitkit.checking.races.events import Events
 from waitkit.checking.races.excerpts import unset_registers
+from waitkit.checking.races.fixes import fix_for
 from waitkit.checking.races.footprints import Overlap, shared_bytes
 from waitkit.checking.races.histories import Flight
 from waitkit.checking.races.ordering import Clash, Ordering
 from waitkit.checking.races.results import Change, Changes, Edit, Gap, Judgement, Race, Side
-from waitkit.checking.races.witness import Witness, find_witness, remedy
+from waitkit.checking.races.witness import Witness, find_witness
 from waitkit.program.model import Function
 
 _MOST_WORK = 1_000_000  # events, over all passes
 _WORK_OF_A_SEARCH = 15_000
 _MOST_FAILED_SEARCHES = 6
-_MOST_EDITS_OF_A_RACE = 6
 _MOST_GAPS = 20
 
 _NOT_SET_BY_A_LAUNCH = re.compile(r"m0|v[1-9]\d*")
@@ -45,12 +45,6 @@ _CAUSES = {
 def line_of(function: Function, site: Site) -> int:
     block = function.blocks[site.block]
     return block.lines[min(site.position, len(block.lines) - 1)] if block.lines else block.line
-
-
-def combined(changes: Changes, site: Site, change: Change) -> dict[Site, Change]:
-    old = changes.get(site, Change())
-    waits = old.waits | {c: min(count, old.waits.get(c, count)) for c, count in change.waits.items()}
-    return {**changes, site: Change(waits, old.barriers + change.barriers, old.removes)}
 
 
 class Judge:
@@ -155,9 +149,10 @@ class Judge:
         return witness
 
     def _report(self, ordering: Ordering, clash: Clash, overlap: Overlap, witness: Witness) -> Ordering:
-        """Note a race. Returns the pass with its fix, if one is found."""
+        """Note a race. Returns the pass with its fix, if there is one."""
         self._settled.add(clash)
-        fixed, sites = self._fixed(ordering, clash, overlap, witness) or (ordering, [])
+        fixed, sites, work, obstacle = fix_for(ordering, clash, witness)
+        self._work += 3 * work
         if not sites:
             self._settled.update(other for other in ordering.clashes if other[:2] == clash[:2])
         if len(self._addresses.teams) > 1 and any(edit.barriers for edit in ordering.changes.values()):
@@ -178,31 +173,12 @@ class Judge:
                 (),
                 tuple(nodes[index].block for index in witness.route),
                 {self._name(origin): number for origin, number in witness.inputs.items()},
+                obstacle,
             )
             if sites or all(known.second.line != race.second.line for known, edits in self._races if not edits):
                 self._races.append((race, sites))
         self._changes = fixed.changes
         return fixed
-
-    def _fixed(
-        self, ordering: Ordering, clash: Clash, overlap: Overlap, witness: Witness | None
-    ) -> tuple[Ordering, list[Site]] | None:
-        """Other paths to the same clash may need a lower count, or a wait of their own. A fix may add no clash."""
-        sites: dict[Site, None] = {}
-        before = ordering.clashes
-        for _ in range(_MOST_EDITS_OF_A_RACE):
-            edit = remedy(ordering, witness) if witness else None
-            if edit is None:
-                return (ordering, list(sites)) if not witness and ordering.clashes <= before else None
-            sites[edit[0]] = None
-            try:
-                ordering = self._solved(combined(ordering.changes, *edit))
-            except Unfollowed:
-                return None
-            if clash not in ordering.clashes:
-                return (ordering, list(sites)) if ordering.clashes <= before else None
-            witness = self._witness(ordering, clash, overlap)
-        return None
 
     def _edit(self, site: Site) -> Edit:
         change, given = self._changes[site], self._given.get(site, Change())

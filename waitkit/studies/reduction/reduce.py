@@ -20,7 +20,14 @@ from waitkit.program.model import Function, Program
 from waitkit.studies.lds.rewriting import rewrite
 from waitkit.studies.llc.output import output_of
 from waitkit.studies.reduction.search import smallest
-from waitkit.studies.reduction.symptoms import Observer, Pass, Symptom, differences_between, errors_after
+from waitkit.studies.reduction.symptoms import (
+    Observer,
+    Pass,
+    Symptom,
+    differences_between,
+    errors_after,
+    is_beyond_the_pass,
+)
 from waitkit.support import files
 from waitkit.support.errors import WaitkitError
 from waitkit.support.progress import long_call
@@ -100,8 +107,7 @@ def _pass_of(chosen: Policy) -> Pass:
 
 
 def _chosen(symptoms: list[Symptom], code: Program, goal: Goal) -> Symptom:
-    # A race is more often the kernel's own fault than the pass's, so any other error goes first.
-    for symptom in sorted(symptoms, key=_is_race):
+    for symptom in sorted(symptoms, key=lambda symptom: is_beyond_the_pass(symptom.finding)):
         if goal.line is None or (symptom.line and code.source_map.reported_line(symptom.line) == goal.line):
             return symptom
     sides = goal.sides
@@ -112,10 +118,6 @@ def _chosen(symptoms: list[Symptom], code: Program, goal: Goal) -> Symptom:
     else:
         cause = "the checker finds no error in this code"
     raise WaitkitError(f"there is nothing to reduce: {cause}{' here' if goal.line else ''}", code.path, goal.line)
-
-
-def _is_race(symptom: Symptom) -> bool:
-    return symptom.finding is not None and symptom.finding.rule == "lds-race"
 
 
 def _kept_wait(function: Function, symptom: Symptom) -> int | None:
@@ -156,7 +158,7 @@ def _expected(goal: Goal, program: Program, symptom: Symptom) -> Policy:
     for candidate in _changes(start):
         if not errors_after(_pass_of(candidate))(program, lambda line: line):
             return candidate
-    if _is_race(symptom) or (symptom.finding and _lacks_padding(symptom.finding)):
+    if is_beyond_the_pass(symptom.finding) or (symptom.finding and _lacks_padding(symptom.finding)):
         return start  # the pass adds no padding or barrier to MIR, so the test can only show the code
     raise WaitkitError(f"no policy mends {symptom.description}; name the one to write the checks for")
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 from waitkit.checking.findings import Finding
-from waitkit.checking.rules import RACE_OF_THE_INPUT
+from waitkit.checking.rules import LDS_RACE, RACE_OF_THE_POLICY
 from waitkit.checking.verify import verify
 from waitkit.program.model import Program
 from waitkit.studies.placement import differences, placement
@@ -25,9 +25,11 @@ class Symptom(NamedTuple):
 Observer = Callable[[Program, Identity], list[Symptom]]
 
 
-def _is_beyond_the_pass(error: Finding) -> bool:
-    """Whether an error is a race that the input allows, as all that need a barrier are."""
-    return error.sentence.template.endswith(RACE_OF_THE_INPUT) or "s_barrier" in error.fix
+def is_beyond_the_pass(error: Finding | None) -> bool:
+    """Whether an error is a race of the kernel's own, which is any that no policy made."""
+    return (
+        error is not None and error.rule == LDS_RACE.name and not error.sentence.template.endswith(RACE_OF_THE_POLICY)
+    )
 
 
 def errors_after(run: Pass | None) -> Observer:
@@ -41,7 +43,7 @@ def errors_after(run: Pass | None) -> Observer:
 
         found = []
         for error in verify(output).errors:
-            if run and _is_beyond_the_pass(error):
+            if run and is_beyond_the_pass(error):
                 continue
             producer, consumer = own(error.producer_line), own(error.line)
             # Without a register, the error is at a fence or an end, and which instruction follows does not matter.
