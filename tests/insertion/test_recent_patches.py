@@ -137,4 +137,7 @@ _ALU = st.lists(
 
 @given(_ALU, _ALU, _ALU, _ALU)
 def test_the_checker_proves_the_order_of_wide_matrix_instructions(first, left, right, loop):
-    assert wk.check(_run(_EXPERT, [*first, *_diamond(left, right), *loop, "branch %bb.3", "bb.4:"], "safe+218326")).safe
+    assert wk.check(
+        _run(_EXPERT, [*first, *_diamond(left, right), *loop, "branch %bb.3", "bb.4:"], "safe+218326"),
+        workgroup_size=32,
+    ).safe

@@ -70,7 +70,7 @@ def test_without_a_declared_size_only_a_race_within_the_first_wave_is_an_error()
         LdsProof(load(DATA / f"races/lds-dma-then-read.{form}.s").functions[0]).judge() for form in ("bad", "good")
     )
     assert [race.second.line for race in bad.races] == [10]
-    assert (good.races, {gap.kind for gap in good.gaps}) == ((), {"workgroup", "data"})
+    assert (good.races, {gap.kind for gap in good.gaps}) == ((), {"workgroup"})
 
 
 def test_a_race_names_its_waves_bytes_trip_and_inputs():
@@ -291,3 +291,44 @@ def test_compiler_output_is_proved_and_races_without_its_barriers(corpus, name):
     text = (corpus("asm") / f"{name}.triton.s").read_text()
     assert LdsProof(loads(text).functions[0]).judge().is_proved
     assert LdsProof(loads(re.sub(r"\ts_barrier.*", "", text)).functions[0]).judge().races
+
+
+@pytest.mark.parametrize("seed", [106161, 107702, 100243, 100262])
+def test_a_fix_also_mends_what_its_barrier_unsettles_between_wave_groups(seed):
+    assert compare(seed) == ["race", "safe"]
+
+
+@pytest.mark.parametrize(
+    ("text", "mcpu", "reason"),
+    [
+        ("v_mov_b32 v2, 0; ds_write_b32 v2, v0", "gfx942", "the waves of one instruction"),
+        (
+            f"{OTHER} v_readfirstlane_b32 s4, v0; s_cmp_ge_u32 s4, 128; s_cbranch_scc1 .A; ds_write_b32 v1, v3;"
+            "ds_read_b32 v3, v2; .A: s_barrier",
+            "gfx942",
+            "not all waves run the code between",
+        ),
+        (
+            f"{OTHER} s_barrier_signal -1; ds_store_b32 v1, v3; ds_load_b32 v3, v2; s_barrier_wait -1",
+            "gfx1201",
+            "between the signal and the wait",
+        ),
+    ],
+)
+def test_a_race_with_no_fix_says_why(text, mcpu, reason):
+    [race] = LdsProof(kernel(text, mcpu), 192).judge().races
+    assert not race.fix and reason in race.obstacle
+
+
+@pytest.mark.parametrize(("compared", "expected"), [("s4", "safe"), ("v9", "path")])
+def test_waves_agree_on_a_comparison_of_floats_that_they_share(compared, expected):
+    text = (
+        f"{OTHER} v_cmp_eq_f32_e64 vcc, {compared}, 0; s_cbranch_vccz .A; ds_write_b32 v1, v3; s_endpgm;"
+        ".A: ds_read_b32 v3, v2"
+    )
+    assert verdict(text) == expected
+
+
+def test_code_past_the_last_access_and_barrier_need_not_be_followed():
+    indexed = "s_set_gpr_idx_on s2, gpr_idx(DST); v_mov_b32 v1, 0; s_set_gpr_idx_off"
+    assert verdict(f"ds_write_b32 v1, v3; s_cmp_eq_u32 s2, 0; s_cbranch_scc1 .A; {indexed}; .A: s_nop 0") == "safe"

@@ -9,7 +9,7 @@ FAULTS = DATA / "faults"
 
 LOAD = "global_load_dword v1, v[2:3], off\ns_waitcnt vmcnt(0)\n"
 STORE = "global_store_dword v[2:3], v1, off\n"
-DMA = "global_load_lds_dword v[2:3], off\n"
+DMA = "s_mov_b32 m0, 0\ns_nop 0\nglobal_load_lds_dword v[2:3], off\n"
 MATRIX = "v_mfma_f32_16x16x16_f16 v[4:7], v[8:9], v[10:11], v[4:7]\n"
 ARITHMETIC = "v_fma_f32 v4, v4, v5, v6\n"
 

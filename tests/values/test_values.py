@@ -14,7 +14,7 @@ from waitkit.analysis.values.domain import Site
 from waitkit.analysis.values.merging import QUICK, THOROUGH
 from waitkit.analysis.values.paths import follow
 from waitkit.analysis.values.primitives import ONES, Primitive
-from waitkit.analysis.values.sampling import lane_offsets, replay
+from waitkit.analysis.values.sampling import Replayer, lane_offsets
 from waitkit.analysis.values.workgroups import workgroup_of
 from waitkit.formats.inputs import loads
 
@@ -102,7 +102,7 @@ def test_an_address_that_grows_without_a_known_end_becomes_unknown():
 
 
 def test_past_its_budget_the_analysis_says_nothing():
-    with pytest.raises(Unfollowed, match="more than 500 steps"):
+    with pytest.raises(Unfollowed, match=r"takes more than [\d,]+ steps"):
         addresses(GROWING.format(400), effort=THOROUGH._replace(steps=500))
 
 
@@ -129,7 +129,7 @@ def test_two_tests_of_one_value_agree(bound, numbers):
 def test_a_path_runs_only_with_inputs_that_pass_its_tests():
     paths, _ = addresses("s_cmp_lg_u32 s2, 12345; s_cbranch_scc1 .A; s_nop 0; .A: ds_read_b32 v2, v0")
     [inside] = [index for index, node in enumerate(paths.nodes) if node.block == 1]
-    inputs = replay(paths, [0, inside]).inputs
+    inputs = Replayer(paths).replay([0, inside]).inputs
     assert {origin.name: number for origin, number in inputs.items()} == {"s2": 12345}
 
 

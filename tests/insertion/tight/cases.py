@@ -82,6 +82,7 @@ SPARING_CASES = {
     """,
     "prove_lds_dma": f"""gfx942
         v30 = V_MOV_B32_e32 1024, implicit $exec
+        v31 = V_MOV_B32_e32 0, implicit $exec
         $m0 = S_MOV_B32 0
         {DMA}
       - S_WAITCNT_lds_direct

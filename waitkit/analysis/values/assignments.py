@@ -223,6 +223,9 @@ def _modelled(operation: Operation, instruction: Instruction, target: Target) ->
         return _written(results[0], [select(is_chosen, words(sources[0])[0], _old(results[0])[0])])
     if name == "V_SWAP_B32":
         return _written(results[0], _old(results[1])) | _written(results[1], _old(results[0]))
+    if name.startswith("V_CMP") and name not in TABLE and not operands.crosses_lanes(instruction):
+        compared = tuple(map(read, _each_register(instruction.sources & ~registers.NULL)))
+        return _flag(Formula(Opaque("comparison", instruction.text), compared) & 1, results, instruction, target)
     if not operation.is_understood or (arguments := _arguments(operation, target)) is None:
         return None
     meaning = TABLE[name]

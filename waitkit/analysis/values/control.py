@@ -1,12 +1,13 @@
 """How each block ends, and the order in which blocks run so that waves which part come together again."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 from waitkit.analysis.values import operands
 from waitkit.analysis.values.domain import Site
-from waitkit.analysis.values.formulas import EXEC, SCC, VCC, Formula, nonzero, read
+from waitkit.analysis.values.formulas import EXEC, SCC, VCC, Formula, nonzero, read, registers_in
+from waitkit.analysis.walks import reachable
 from waitkit.program.instruction import OPEN_JUMPS, Instruction
 from waitkit.program.model import Block, Function
 
@@ -64,6 +65,26 @@ def maybe_skipped(instructions: Sequence[Instruction]) -> set[int]:
     return positions | {len(instructions)} if is_skipping else positions
 
 
+def leading_to(function: Function, wanted: Iterable[int]) -> set[int]:
+    """The blocks from which a wave may come to some others, which it may after any jump that is not followed."""
+    jumping = (
+        index
+        for index, block in enumerate(function.blocks)
+        if block.instructions and block.instructions[-1].opcode.name in OPEN_JUMPS and function.is_kernel
+    )
+    return reachable(
+        {*wanted, *jumping, *function.open_ends, *function.crossings}, function.flow.predecessors.__getitem__
+    )
+
+
+def cut_after(function: Function, kept: Container[int]) -> Function:
+    """The function in which a wave ends as it enters any other block."""
+    blocks = function.blocks
+    return function.replace(
+        blocks=[block if index in kept else Block(block.name, block.line, [], []) for index, block in enumerate(blocks)]
+    )
+
+
 class Control:
     def __init__(self, function: Function) -> None:
         self.function = function
@@ -80,7 +101,8 @@ class Control:
         if leaving := self.rank.keys() & {*function.open_ends, *function.crossings}:
             last = len(function.blocks[min(leaving)].instructions) - 1
             raise Unfollowed(Site(min(leaving), max(last, 0)), "the code runs on outside this function")
-        self.jumps: set[int] = set()  # the blocks that end in a jump through a register, to one of several targets
+        # The blocks that end in a jump to one of several targets, each with the registers that hold the address.
+        self.jumps: dict[int, range] = {}
         self.branches = {block: branch for block in self.order if (branch := self._branch(block))}
 
     def _nesting(self, block: int) -> list[int]:
@@ -110,7 +132,8 @@ class Control:
         if len(successors) < 2:
             return None
         if self._is_jump(block):
-            self.jumps.add(index)
+            address = block.instructions[-1].sources if block.instructions else 0
+            self.jumps[index] = registers_in(address) if address else range(0)
             return None
         position = len(block.instructions) - 1
         falls_through = position < 0 or block.instructions[position].opcode.name != "S_BRANCH"

@@ -28,6 +28,7 @@ Reason = Literal[
     "memory",  # loaded from global or constant memory
     "lds",  # loaded from LDS
     "unmodelled",  # the result of an instruction that has no semantics here
+    "comparison",  # the outcome of a comparison of floats
     "symbol",  # an address that the linker fills in
     "aperture",  # the upper half of a flat address in LDS
     "merged",  # it differs between paths, or between the trips of a loop

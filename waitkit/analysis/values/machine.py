@@ -182,7 +182,7 @@ class Machine:
             self._in_all_lanes(formula.arguments) if reach == "wave" else [*map(self._evaluate, formula.arguments)]
         )
         if not operation.pure:
-            spread = LANE if operation.per_lane else WAVE
+            spread = LANE if operation.per_lane else WORKGROUP if operation.name == "S_GETPC_B64" else WAVE
             # All waves read one value from one place in LDS, or else they race with a write.
             is_read = operation.reason == "lds" and reach == "lane"
             if is_read and arguments[0].spread == WORKGROUP and self._waves == self.all_waves:

@@ -27,7 +27,7 @@ class Effort(NamedTuple):
     ring: int  # the values of the bits that a probe needs, in such a loop
     unknowns: int  # the unknown values of a register where paths meet
     keeps_facts: bool  # whether the outcomes of branches outlive a meeting point
-    steps: int  # the budget: how many instructions of the slice it may run
+    steps: int  # the budget: how many instructions of the slice it may run, or more in a large function
     divides: bool = True  # whether waves may part at an unknown branch; without, see `Paths.is_complete`
     moves_facts: bool = False  # whether what is known of a value passes to the symbol that replaces it
 

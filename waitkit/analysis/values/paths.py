@@ -18,7 +18,7 @@ from functools import cache
 from typing import NamedTuple
 
 from waitkit.analysis.values.control import Control, Place, Unfollowed
-from waitkit.analysis.values.domain import Site, Value, Waves
+from waitkit.analysis.values.domain import WORKGROUP, Site, Value, Waves
 from waitkit.analysis.values.facts import Facts, resolved
 from waitkit.analysis.values.machine import Machine, Observation, Registers
 from waitkit.analysis.values.merging import QUICK, Effort, Group, Meeting, State
@@ -28,6 +28,7 @@ from waitkit.analysis.walks import reachable
 from waitkit.program.model import Function
 
 _STEPS_OF_A_NODE = 30  # what a node costs of the budget beside its instructions
+_PASSES = 12  # a large function may run its whole slice so many times, whatever the effort
 
 
 class Edge(NamedTuple):
@@ -64,6 +65,8 @@ class Paths:
         self.is_complete = True  # or else it lacks paths on which waves part, which the effort left out
         self._control = slice_.control
         self.effort = effort
+        one_pass = sum(len(steps) + _STEPS_OF_A_NODE for steps in slice_.steps.values())
+        self._budget = max(effort.steps, _PASSES * one_pass)
         self._pending: dict[_Point, list[_Arrival]] = {}
         self._meetings: dict[_Point, Meeting] = {}
         self._known: dict[tuple[_Point, object], int] = {}
@@ -146,13 +149,13 @@ class Paths:
         if others and self._ends_a_trip(place):
             others = [group._replace(place=self._control.place(group.place.block)) for group in others]
         block, held = place.block, dict(held)
-        if self.machine.work + _STEPS_OF_A_NODE * len(self.nodes) > self.effort.steps:
-            raise Unfollowed(Site(block, 0), f"following its values takes more than {self.effort.steps:,} steps", True)
+        if self.machine.work + _STEPS_OF_A_NODE * len(self.nodes) > self._budget:
+            raise Unfollowed(Site(block, 0), f"following its values takes more than {self._budget:,} steps", True)
         observations, condition = self.machine.run(block, waves, held, state.facts)
         node = Node(block, waves, not others, observations, condition, [])
         self.nodes.append(node)
         if condition is None:
-            if block in self._control.jumps and waves.bit_count() > 1 and self._is_division_seen(block):
+            if block in self._control.jumps and waves.bit_count() > 1 and self._may_jump_apart(block, held):
                 site = Site(block, len(self.function.blocks[block].instructions) - 1)
                 raise Unfollowed(site, "the analysis cannot tell where this jump takes each wave")
             targets = [
@@ -170,6 +173,11 @@ class Paths:
             moved = [self._moved(node, to, going, now) for to, going in ways if going]
             apart = (taken, waves ^ taken) if index >= 2 else state.apart
             self._arrive(moved + others, facts, apart, node.edges, taken)
+
+    def _may_jump_apart(self, block: int, held: Registers) -> bool:
+        address = [held.get(register) for register in self._control.jumps[block]]
+        is_shared = bool(address) and all(word and word.spread == WORKGROUP for word in address)
+        return not is_shared and self._is_division_seen(block)
 
     def _moved(self, node: Node, to: int, waves: Waves, held: Registers) -> Group:
         live = self.slice.live[to]

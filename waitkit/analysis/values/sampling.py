@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from waitkit.analysis.values.domain import LANE, Origin, Value, Waves
+from waitkit.analysis.values.domain import LANE, Origin, Value, Values, Waves
 from waitkit.analysis.values.machine import Machine, Registers
-from waitkit.analysis.values.paths import Paths
+from waitkit.analysis.values.paths import Node, Paths
 from waitkit.analysis.values.primitives import ONES, Primitive, Word
+from waitkit.analysis.values.slicing import Slice
 
 _SAMPLES = 192
 _ROUNDS = 12
@@ -61,56 +62,82 @@ def _is_free(leaf: Value) -> bool:
     return leaf.origin.reason in ("argument", "memory", "symbol")
 
 
-def _tests(paths: Paths, route: Sequence[int]) -> list[_Test]:
-    """The branches of a path, run again with nothing forgotten."""
-    machine = Machine(paths.slice, paths.machine.workgroup)
-    groups: dict[Waves, Registers] = {machine.all_waves: machine.entry()}
-    tests = []
-    for step, (index, following) in enumerate(pairwise(route)):
-        node = paths.nodes[index]
+class _Prefix(NamedTuple):
+    """The start of some paths, run again with nothing forgotten."""
+
+    groups: dict[Waves, Registers]
+    condition: Value | None  # of its last node
+    longer: dict[int, _Prefix]  # by the next node
+
+
+class Replayer:
+    """Searches for inputs with which paths of one graph run. What paths have in common is run once."""
+
+    def __init__(self, paths: Paths) -> None:
+        self._nodes = paths.nodes
+        self._machine = machine = Machine(Slice(paths.slice.control, {}), paths.machine.workgroup)
+        self._start = _Prefix({machine.all_waves: machine.entry()}, None, {})
+        self._replays: dict[tuple[_Test, ...], Replay] = {}
+
+    def replay(self, route: Sequence[int]) -> Replay:
+        """Search for inputs with which the workgroup passes these nodes. Each input gets one number for all lanes."""
+        prefix, tests = self._start, []
+        for step, (index, following) in enumerate(pairwise(route)):
+            if index not in prefix.longer:
+                prefix.longer[index] = self._extended(prefix, self._nodes[index], step)
+            prefix, node = prefix.longer[index], self._nodes[index]
+            ways = {edge.taken for edge in node.edges if edge.target == following}
+            if prefix.condition and len(ways) == 1:
+                tests.append(_Test(step, prefix.condition, node.waves, ways.pop()))
+        if (key := tuple(tests)) not in self._replays:
+            self._replays[key] = _searched(tests, self._machine.values)
+        return self._replays[key]
+
+    def _extended(self, prefix: _Prefix, node: Node, step: int) -> _Prefix:
+        machine, groups = self._machine, dict(prefix.groups)
         held: Registers | None = None
         for waves in [waves for waves in groups if waves & node.waves]:
             own = groups.pop(waves)
-            held = machine.reunited(held, own, waves) if held else dict(own)
+            held = dict(own) if held is None else machine.reunited(held, own, waves)
             if waves & ~node.waves:
                 groups[waves & ~node.waves] = own
         assert held is not None
         machine.moment = step
         condition = machine.run(node.block, node.waves, held, {})[1]
-        groups[node.waves] = held
-        ways = {edge.taken for edge in node.edges if edge.target == following}
-        if condition and len(ways) == 1:
-            tests.append(_Test(step, condition, node.waves, ways.pop()))
-    return tests
+        return _Prefix(groups | {node.waves: held}, condition, {})
 
 
-def replay(paths: Paths, route: Sequence[int]) -> Replay:
-    """Search for inputs with which the workgroup passes these nodes. Each input gets one number for all lanes."""
+def _searched(tests: list[_Test], values: Values) -> Replay:
     import numpy as np
 
-    tests = _tests(paths, route)
+    for test in tests:
+        if test.condition.origin is None and values.waves_with(test.condition.bits) & test.waves != test.taken:
+            return Replay(None, test.step)
+    if not (tests := [test for test in tests if test.condition.origin]):
+        return Replay({})
     terms = _terms([test.condition for test in tests])
     leaves = [term for term in terms if not isinstance(term.operation, Primitive)]
-    bound = {leaf for leaf in leaves if not _is_free(leaf)}
+    bound: set[Value] = set()
+    for term in terms:
+        if not bound.isdisjoint(term.arguments) if isinstance(term.operation, Primitive) else not _is_free(term):
+            bound.add(term)
     constants = {part.bits for term in terms for part in term.arguments if part.number is not None}
     near = [number + step & ONES for number in constants for step in (-1, 0, 1)]
     sizes = [*range(9), *(factor << shift for shift in range(3, 11) for factor in (2, 3, 5, 7))]
     pool = np.array([*near, *(-number & ONES for number in near), *sizes, *sizes], dtype=np.uint64)
     random = np.random.default_rng(0)
     numbers = random.choice(pool, (len(leaves), _SAMPLES, 1, 1))
-    waves = np.arange(paths.machine.values.waves)
+    waves = np.arange(values.waves)
     stuck_at = -1
     for _ in range(_ROUNDS if leaves else 1):
         words = _evaluated(terms, dict(zip(leaves, numbers, strict=True)))
         passed = np.zeros(_SAMPLES, dtype=int)
         alive = np.ones(_SAMPLES, dtype=bool)
         for stuck_at, condition, running, taken in tests:
-            outcome = np.broadcast_to(
-                words[condition] if condition.origin else condition.bits, (_SAMPLES, len(waves), 1)
-            )[..., 0]
+            outcome = np.broadcast_to(words[condition], (_SAMPLES, len(waves), 1))[..., 0]
             alive &= ((outcome == taken >> waves & 1) | (running >> waves & 1 == 0)).all(axis=1)
             passed += alive
-            if bound and not bound.isdisjoint(_terms([condition])):
+            if condition in bound:
                 return Replay(None, stuck_at)
             if not alive.any():
                 break

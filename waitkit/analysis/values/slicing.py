@@ -115,6 +115,8 @@ class Slice:
                 live[register] = live.get(register, 0) | bits
         if branch := self.control.branches.get(block):
             self._need(branch.condition, 1, live)
+        for register in self.control.jumps.get(block, ()):
+            live[register] = live.get(register, 0) | ONES
         units = sum(3 << 2 * register for register in live)
         probes = self._probes.get(block, {})
         instructions = self.function.blocks[block].instructions

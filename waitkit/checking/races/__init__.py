@@ -7,7 +7,7 @@
 | `accesses`, `tensors` | Which instructions touch LDS, and the values that their addresses need | no |
 | `footprints`, `addresses`, `replicas` | The bytes of each access in each wave, on the graph of paths | no |
 | `callers`, `excerpts` | Functions that are no kernels, and code that is only a part of one | no |
-| `events`, `ordering` | Waits and barriers; the pairs of accesses that they leave unordered | yes |
+| `events`, `traffic`, `ordering` | Waits and barriers; the pairs of accesses that they leave unordered | yes |
 | `histories`, `witness`, `fixes`, `verdicts` | A path with inputs for each race, and its fix | yes |
 
 The contract is LLVM's memory model: an access that is issued and not retired is not ordered by a barrier, even on a

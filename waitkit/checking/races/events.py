@@ -1,6 +1,6 @@
 """What each block does to the order of LDS accesses: its memory instructions, waits and barriers."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from waitkit.analysis.values.control import maybe_skipped
@@ -25,7 +25,7 @@ class Event(NamedTuple):
     action: Action
     position: int
     stream: str = ""  # operations that retire in the order of their issue, as in `isa.ordering.STREAMS`
-    left: int = 0  # how many of the stream's youngest operations a wait leaves in flight
+    left: int = 0  # how many of the stream's youngest operations a wait leaves in flight; see also `condensed`
     probed: int = -1  # of an LDS access, its position in the function whose addresses were followed
 
 
@@ -56,14 +56,25 @@ def moved_sites(followed: Function, judged: Function) -> dict[Site, Site] | None
     return {old: new for (old, _), (new, _) in zip(before, after, strict=True)}
 
 
+def _is_among(probed: int, positions: frozenset[int] | None) -> bool:
+    return probed >= 0 if positions is None else probed in positions
+
+
 class Events:
     """The events of a function's blocks, for the streams that hold its LDS accesses."""
 
-    def __init__(self, function: Function, sites: Iterable[Site], moved: Mapping[Site, Site]) -> None:
-        """`sites` are the LDS accesses of the function that was followed, and `moved` leads from it to this one."""
+    def __init__(
+        self, function: Function, sites: Iterable[Site], moved: Mapping[Site, Site], leading: Container[int]
+    ) -> None:
+        """`sites` are the LDS accesses of the function that was followed, and `moved` leads from it to this one.
+
+        A wave ends as it enters a block that is not among `leading`.
+        """
         self.function = function
         self.target = target = function.target
         self._moved = moved
+        self._leading = leading
+        self._stream_of: dict[tuple[str, bool], str | None] = {}
         self._accesses = accesses = {self.moved(site): site.position for site in sites}
         self.streams = sorted({self._stream(function.blocks[b].instructions[p]) or "" for b, p in accesses} - {""})
         stalling = stalling_counters(target)
@@ -76,6 +87,7 @@ class Events:
         }
         self._skips = any(opcode.name == "S_SETVSKIP" for opcode in function.opcodes)
         self._blocks: dict[int, list[Event]] = {}
+        self._condensed: dict[tuple[int, frozenset[int] | None], list[Event]] = {}
 
     def moved(self, site: Site) -> Site:
         return self._moved.get(site, site)
@@ -94,7 +106,42 @@ class Events:
         kept = [event for event in events if not (event.position in own and own[event.position].removes)]
         return sorted(added + kept, key=lambda event: event.position)
 
+    def condensed(self, block: int, changes: Changes, only: Collection[Site]) -> list[Event]:
+        """Fewer events with the same effect on the accesses at some sites, or with none given on all.
+
+        Between two such accesses or barriers, each stream has at most one wait and then one issue, of `left` operations.
+        """
+        positions = frozenset(site.position for site in only if site.block == block) if only else None
+        if any(site.block == block for site in changes):
+            return list(self._condense(self.of_block(block, changes), positions))
+        if (block, positions) not in self._condensed:
+            self._condensed[block, positions] = list(self._condense(self.of_block(block, {}), positions))
+        return self._condensed[block, positions]
+
+    def _condense(self, events: list[Event], positions: frozenset[int] | None) -> Iterator[Event]:
+        issued: dict[str, int] = {}
+        left: dict[str, int] = {}  # how many of the operations from before this run stay in flight
+        for event in (*events, None):
+            if event and event.action == "wait":
+                count = max(event.left - issued.get(event.stream, 0), 0)
+                left[event.stream] = min(count, left.get(event.stream, count))
+            elif event and event.action == "issue" and not _is_among(event.probed, positions):
+                issued[event.stream] = issued.get(event.stream, 0) + 1
+            elif not event or event.action != "other":
+                for stream in issued.keys() & self.stalls_at.keys() if issued else ():
+                    count = max(self.stalls_at[stream] - issued[stream], 0)
+                    left[stream] = min(count, left.get(stream, count))
+                if left or issued:
+                    yield from (Event("wait", -1, stream, count) for stream, count in left.items())
+                    yield from (Event("issue", -1, stream, count) for stream, count in issued.items())
+                    issued, left = {}, {}
+                if event:
+                    yield event
+
     def _read(self, index: int) -> Iterator[Event]:
+        if index not in self._leading:
+            yield Event("end", 0)
+            return
         block, target, relevant = self.function.blocks[index], self.target, self._relevant
         skipped = maybe_skipped(block.instructions) if self._skips else ()  # no count can rely on these
         everything = dict.fromkeys(target.limits, 0)
@@ -134,10 +181,14 @@ class Events:
 
     def _stream(self, instruction: Instruction) -> str | None:
         """The stream in which an instruction's LDS access would retire, or that it lengthens."""
-        if instruction.opcode.family == "flat" and not may_be_in_lds(instruction):
+        opcode = instruction.opcode
+        if opcode.family == "flat" and not may_be_in_lds(instruction):
             return None
-        streams = self._streams_of(instruction)
-        return next((stream for stream in _LDS_STREAMS if stream in streams), None)
+        key = opcode.name, opcode.family == "ds" and is_gds(instruction)
+        if key not in self._stream_of:
+            streams = self._streams_of(instruction)
+            self._stream_of[key] = next((stream for stream in _LDS_STREAMS if stream in streams), None)
+        return self._stream_of[key]
 
     def _streams_of(self, instruction: Instruction) -> list[str]:
         family = instruction.opcode.family

@@ -1,12 +1,12 @@
 """The bytes of LDS that one instruction touches in each wave, as integers with a bit for each byte."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property, reduce
+from functools import reduce
 from itertools import product
 from operator import or_
 from typing import NamedTuple
 
-from waitkit.analysis.values.domain import Origin, Value, Values
+from waitkit.analysis.values.domain import Origin, Value, Values, Waves
 from waitkit.analysis.values.primitives import AND, ONES, SELECT, XOR
 
 # More than any processor has. The hardware drops an access beyond LDS, and compilers switch lanes off that way.
@@ -23,11 +23,14 @@ class Pattern:
         self.may = may
         self.must = must
         self.union = reduce(or_, may)
+        self._is_shared: dict[Waves, bool] = {}
 
-    @cached_property
-    def is_shared(self) -> bool:
-        """Whether two waves may touch one byte."""
-        return sum(self.may) != self.union
+    def is_shared(self, waves: Waves) -> bool:
+        """Whether two of these waves may touch one byte."""
+        if waves not in self._is_shared:
+            rows = [row for wave, row in enumerate(self.may) if waves >> wave & 1]
+            self._is_shared[waves] = sum(rows) != reduce(or_, rows)
+        return self._is_shared[waves]
 
 
 class Footprint(NamedTuple):
@@ -35,6 +38,12 @@ class Footprint(NamedTuple):
     pattern: Pattern
     doubt: Origin | None = None  # why it may touch more than it surely does
     has_known_address: bool = True
+
+    @property
+    def extent(self) -> range:
+        if self.pattern.is_everything:
+            return range(-2 * _LARGEST_OFFSET, 2 * LDS_LIMIT)
+        return range(self.start, self.start + self.pattern.union.bit_length())
 
     def runs(self, wave: int) -> tuple[range, ...]:
         if self.pattern.is_everything:
@@ -46,6 +55,26 @@ class Overlap(NamedTuple):
     first_wave: int
     second_wave: int
     is_sure: bool
+
+
+class Overlaps:
+    """The pairs of waves in which two patterns meet at one distance."""
+
+    def __init__(self, pairs: list[Overlap]) -> None:
+        self._pairs = pairs
+        self._by_teams: dict[tuple[Waves, Waves], list[Overlap]] = {}
+
+    def between(self, first_team: Waves, second_team: Waves) -> list[Overlap]:
+        """With no `first_team`, the pairs of a wave with itself."""
+        if (first_team, second_team) not in self._by_teams:
+            self._by_teams[first_team, second_team] = [
+                overlap
+                for overlap in self._pairs
+                if second_team >> overlap.second_wave & 1
+                and (overlap.first_wave != overlap.second_wave) == bool(first_team)
+                and (first_team or second_team) >> overlap.first_wave & 1
+            ]
+        return self._by_teams[first_team, second_team]
 
 
 def runs(bits: int, start: int) -> Iterator[range]:
@@ -72,7 +101,7 @@ class Footprints:
         self._values = values
         self._of_lanes: dict[tuple[Value, Value, int, int], Footprint] = {}
         self._patterns: dict[object, Pattern] = {}
-        self._overlaps: dict[tuple[Pattern, Pattern, int], list[Overlap]] = {}
+        self._overlaps: dict[tuple[Pattern, Pattern, int], Overlaps | None] = {}
 
     def pattern(self, may: tuple[int, ...], must: tuple[int, ...]) -> Pattern:
         return self._patterns.setdefault((may, must), Pattern(may, must))
@@ -153,17 +182,13 @@ class Footprints:
             pattern = self.pattern(tuple(pattern.may), (0,) * len(pattern.may))
         return Footprint(footprint.start, pattern, footprint.doubt or doubt, has_known_address=False)
 
-    def overlaps(self, first: Footprint, second: Footprint) -> list[Overlap]:
-        """The pairs of waves in which two accesses may touch one byte."""
-        distance = second.start - first.start
+    def overlaps(self, first: Footprint, second: Footprint) -> Overlaps | None:
+        """None if two accesses never touch one byte."""
         ours, theirs = first.pattern, second.pattern
-        if ours.is_everything or theirs.is_everything:
-            distance = 0
-        elif distance >= ours.union.bit_length() or -distance >= theirs.union.bit_length():
-            return []
-        key = ours, theirs, distance
+        key = ours, theirs, 0 if ours.is_everything or theirs.is_everything else second.start - first.start
         if key not in self._overlaps:
-            self._overlaps[key] = list(_overlaps(ours, theirs, distance))
+            pairs = list(_overlaps(*key))
+            self._overlaps[key] = Overlaps(pairs) if pairs else None
         return self._overlaps[key]
 
 

@@ -16,10 +16,9 @@ and so it ends.
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable
+from collections.abc import Collection
 from functools import reduce
 from heapq import heappop, heappush
-from itertools import zip_longest
 from operator import or_
 from typing import NamedTuple
 
@@ -28,10 +27,10 @@ from waitkit.analysis.values.domain import Site, Waves
 from waitkit.checking.races.addresses import Addresses, Token, tokens_in
 from waitkit.checking.races.events import Event, Events
 from waitkit.checking.races.results import Changes
+from waitkit.checking.races.traffic import Deadline, Traffic
 
 MOST_EVENTS = 400_000  # the budget of one pass
 _MOST_SKEW = 16  # how many barriers one wave may be ahead of another in the graph
-_DEEPEST = 64  # no wait leaves this many operations in flight, so places from here on need not be told apart
 
 
 class Clash(NamedTuple):
@@ -41,82 +40,13 @@ class Clash(NamedTuple):
     first_team: Waves  # none, if both accesses are of one wave
 
 
-class Deadline(NamedTuple):
-    stream: str
-    younger: int
-    signals: int
-    clash: Clash
-
-
-class Traffic:
-    """The accesses of one team. A set of accesses has a row of bits for each phase in which they were issued."""
-
-    __slots__ = ("deadlines", "has_ended", "open", "passed", "queues", "retired", "signalled")
-
-    def __init__(self, streams: list[str]) -> None:
-        self.signalled = self.passed = 0  # barriers, beyond those that every wave has passed
-        self.has_ended = False
-        self.queues: dict[str, list[int]] = {stream: [] for stream in streams}  # oldest first
-        self.open = dict.fromkeys(streams, 0)  # the union of each queue
-        self.retired: dict[int, int] = {}  # by how many barriers the team had signalled
-        self.deadlines: frozenset[Deadline] = frozenset()
-
-    def copy(self) -> Traffic:
-        twin = Traffic([])
-        twin.signalled, twin.passed, twin.has_ended = self.clock()
-        twin.queues = {stream: queue[:] for stream, queue in self.queues.items()}
-        twin.open, twin.retired, twin.deadlines = dict(self.open), dict(self.retired), self.deadlines
-        return twin
-
-    def clock(self) -> tuple[int, int, bool]:
-        return self.signalled, self.passed, self.has_ended
-
-    def content(self) -> tuple[object, ...]:
-        return *map(tuple, self.queues.values()), frozenset(self.retired.items()), self.deadlines
-
-    def join(self, other: Traffic) -> None:
-        for stream, queue in self.queues.items():
-            queue[:] = [a | b for a, b in zip_longest(queue[::-1], other.queues[stream][::-1], fillvalue=0)][::-1]
-            self.open[stream] |= other.open[stream]
-        for phase, accesses in other.retired.items():
-            self.retired[phase] = self.retired.get(phase, 0) | accesses
-        self.deadlines |= other.deadlines
-
-    def issue(self, stream: str, accesses: int) -> None:
-        queue = self.queues[stream]
-        if accesses or queue:
-            queue.append(accesses)
-            self.open[stream] |= accesses
-            if len(queue) > _DEEPEST:
-                queue[:2] = [queue[0] | queue[1]]
-        if self.deadlines:
-            self.deadlines = frozenset(
-                due._replace(younger=min(due.younger + 1, _DEEPEST)) if due.stream == stream else due
-                for due in self.deadlines
-            )
-
-    def retire(self, stream: str, count: int) -> None:
-        queue = self.queues[stream]
-        done = len(queue) - count
-        if done > 0:
-            self.retired[self.signalled] = reduce(or_, queue[:done], self.retired.get(self.signalled, 0))
-            while done < len(queue) and not queue[done]:
-                done += 1
-            del queue[:done]
-            self.open[stream] = reduce(or_, queue, 0)
-        if self.deadlines:
-            self.deadlines = frozenset(due for due in self.deadlines if due.stream != stream or due.younger < count)
-
-
 State = list[Traffic]
 
 
 class Ordering:
     """One pass over a graph, with one set of waits and barriers."""
 
-    def __init__(
-        self, addresses: Addresses, events: Events, changes: Changes, only: Container[Token] | None = None
-    ) -> None:
+    def __init__(self, addresses: Addresses, events: Events, changes: Changes, only: Collection[Token] = ()) -> None:
         """With `only`, the other accesses take their places in the streams and clash with nothing."""
         self.addresses = addresses
         self.events = events
@@ -124,10 +54,15 @@ class Ordering:
         self.clashes: set[Clash] = set()
         self.work = 0
         self._only = only
+        self._only_sites = frozenset(addresses.accesses[token].site for token in only)
+        self._noted: dict[tuple[Token, Waves, Waves], int] = {}  # by the rest of a clash, its first accesses
         self._teams = addresses.teams
         self._row = len(addresses.accesses) or 1
         self._first_row = (1 << self._row) - 1
         self._of_block: dict[int, list[Event]] = {}
+        self._condensed: dict[int, list[Event]] = {}
+        self._numbers: dict[Clash, int] = {}  # of the clashes that have had a deadline
+        self._missed = 0  # those of them that are among `clashes`
 
     def start(self) -> State:
         return [Traffic(self.events.streams) for _ in self._teams]
@@ -145,10 +80,7 @@ class Ordering:
             for target in {edge.target for edge in nodes[key[0]].edges}:
                 key = target, clocks
                 if known := states.get(key):
-                    before = [traffic.content() for traffic in known]
-                    for ours, theirs in zip(known, state, strict=True):
-                        ours.join(theirs)
-                    if before == [traffic.content() for traffic in known]:
+                    if not sum(ours.join(theirs) for ours, theirs in zip(known, state, strict=True)):
                         continue
                 else:
                     states[key] = [traffic.copy() for traffic in state]
@@ -157,15 +89,23 @@ class Ordering:
                     heappush(pending, key)
         return self.clashes
 
+    def forget_clashes(self) -> None:
+        self.clashes, self._noted, self._missed = set(), {}, 0
+
     def events_of(self, block: int) -> list[Event]:
         if block not in self._of_block:
             self._of_block[block] = self.events.of_block(block, self.changes)
         return self._of_block[block]
 
+    def _effects(self, block: int) -> list[Event]:
+        if block not in self._condensed:
+            self._condensed[block] = self.events.condensed(block, self.changes, self._only_sites)
+        return self._condensed[block]
+
     def after(self, index: int, before: State) -> State:
         """The state after a node. The clashes on the way are added to `clashes`."""
         node, tokens, stalls_at = self.addresses.paths.nodes[index], self.addresses.tokens[index], self.events.stalls_at
-        events = self.events_of(node.block)
+        events = self._effects(node.block)
         self.work += (len(events) + 4) * len(before)
         if self.work > MOST_EVENTS:
             raise Unfollowed(Site(node.block, 0), f"ordering its accesses takes more than {MOST_EVENTS:,} steps", True)
@@ -178,61 +118,78 @@ class Ordering:
         state = [traffic.copy() for traffic in before]
         running = [(team, traffic) for team, traffic in zip(self._teams, state, strict=True) if team & node.waves]
         for action, position, stream, count, probed in events:
-            if action == "issue":
-                token = tokens.get(probed)
-                if self._only is not None and token not in self._only:
-                    token = None
-                # Teams that run a store together agree on its data, so they are all compared before any issues it.
-                dues: Iterable[list[Deadline]] = (
-                    [] if token is None else self._compare(state, token, stream, *own) for own in running
-                )
-                if token in self.addresses.in_step:
-                    dues = list(dues)
-                for (_, traffic), due in zip(running, dues, strict=True):
-                    traffic.issue(stream, 0 if token is None else 1 << token + self._row * traffic.passed)
-                    if due:
-                        traffic.deadlines = traffic.deadlines.union(due)
-                    if len(traffic.queues[stream]) > stalls_at.get(stream, _DEEPEST):
-                        traffic.retire(stream, stalls_at[stream])
-            elif action == "wait":
+            if action == "wait":
                 for _, traffic in running:
                     traffic.retire(stream, count)
-            elif action != "other":
+            elif action == "issue":
+                token = tokens.get(probed)
+                if token is None or (self._only and token not in self._only):
+                    for _, traffic in running:
+                        traffic.issue_others(stream, count or 1)
+                else:
+                    self._issue(state, running, token, stream)
+                if probed >= 0 and stream in stalls_at:
+                    for _, traffic in running:
+                        traffic.retire(stream, stalls_at[stream])
+            else:
                 for _, traffic in running:
                     self._synchronise(traffic, action, Site(node.block, position))
                 self._forget_passed(state, Site(node.block, position))
         return state
 
+    def _issue(self, state: State, running: list[tuple[Waves, Traffic]], token: Token, stream: str) -> None:
+        rivals = self.addresses.rivals(token)
+        # Teams that run a store together agree on its data, so they are all compared before any issues it.
+        is_together = token in self.addresses.in_step
+        early = [self._compare(state, token, stream, *own) for own in running] if is_together else []
+        for index, (team, traffic) in enumerate(running):
+            due = early[index] if early else self._compare(state, token, stream, team, traffic) if rivals else ()
+            traffic.issue(stream, 1 << token + self._row * traffic.passed)
+            for deadline in due:
+                traffic.add_deadline(stream, 0, deadline)
+
     def _compare(self, state: State, token: Token, stream: str, team: Waves, own: Traffic) -> list[Deadline]:
         """Note what an access clashes with as it issues. Returns its own deadlines."""
-        conflicts, due = self.addresses.conflicts, []
+        conflicts, rivals, due = self.addresses.conflicts, self.addresses.rivals(token), []
         if token in self.addresses.scattering and conflicts(1 << token, token, team, team):
             self.clashes.add(Clash(token, token, team, team))
-        if len(own.open) > 1:
-            elsewhere = reduce(or_, (accesses for other, accesses in own.open.items() if other != stream))
-            for _, accesses in self._by_phase(elsewhere):
-                self.clashes.update(Clash(token, t, team, 0) for t in tokens_in(conflicts(accesses, token, 0, team)))
+        for other_stream, elsewhere in own.open.items():
+            if other_stream != stream and (elsewhere & rivals or elsewhere > self._first_row):
+                for _, accesses in self._by_phase(elsewhere):
+                    self._note(conflicts(accesses, token, 0, team), token, team, 0)
         for other_team, other in zip(self._teams, state, strict=True):
-            unordered = reduce(or_, other.open.values())
             too_late = 0
             for phase, accesses in other.retired.items():
                 if phase >= own.passed:
                     too_late |= accesses
-            for phase, accesses in self._by_phase(unordered | too_late):
-                for first in tokens_in(conflicts(accesses, token, other_team, team)):
-                    clash, bit = Clash(token, first, team, other_team), 1 << first + self._row * phase
-                    if phase > own.signalled:
-                        due.append(Deadline(stream, 0, phase - own.signalled, Clash(first, token, other_team, team)))
-                    elif too_late & bit or other.signalled >= own.passed:
-                        self.clashes.add(clash)
-                    else:
-                        other.deadlines |= {
-                            Deadline(name, younger, own.passed - other.signalled, clash)
-                            for name, queue in other.queues.items()
-                            for younger, held in enumerate(reversed(queue))
-                            if held & bit
-                        }
+            unordered = reduce(or_, other.open.values(), too_late)
+            if unordered <= self._first_row and not unordered & rivals:
+                continue
+            for phase, accesses in self._by_phase(unordered):
+                if not (firsts := conflicts(accesses, token, other_team, team)):
+                    continue
+                if phase > own.signalled:
+                    clashes = [Clash(first, token, other_team, team) for first in tokens_in(firsts)]
+                    due.append(self._deadline(phase - own.signalled, clashes))
+                    continue
+                shift = self._row * phase
+                sure = firsts if other.signalled >= own.passed else firsts & too_late >> shift
+                self._note(sure, token, team, other_team)
+                for name, queue in other.queues.items() if firsts != sure else ():
+                    for younger, held in enumerate(reversed(queue)):
+                        if in_time := held >> shift & (firsts ^ sure):
+                            clashes = [Clash(token, first, team, other_team) for first in tokens_in(in_time)]
+                            other.add_deadline(name, younger, self._deadline(own.passed - other.signalled, clashes))
         return due
+
+    def _note(self, firsts: int, second: Token, team: Waves, first_team: Waves) -> None:
+        known = self._noted.get((second, team, first_team), 0)
+        if firsts & ~known:
+            self._noted[second, team, first_team] = known | firsts
+            self.clashes.update(Clash(second, first, team, first_team) for first in tokens_in(firsts & ~known))
+
+    def _deadline(self, signals: int, clashes: list[Clash]) -> Deadline:
+        return Deadline(signals, sum(1 << self._numbers.setdefault(clash, len(self._numbers)) for clash in clashes))
 
     def _by_phase(self, accesses: int) -> list[tuple[int, int]]:
         if accesses <= self._first_row:
@@ -252,8 +209,14 @@ class Ordering:
             traffic.passed += 1
         else:
             traffic.signalled += 1
-            self.clashes.update(due.clash for due in traffic.deadlines if due.signals == 1)
-            traffic.deadlines = frozenset(d._replace(signals=d.signals - 1) for d in traffic.deadlines if d.signals > 1)
+            missed = reduce(
+                or_, (due for (_, left), queue in traffic.deadlines.items() if left == 1 for due in queue), 0
+            )
+            if missed & ~self._missed:
+                numbered = list(self._numbers)
+                self.clashes.update(numbered[number] for number in tokens_in(missed & ~self._missed))
+                self._missed |= missed
+            traffic.deadlines = {(name, left - 1): due for (name, left), due in traffic.deadlines.items() if left > 1}
 
     def _forget_passed(self, state: State, site: Site) -> None:
         """Count barriers from the last that every wave has passed, so that a loop's states repeat."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from waitkit.analysis.values import operands
-from waitkit.analysis.values.control import Control, Unfollowed
+from waitkit.analysis.values.control import Control, Unfollowed, cut_after, leading_to
 from waitkit.analysis.values.domain import Site
 from waitkit.analysis.values.formulas import ZERO
 from waitkit.analysis.values.merging import QUICK, THOROUGH, Effort
@@ -143,12 +143,27 @@ class LdsProof:
             if moved is None:
                 self._views[function] = LdsProof(function, self._given)._view(None)
             else:
-                self._views[function] = self, Events(function, self.uses, moved)
+                self._views[function] = self, Events(function, self.uses, moved, self._leading)
         return self._views[function]
 
     @cached_property
+    def _leading(self) -> set[int]:
+        """The blocks that lead to an access or a barrier. Past them a wave might as well have ended."""
+        blocks = self.function.blocks if self.uses else ()
+        barriers = {opcode.name for opcode in self.function.opcodes if "BARRIER" in opcode.name}
+        waiting = (
+            index
+            for index, block in enumerate(blocks)
+            if any(own.opcode.name in barriers for own in block.instructions)
+        )
+        return leading_to(self.function, {*(site.block for site in self.uses), *waiting}) if blocks else set()
+
+    @cached_property
     def _slice(self) -> Slice:
-        return Slice(Control(self.function), {site: use.probes or (ZERO,) for site, use in self.uses.items()})
+        return Slice(
+            Control(cut_after(self.function, self._leading)),
+            {site: use.probes or (ZERO,) for site, use in self.uses.items()},
+        )
 
     def _followed(self, effort: Effort) -> Addresses:
         if effort not in self._addresses:

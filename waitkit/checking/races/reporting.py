@@ -10,9 +10,9 @@ from waitkit.checking.lds_verdict import LdsDoubt, LdsVerdict
 from waitkit.checking.races.cache import proof_of
 from waitkit.checking.races.callers import doubts_in_callees, doubts_of_a_callee
 from waitkit.checking.races.excerpts import is_for_one_wave
+from waitkit.checking.races.fixes import combined
 from waitkit.checking.races.proof import LdsProof
 from waitkit.checking.races.results import Change, Changes, Edit, Gap, Race, Side
-from waitkit.checking.races.fixes import combined
 from waitkit.isa.counters import LOAD
 from waitkit.program.model import Function, Program
 

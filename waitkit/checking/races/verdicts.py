@@ -36,6 +36,7 @@ _CAUSES = {
     "memory": "depends on what line {line} loads",
     "lds": "depends on what line {line} loads",
     "unmodelled": "depends on line {line}, whose result the analysis does not know",
+    "comparison": "depends on the floats that line {line} compares",
     "symbol": "depends on the symbol of line {line}",
     "aperture": "may lie in LDS through line {line}",
     "merged": "takes too many values through line {line}",
@@ -134,8 +135,7 @@ class Judge:
 
     @cached_property
     def _is_excerpt(self) -> bool:
-        paths = self._addresses.paths
-        return paths.machine.workgroup.is_guessed and bool(unset_registers(paths.function))
+        return self._addresses.paths.machine.workgroup.is_guessed and bool(unset_registers(self._events.function))
 
     def _witness(self, ordering: Ordering, clash: Clash, overlap: Overlap) -> Witness | None:
         if self._failed_searches >= _MOST_FAILED_SEARCHES:

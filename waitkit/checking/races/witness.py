@@ -7,10 +7,9 @@ from itertools import count, pairwise, product
 from typing import NamedTuple
 
 from waitkit.analysis.values.domain import Origin
-from waitkit.analysis.values.sampling import replay
 from waitkit.checking.races.footprints import Overlap
 from waitkit.checking.races.histories import Flight, History
-from waitkit.checking.races.ordering import Clash, Ordering, State
+from waitkit.checking.races.ordering import Clash, Ordering
 
 _MOST_ROUTES = 5
 
@@ -36,13 +35,13 @@ def find_witness(whole: Ordering, clash: Clash, overlap: Overlap) -> Witness | N
     """None if no inputs were found with which one of the shortest paths to the clash runs."""
     tolls: Counter[tuple[int, int]] = Counter()
     stuck: dict[tuple[int, ...], int] = {}
+    search = _Search(whole, clash)
     for _ in range(_MOST_ROUTES):
-        ordering = Ordering(whole.addresses, whole.events, whole.changes, only=(clash.first, clash.second))
-        route = _cheapest_route(ordering, clash, tolls)
+        route = search.cheapest_route(tolls)
         if tuple(route) not in stuck:
-            inputs, stuck[tuple(route)] = replay(whole.addresses.paths, route)
+            inputs, stuck[tuple(route)] = whole.addresses.replayer.replay(route)
             if inputs is not None:
-                return _on_route(ordering, route, inputs, clash, overlap)
+                return _on_route(whole, route, inputs, clash, overlap)
         stuck_at = stuck[tuple(route)]
         for edge in pairwise(route[: stuck_at + 2]):
             tolls[edge] += 2
@@ -52,26 +51,52 @@ def find_witness(whole: Ordering, clash: Clash, overlap: Overlap) -> Witness | N
 
 def any_path(whole: Ordering, clash: Clash) -> Witness:
     """The shortest path to a clash, whether or not it can run. A fix must hold on all of them."""
-    ordering = Ordering(whole.addresses, whole.events, whole.changes, only=(clash.first, clash.second))
     overlap = min(whole.addresses.overlaps(clash.first, clash.second, clash.first_team, clash.second_team))
-    return _on_route(ordering, _cheapest_route(ordering, clash, Counter()), {}, clash, overlap)
+    return _on_route(whole, _Search(whole, clash).cheapest_route(Counter()), {}, clash, overlap)
 
 
-def _cheapest_route(ordering: Ordering, clash: Clash, tolls: Counter[tuple[int, int]]) -> list[int]:
-    nodes = ordering.addresses.paths.nodes
-    order = count()
-    pending: list[tuple[int, int, list[int], State]] = [(0, next(order), [0], ordering.start())]
-    seen: set[Hashable] = set()
-    while True:
-        cost, _, route, before = heappop(pending)
-        key = route[-1], *((traffic.clock(), traffic.content()) for traffic in before)
-        if key not in seen:
-            seen.add(key)
-            state = ordering.after(route[-1], before)
-            if clash in ordering.clashes:
-                return route
-            for target, _ in nodes[route[-1]].edges:
-                heappush(pending, (cost + 1 + tolls[route[-1], target], next(order), [*route, target], state))
+class _Search:
+    """The graph of the states that two accesses can be in at each node, explored as far as the routes need it."""
+
+    def __init__(self, whole: Ordering, clash: Clash) -> None:
+        self._ordering = Ordering(whole.addresses, whole.events, whole.changes, only=(clash.first, clash.second))
+        self._clash = clash
+        self._states = [self._ordering.start()]
+        self._numbers: dict[Hashable, int] = {}
+        self._after: dict[tuple[int, int], int | None] = {}  # by node and state; None where the clash happens
+
+    def cheapest_route(self, tolls: Counter[tuple[int, int]]) -> list[int]:
+        nodes, order = self._ordering.addresses.paths.nodes, count()
+        pending: list[tuple[int, int, tuple[int, int], tuple[int, int] | None]] = [(0, next(order), (0, 0), None)]
+        came_from: dict[tuple[int, int], tuple[int, int] | None] = {}
+        while True:
+            cost, _, key, previous = heappop(pending)
+            if key in came_from:
+                continue
+            came_from[key] = previous
+            if key not in self._after:
+                self._after[key] = self._passed(*key)
+            if (state := self._after[key]) is None:
+                route = [key[0]]
+                while previous:
+                    route.append(previous[0])
+                    previous = came_from[previous]
+                return route[::-1]
+            for target, _ in nodes[key[0]].edges:
+                heappush(pending, (cost + 1 + tolls.get((key[0], target), 0), next(order), (target, state), key))
+
+    def _passed(self, node: int, before: int) -> int | None:
+        state = self._ordering.after(node, self._states[before])
+        if self._clash in self._ordering.clashes:
+            self._ordering.forget_clashes()
+            return None
+        if state is self._states[before]:
+            return before
+        content = tuple((traffic.clock(), traffic.content()) for traffic in state)
+        if content not in self._numbers:
+            self._numbers[content] = len(self._states)
+            self._states.append(state)
+        return self._numbers[content]
 
 
 def _on_route(ordering: Ordering, route: list[int], inputs: dict[Origin, int], clash: Clash, at: Overlap) -> Witness:
