@@ -109,7 +109,7 @@ class Events:
     def condensed(self, block: int, changes: Changes, only: Collection[Site]) -> list[Event]:
         """Fewer events with the same effect on the accesses at some sites, or with none given on all.
 
-        Between two such accesses or barriers, each stream has at most one wait and then one issue, of `left` operations.
+        Between two such accesses or barriers, a stream has at most one wait and then one issue, of `left` operations.
         """
         positions = frozenset(site.position for site in only if site.block == block) if only else None
         if any(site.block == block for site in changes):

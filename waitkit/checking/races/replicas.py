@@ -49,7 +49,7 @@ def replicas_of(sites: Iterable[Site], paths: Paths, uses: dict[Site, Use]) -> d
     """What the waves store that meet at each of these sites."""
     found: dict[Site, Replicas] = dict.fromkeys(sites, "unknown")
     stores = {site: paths.function.blocks[site.block].instructions[site.position] for site in found}
-    data = {site: probes for site, store in stores.items() if (probes := _data(store, uses[site]))}
+    data = {site: stored for site, store in stores.items() if (stored := _data(store, uses[site]))}
     if not data:
         return found
     probes = {site: (uses[site].probes[0], *formulas) for site, formulas in data.items()}
