@@ -1,5 +1,6 @@
 """What findings are sorted and grouped by, whichever rule made them: the producer's kind, and how far back it is."""
 
+from functools import cache
 from heapq import heappop, heappush
 
 from waitkit.analysis.walks import Site
@@ -12,11 +13,16 @@ def with_producers(findings: list[Finding], function: Function) -> list[Finding]
     if not findings:
         return findings
     blocks = function.blocks
-    site_of = {line: (index, at) for index, block in enumerate(blocks) for at, line in enumerate(block.lines)}
+
+    @cache
+    def by_line() -> dict[int, Site]:
+        return {line: (index, at) for index, block in enumerate(blocks) for at, line in enumerate(block.lines)}
 
     def site(line: int | None, location: Location | None) -> Site | None:
         """A line of a macro holds many instructions, so the location is better, unless it is in a subroutine."""
-        return (location.block, location.position) if location and location.function is None else site_of.get(line or 0)
+        if location and location.function is None:
+            return location.block, location.position
+        return by_line().get(line) if line else None
 
     def completed(finding: Finding) -> Finding:
         producer, consumer = site(finding.producer_line, finding.producer_at), site(finding.line, finding.consumer_at)

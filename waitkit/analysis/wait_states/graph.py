@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from waitkit.analysis.wait_states.classes import Class, Classes, Search
 from waitkit.analysis.wait_states.operands import BOUNDS, ROLES
-from waitkit.isa.hazards.rows import EVERY_REGISTER, Hazard
+from waitkit.isa.hazards.rows import EVERY_REGISTER, Hazard, Role
 from waitkit.isa.opcodes import opcode
 from waitkit.isa.registers import Units
 from waitkit.program.instruction import Instruction
@@ -174,7 +174,7 @@ class Graph:
             if effect.is_special:
                 is_armed |= effect.is_via
                 outrun += effect.outruns
-                if effect.supersedes and (taken := units & ROLES[search.first.produced](code[node])):
+                if effect.supersedes and (taken := _among(units, search.first.produced, code[node])):
                     units = 0 if search.first.after else units ^ taken
                 if effect.ends or outrun > 1 or not units:
                     count = reach
@@ -198,6 +198,11 @@ class Graph:
         else:
             holds = (first.opcode.name == second.opcode.name) == (relation == "same-opcode")
         return shared if holds else 0
+
+
+def _among(units: Units, role: Role, instruction: Instruction) -> Units:
+    """Return those of `units` that an instruction has in a role."""
+    return units & BOUNDS[role](instruction) and units & ROLES[role](instruction)
 
 
 def named_registers(hit: Hit) -> Units:

@@ -52,7 +52,7 @@ def _is_in_code(text: str, position: int) -> bool:
 
 def skipped_zeros(text: str) -> list[int]:
     """Return the position of each `...` that is no padding. Before gfx10 a word of zeros is an instruction on v0."""
-    runs = _ZEROS.finditer(text) if "file format elf" in text else ()
+    runs = _ZEROS.finditer(text) if "file format elf" in text and "..." in text else ()
     return [run.end() for run in runs if _follows_code_that_runs_on(text, run.start()) and _is_in_code(text, run.end())]
 
 
