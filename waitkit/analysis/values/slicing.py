@@ -8,6 +8,7 @@ No result rests on the slice being complete: a register that it leaves out reads
 """
 
 from collections.abc import Mapping, Sequence
+from heapq import heappop, heappush
 from typing import NamedTuple
 
 from waitkit.analysis.values.assignments import Assignments, assignments, stack_words
@@ -51,13 +52,17 @@ class Slice:
         self.live: dict[int, Live] = {block: {} for block in control.order}  # at the start of each block
         self.steps: dict[int, list[Step]] = {}
         pending = set(control.order)
+        latest_first = sorted(-control.rank[block] for block in pending)
         while pending:
-            block = max(pending, key=control.rank.__getitem__)
+            block = control.order[-heappop(latest_first)]
             pending.remove(block)
             live = self._visit(block)
             if live != self.live[block]:
                 self.live[block] = live
-                pending.update(before for before in function.flow.predecessors[block] if before in control.rank)
+                for before in function.flow.predecessors[block]:
+                    if before in control.rank and before not in pending:
+                        pending.add(before)
+                        heappush(latest_first, -control.rank[before])
 
     def has_probes(self, block: int) -> bool:
         return block in self._probes
