@@ -21,6 +21,7 @@ def test_the_index_mode_reaches_a_register_in_flight():
         ("gfx1030", "s_mov_b32 m0, 3\nv_movreld_b32 v2, v0", "register-waw"),
         ("gfx1030", "s_mov_b32 m0, 3\nv_movreld_b32 v5, v2", None),
         ("gfx1030", "s_movk_i32 s0, 1\ns_add_i32 m0, s0, 2\nv_movrelsd_b32 v0, v2", "register-raw"),
+        ("gfx1030", "s_mov_b32 s0, 0x31\ns_bfe_u32 m0, s0, 0x40004\nv_movrels_b32 v0, v2", "register-raw"),
         ("gfx1030", "s_mov_b32 m0, 0x40001\nv_movrelsd_2_b32 v1, v0", "register-waw"),
         ("gfx1030", "s_mov_b32 m0, 0x40001\nv_movrelsd_2_b32 v0, v1", None),
         ("gfx1030", "s_mov_b32 m0, 0x40001\nv_swaprel_b32 v0, v4", "register-raw"),

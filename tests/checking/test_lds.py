@@ -105,6 +105,30 @@ def test_a_race_of_the_input_is_told_from_one_of_the_policy():
     assert len(races) and all(message.endswith("the policy made this race") for message in races.message)
 
 
+def test_a_race_in_mir_with_no_fences_is_the_inputs():
+    text = """name: k
+machineFunctionInfo:
+  isEntryFunction: true
+body: |
+  bb.0:
+    $vgpr1 = V_LSHLREV_B32_e32 2, $vgpr0, implicit $exec
+    $vgpr2 = V_XOR_B32_e32 256, $vgpr1, implicit $exec
+    DS_WRITE_B32_gfx9 $vgpr1, $vgpr0, 0, 0, implicit $exec
+    S_BARRIER
+    $vgpr3 = DS_READ_B32_gfx9 $vgpr2, 0, 0, implicit $exec
+    S_ENDPGM 0
+"""
+    (message,) = wk.check(wk.insert(wk.loads(text, "gfx942"), "llvm-22"), workgroup_size=128).findings.message
+    assert message.endswith("the input allows this race, whatever the policy")
+
+
+def test_a_gate_judges_the_races_of_an_unsafe_function_once(tmp_path, monkeypatch):
+    judged, judge = [], proof.LdsProof.judge
+    monkeypatch.setattr(proof.LdsProof, "judge", lambda *arguments: judged.append(arguments) or judge(*arguments))
+    wk.check(DATA / "reports/dma-epilogue-no-drain.bad.s", write_baseline=tmp_path / "known")
+    assert len(judged) == 1
+
+
 def test_addresses_are_followed_once_for_all_policies(monkeypatch):
     program, followed, follow = wk.sample("matmul", "gfx942"), [], proof.Paths
     assert wk.check(program, policy="safe").safe

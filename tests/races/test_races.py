@@ -332,3 +332,44 @@ def test_waves_agree_on_a_comparison_of_floats_that_they_share(compared, expecte
 def test_code_past_the_last_access_and_barrier_need_not_be_followed():
     indexed = "s_set_gpr_idx_on s2, gpr_idx(DST); v_mov_b32 v1, 0; s_set_gpr_idx_off"
     assert verdict(f"ds_write_b32 v1, v3; s_cmp_eq_u32 s2, 0; s_cbranch_scc1 .A; {indexed}; .A: s_nop 0") == "safe"
+
+
+def ring(size, ahead, start, again):
+    """As LLVM compiles a store to buffer `(i + ahead) % size` and a read of buffer `i % size`. s2 is the trip count."""
+    factor, shift = {3: (0xAAAAAAAB, 1), 5: (0xCCCCCCCD, 2), 6: (0xAAAAAAAB, 2)}[size]
+    address = "s_mul_hi_u32 s7, {}, %d; s_lshr_b32 s7, s7, %d; s_mul_i32 s7, s7, %d; v_add_u32 v6, s7, {};"
+    address %= factor, shift, -512 * size
+    return (
+        f"{OTHER} {start}; s_mov_b32 s4, 0; s_mov_b32 s5, {ahead}; v_add_u32 v1, {512 * ahead}, v1; .L:"
+        f"{address.format('s5', 'v1')} ds_write_b32 v6, v3; {address.format('s4', 'v2')} ds_read_b32 v3, v6; {SYNC}"
+        "s_add_u32 s4, s4, 1; s_add_u32 s5, s5, 1; v_add_u32 v1, 512, v1; v_add_u32 v2, 512, v2;"
+        f"{again}; s_cbranch_scc1 .L; .E: s_nop 0"
+    )
+
+
+GUARD, DOWN = "s_cmp_lt_i32 s2, 1; s_cbranch_scc1 .E", "s_add_u32 s2, s2, -1; s_cmp_lg_u32 s2, 0"
+
+
+@pytest.mark.parametrize(
+    ("size", "ahead", "start", "again", "expected"),
+    [
+        *((size, 1, GUARD, DOWN, "safe") for size in (3, 5, 6)),
+        (3, 2, GUARD, "s_cmp_lg_u32 s4, s2", "safe"),
+        (3, 1, "s_nop 0", "s_cmp_lt_i32 s4, s2", "safe"),
+        (3, 1, "s_lshr_b32 s2, s2, 6; s_cmp_eq_u32 s2, 0; s_cbranch_scc1 .E", DOWN, "safe"),
+        (3, 3, GUARD, DOWN, "race"),
+        # After 2**32 trips the counter wraps, and two trips in a row have the remainder 0.
+        (3, 1, "s_nop 0", DOWN, "address"),
+        (3, 1, GUARD, "s_cmp_lg_u32 s3, 0", "address"),
+    ],
+)
+def test_a_ring_index_that_is_a_remainder(size, ahead, start, again, expected):
+    assert verdict(ring(size, ahead, start, again)) == expected
+
+
+def test_a_race_on_a_late_trip_of_a_round_is_found():
+    text = ring(6, 1, GUARD, DOWN).replace(
+        "ds_read_b32 v3, v6;", "ds_read_b32 v3, v6; v_mov_b32 v7, 0; ds_read_b32 v8, v7;"
+    )
+    [race] = LdsProof(kernel(text), 128).judge().races[:1]
+    assert (race.first.trip, race.bytes.start) == (5, 0)

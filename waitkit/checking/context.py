@@ -17,7 +17,15 @@ from waitkit.program.model import Function, Program
 class FunctionContext:
     """A function as it executes, the scan of its rare instructions, and the proof of what is in flight in it."""
 
-    def __init__(self, program: Program, function: Function, effects: Effects, assumes_fixes: bool = True) -> None:
+    def __init__(
+        self,
+        program: Program,
+        function: Function,
+        effects: Effects,
+        assumes_fixes: bool = True,
+        lds: LdsVerdict | None = None,
+    ) -> None:
+        """`lds` spares the race proof, where its verdict is already known."""
         self.program = program
         self.effects = effects
         self.as_written = function
@@ -26,7 +34,7 @@ class FunctionContext:
         # Code that no branch reaches may be a further entry, so it is proved as if it started with nothing in flight.
         roots = [0, *self.survey.unreached]
         from_caller = not function.is_kernel and "naked" not in function.attributes
-        self.lds = _lds_verdict(program, self.function, self.survey)
+        self.lds = lds or _lds_verdict(program, self.function, self.survey)
         self.proof = Proof(
             self.steps, roots, from_caller, assumes_fixes, rules.LDS_GUESSES if self.lds.is_decided else ()
         )

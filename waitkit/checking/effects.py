@@ -7,7 +7,6 @@ from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 from waitkit.checking.access_shapes import AccessShape, Form
-from waitkit.checking.indexing import UnknownIndex
 from waitkit.checking.operand_queries import (
     is_async,
     is_atomic,
@@ -40,6 +39,7 @@ from waitkit.checking.state import (
     SHARED,
     WRITE_BACK,
 )
+from waitkit.checking.unknown_index import UnknownIndex
 from waitkit.isa import ordering, registers
 from waitkit.isa.counters import BVH, DS, EXP, LOAD, SAMPLE, STORE, VA_VDST, VM_VSRC, Counts, X
 from waitkit.isa.opcodes import Opcode

@@ -1,51 +1,31 @@
 """The registers that an instruction really touches when m0 or the GPR index mode adds to their numbers.
 
-Constants are followed through scalar moves and simple arithmetic. Paths join by keeping what they agree on, so what is
-known only shrinks and the iteration ends.
+The value analysis says what each scalar instruction computes. Its graph of paths cannot serve here, because that needs
+the real registers first. So paths join by keeping the constants that they agree on, which only shrink.
 """
 
 import re
-from collections.abc import Callable
 
+from waitkit.analysis.values.assignments import assignments, words
+from waitkit.analysis.values.formulas import M0, Register
+from waitkit.checking.unknown_index import UnknownIndex
 from waitkit.isa import registers
-from waitkit.isa.registers import M0, VGPRS, Units
+from waitkit.isa.processors import Target
+from waitkit.isa.registers import VGPRS
 from waitkit.program.instruction import Instruction, Operand
 from waitkit.program.model import Function
 
-# Values by register, and by "index", "mode" and "on" for the parts of the GPR index mode.
-Known = dict[Units | str, int]
+# Constants by register. The parts of the GPR index mode have numbers that no register has.
+Known = dict[Register, int]
+_ON, _INDEX, _MODE = -1, -2, -3
 Offsets = dict[int, int | None]  # by position among the named operands; None is an offset that is not known
 
 _SGPRS = registers.numbered("s", 0, 108)
 _MODE_BITS = {"src0": 1, "src1": 2, "src2": 4, "dst": 8}
-_ARITHMETIC: dict[str, Callable[..., int]] = {
-    "S_MOV_B32": lambda a: a,
-    "S_MOVK_I32": lambda a: (a & 0xFFFF ^ 0x8000) - 0x8000,
-    "S_ADD_I32": lambda a, b: a + b,
-    "S_ADD_U32": lambda a, b: a + b,
-    "S_SUB_I32": lambda a, b: a - b,
-    "S_SUB_U32": lambda a, b: a - b,
-    "S_MUL_I32": lambda a, b: a * b,
-    "S_AND_B32": lambda a, b: a & b,
-    "S_OR_B32": lambda a, b: a | b,
-    "S_LSHL_B32": lambda a, b: a << (b & 31),
-}
 _RELATIVE = re.compile(r"[SV]_(?:MOVREL(SD_2|SD|S|D)|SWAPREL)_B")
 
 # In these the mode's bits do not go with the operands in their written order.
 _IRREGULAR = re.compile(r"REV|MAC|MADMK|FMAMK|PKACCUM|SWAP|DOT\dC|WRITELANE|MFMA|ACCVGPR|INTERP")
-
-
-class UnknownIndex(Instruction):
-    """Beside its operands, it touches some register of `may_read` or `may_write`."""
-
-    __slots__ = ("may_read", "may_write")
-
-    def __init__(self, like: Instruction, operands: tuple[Operand, ...], may_read: Units, may_write: Units) -> None:
-        super().__init__(like.text, like.opcode, operands, like.accesses, like.fields, naming=like.naming)
-        self.may_read, self.may_write = may_read, may_write
-        self.reads |= may_read
-        self.writes |= may_write
 
 
 def with_real_registers(function: Function) -> Function:
@@ -54,7 +34,7 @@ def with_real_registers(function: Function) -> Function:
     for root in range(len(blocks)):
         if root in entries:
             continue
-        entries[root] = {"on": 0}
+        entries[root] = {_ON: 0}
         work = [root]
         while work:
             index = work.pop()
@@ -62,7 +42,7 @@ def with_real_registers(function: Function) -> Function:
             instructions = []
             for instruction in block.instructions:
                 instructions.append(_resolved(instruction, known))
-                known = _after(instructions[-1], known)
+                known = _after(instructions[-1], known, function.target)
             blocks[index] = block.replace(instructions=instructions)
             for successor in block.successors:
                 joined = dict(entries.get(successor, known).items() & known.items())
@@ -76,40 +56,37 @@ def _named(instruction: Instruction) -> list[Operand]:
     return [operand for operand in instruction.operands if not operand.implicit]
 
 
-def _value(operand: Operand, known: Known) -> int | None:
-    return known.get(operand.units) if operand.value is None else operand.value
-
-
-def _after(instruction: Instruction, known: Known) -> Known:
-    name = instruction.opcode.name
-    if "call" in instruction.opcode.traits:
-        return {"on": 0} if known.get("on") == 0 else {}
+def _after(instruction: Instruction, known: Known, target: Target) -> Known:
+    name, family, traits, _ = instruction.opcode
+    if "call" in traits:
+        return {_ON: 0} if known.get(_ON) == 0 else {}
     sets_mode = name.startswith("S_SET_GPR_IDX")
-    if not (sets_mode or instruction.writes & registers.SCALAR):
+    lost = instruction.writes | (registers.M0 if sets_mode else 0)
+    if not lost & ~registers.VECTOR:
         return known
-    values = [_value(operand, known) for operand in _named(instruction) if not operand.writes]
-    lost = instruction.writes | (M0 if sets_mode else 0)
-    changes: dict[Units | str, int | None] = {key: None for key in known if isinstance(key, int) and key & lost}
-    if name == "S_SET_GPR_IDX_OFF":
-        changes = {"on": 0}
-    elif name == "S_SET_GPR_IDX_ON":
-        changes |= {"on": 1, "index": values[0], "mode": values[1]}
-    elif sets_mode:
-        changes["index" if name.endswith("IDX_IDX") else "mode"] = values[0]
+    changes: dict[Register, int | None] = {key: None for key in known if key >= 0 and lost >> 2 * key & 3}
+    if sets_mode:
+        values = [words(operand)[0].number(known) for operand in _named(instruction) if not operand.writes]
+        if name == "S_SET_GPR_IDX_OFF":
+            changes = {_ON: 0}
+        elif name == "S_SET_GPR_IDX_ON":
+            changes |= {_ON: 1, _INDEX: values[0], _MODE: values[1]}
+        else:
+            changes[_INDEX if name.endswith("IDX_IDX") else _MODE] = values[0]
     else:
-        operation = _ARITHMETIC.get(name)
-        if operation and None not in values and len(values) == operation.__code__.co_argcount:
-            changes[instruction.results] = operation(*values) & 0xFFFFFFFF
-        if lost & M0:
+        if family == "salu" and "MOVREL" not in name:
+            formulas = assignments(instruction, target, False).formulas
+            changes |= {register: formula.number(known) for register, formula in formulas.items()}
+        if lost & registers.M0:
             m0 = changes.get(M0)
-            changes |= {"index": m0, "mode": None if m0 is None else (m0 >> 12) & 15}
+            changes |= {_INDEX: m0, _MODE: None if m0 is None else (m0 >> 12) & 15}
     return {key: value for key, value in (known | changes).items() if value is not None}
 
 
 def _resolved(instruction: Instruction, known: Known) -> Instruction:
     name, family, _, _ = instruction.opcode
     relative = _RELATIVE.match(name)
-    if not relative and (family != "valu" or known.get("on") == 0):
+    if not relative and (family != "valu" or known.get(_ON) == 0):
         return instruction
     # In MIR the compiler's own indexed moves carry the whole array as an implicit operand.
     names_array = any(operand.implicit and operand.units & (VGPRS | _SGPRS) for operand in instruction.operands)
@@ -138,7 +115,7 @@ def _relative_offsets(instruction: Instruction, kind: str | None, m0: int | None
 def _mode_offsets(instruction: Instruction, known: Known) -> Offsets:
     named = _named(instruction)
     vectors = [position for position, operand in enumerate(named) if operand.units & VGPRS]
-    mode, index = known.get("mode"), known.get("index")
+    mode, index = known.get(_MODE), known.get(_INDEX)
     if mode == 0 or (index is not None and (index & 255) == 0):
         return {}
     sources = [position for position, operand in enumerate(named) if not operand.writes]
@@ -147,7 +124,7 @@ def _mode_offsets(instruction: Instruction, known: Known) -> Offsets:
     is_long_mir = not instruction.is_assembly and not name.endswith("_e32")
     if mode is None or is_long_mir or _is_dpp_or_sdwa(instruction) or _IRREGULAR.search(name):
         return dict.fromkeys(vectors)
-    offset = index & 255 if index is not None and "on" in known else None
+    offset = index & 255 if index is not None and _ON in known else None
     bits = {
         position: _MODE_BITS["dst"] if named[position].writes else 1 << sources.index(position) for position in vectors
     }

@@ -5,7 +5,6 @@ from copy import copy
 from waitkit.analysis.walks import Site
 from waitkit.checking.block_effects import Effects, Steps
 from waitkit.checking.function_scan import Survey
-from waitkit.checking.indexing import with_real_registers
 from waitkit.checking.inline_assembly import with_inline_text
 from waitkit.checking.rules import UNKNOWN_INDEX
 from waitkit.checking.solver import Proof
@@ -19,6 +18,8 @@ def as_executed(function: Function, is_assembly: bool) -> tuple[Function, Survey
         function = with_inline_text(function, statements)
         survey = Survey(function, is_assembly)
     if "indexed" in survey.sites:
+        from waitkit.checking.indexing import with_real_registers
+
         function = with_real_registers(function)
         survey = Survey(function, is_assembly)
     return function, survey

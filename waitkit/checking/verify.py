@@ -9,6 +9,7 @@ from waitkit.checking.block_effects import Effects
 from waitkit.checking.callees import unreliable_calls
 from waitkit.checking.context import FunctionContext
 from waitkit.checking.findings import Finding, FindingKey, folded
+from waitkit.checking.lds_verdict import LdsVerdict
 from waitkit.checking.producers import with_producers
 from waitkit.checking.rules import SEVERITIES, WAIT_STATE
 from waitkit.checking.spacing import check_spacing
@@ -138,11 +139,13 @@ def uses_without_fixes(program: Program, checked: CheckResult) -> list[Finding]:
     if not lacks_padding and not any(error.counter for error in checked.errors):
         return []
     effects = Effects()
+    undecided = {row.function for row in checked.unchecked if row.kind.startswith("lds-")}
     known: list[Finding] = []
     for function in inlined(program):
         is_unsafe = checked.verdict_of(function.name) == UNSAFE
         if function.blocks and (is_unsafe or (lacks_padding and not checked.is_safe(function.name))):
-            context = FunctionContext(program, function, effects, assumes_fixes=False)
+            lds = LdsVerdict(is_decided=function.is_kernel and function.name not in undecided)
+            context = FunctionContext(program, function, effects, assumes_fixes=False, lds=lds)
             found = list(unmet_demands(context)) if is_unsafe else []
             found += check_wait_states(context, assumes_fixes=False) if lacks_padding else []
             known += _where_they_stand(_distinct(found, context), function, program, known)

@@ -11,6 +11,7 @@ is not known is unknown, with the instruction that made it so. Waits play no par
 | `domain`, `facts` | Known bits and terms; the outcomes of branches |
 | `control`, `slicing` | The order of blocks; what has to be run |
 | `machine`, `merging`, `paths` | One block; where paths meet; the graph |
+| `rounds` | Counters of which an address takes a remainder |
 | `agreement` | Which lanes hold equal values that are not known |
 | `sampling` | Inputs with which a path runs, and the steps of an address between lanes |
 

@@ -31,7 +31,7 @@ _NEUTRAL = {
     primitives.SHIFT_RIGHT: 0,
     primitives.SHIFT_SIGNED: 0,
 }
-_COMMUTATIVE = (ADD, AND, OR, XOR, primitives.MULTIPLY, primitives.EQUAL)
+_COMMUTATIVE = (ADD, AND, OR, XOR, primitives.MULTIPLY, primitives.MULTIPLY_HIGH, primitives.EQUAL)
 _MOST_ATOMS = 3
 
 
@@ -74,6 +74,12 @@ class Value:
         """The value, if it is known and the same in every lane."""
         return self.bits if self.origin is None and self.spread == WORKGROUP else None
 
+    def less_constant(self) -> tuple[Value, int]:
+        """The value as another one plus a constant."""
+        if self.operation is ADD and (offset := self.arguments[1].number) is not None:
+            return self.arguments[0], offset
+        return self, 0
+
     def leaves(self) -> list[Value]:
         """The symbols and opaque operations that it is made of."""
         found, pending = {self: None}, [self]
@@ -85,6 +91,23 @@ class Value:
 
     def __repr__(self) -> str:
         return f"Value({self.bits!r})" if self.origin is None else f"Value(unknown from {self.origin})"
+
+
+class Line(NamedTuple):
+    """`base + count * slope`, where `count` is a loop's number of rounds."""
+
+    base: Value
+    count: Value
+    slope: int
+
+
+def _divisor(product: Value, distance: int) -> int | None:
+    """What a number is divided by, if the upper word of its product is shifted so far."""
+    if product.operation is not primitives.MULTIPLY_HIGH or not (factor := product.arguments[1].number):
+        return None
+    scale = 1 << 32 + (distance & 31)
+    divisor = -(-scale // factor)
+    return divisor if (factor * divisor - scale) << 32 <= scale else None
 
 
 def _is_zero(word: Word) -> bool:
@@ -114,6 +137,9 @@ class Values:
         self.wave_size = wave_size
         self._known: dict[Hashable, Value] = {}
         self._terms: dict[Hashable, Value] = {}
+        self.lines: dict[Value, Line] = {}
+        self.divisors: set[int] = set()  # the constants by which counters of loops were divided
+        self._most_rounds: dict[Value, int] = {}
         self.zero, self.one = self.known(0), self.known(1)
 
     def known(self, word: Word) -> Value:
@@ -154,6 +180,47 @@ class Values:
         key = (name, spread, bits_key, unknown_key)
         return self._terms.setdefault(key, Value(bits, unknown, spread, origin, born))
 
+    def rounds(self, name: Hashable, period: int, origin: Origin, born: int) -> Value:
+        """The number of rounds of a loop that takes at most 2**31 trips."""
+        count = self.symbol(name, WORKGROUP, origin, born, (0, ONES >> 1))
+        self._most_rounds[count] = primitives.SIGN // period
+        return count
+
+    def on_line(self, line: Line) -> Value:
+        if not line.slope:
+            return line.base
+        if line not in self._terms:
+            growth = self._term(primitives.MULTIPLY, (line.count, self.known(line.slope)))
+            self._terms[line] = self._term(ADD, (growth, line.base))
+            self.lines[self._terms[line]] = line
+        return self._terms[line]
+
+    def _linear(self, primitive: Primitive, first: Value, second: Value) -> Value | None:
+        """The result of an operation on a line, if that is a line too."""
+        if (
+            primitive is primitives.SHIFT_RIGHT
+            and second.number is not None
+            and (divisor := _divisor(first, second.bits))
+        ):
+            line = self.lines.get(first.arguments[0])
+            if not line or line.base.number is None or line.slope % divisor:
+                return None
+            if line.base.bits + line.slope * self._most_rounds[line.count] > ONES:
+                return None
+            return self.on_line(Line(self.known(line.base.bits // divisor), line.count, line.slope // divisor))
+        if not (line := self.lines.get(first) or self.lines.get(second)):
+            return None
+        ours, theirs = (self.lines.get(side) or Line(side, line.count, 0) for side in (first, second))
+        if primitive is OR and _is_zero((first.bits | first.unknown) & (second.bits | second.unknown)):
+            primitive = ADD
+        if primitive in (ADD, primitives.SUBTRACT) and ours.count is theirs.count:
+            slope = primitive.exact(ours.slope, theirs.slope)
+        elif primitive in (primitives.MULTIPLY, primitives.SHIFT_LEFT) and second.number is not None:
+            slope = primitive.exact(ours.slope, second.bits)
+        else:
+            return None
+        return self.on_line(Line(self.apply(primitive, ours.base, theirs.base), line.count, slope))
+
     def _agreeing(self, spread: int) -> int:
         """What a wave agrees on, a workgroup of one wave does."""
         return WORKGROUP if spread == WAVE and self.waves == 1 else spread
@@ -191,6 +258,8 @@ class Values:
 
     def _simplified(self, primitive: Primitive, arguments: Sequence[Value]) -> Value | None:
         first, last = arguments[0], arguments[-1]
+        if self.lines and len(arguments) == 2 and (result := self._linear(primitive, first, last)):
+            return result
         if primitive is SELECT:
             if first.number is not None or arguments[1] is last:
                 return arguments[1] if first.number else last
@@ -205,6 +274,8 @@ class Values:
         elif (number := last.number) is not None:
             if _NEUTRAL.get(primitive) == number:
                 return first
+            if primitive is primitives.SHIFT_RIGHT and first.born >= 0 and (divisor := _divisor(first, number)):
+                self.divisors.add(divisor)
             if primitive is primitives.SUBTRACT:
                 return self.apply(ADD, first, self.known(-number & ONES))
             if primitive is ADD and first.operation is ADD and first.arguments[1].origin is None:

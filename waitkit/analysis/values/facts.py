@@ -1,7 +1,7 @@
 """What a path has learned from the branches that it took, so that a second test of a value agrees with the first."""
 
 from waitkit.analysis.values.domain import Value, Values
-from waitkit.analysis.values.primitives import ADD, COMPARISONS, ONES, SIGN, Primitive
+from waitkit.analysis.values.primitives import COMPARISONS, ONES, SIGN, Primitive
 
 # The outcome of each unknown bit that all waves share and that a branch has tested.
 Facts = dict[Value, bool]
@@ -25,18 +25,13 @@ def _subject(bit: Value) -> Value | None:
     return first if second.number is not None else second if first.number is not None else None
 
 
-def _base(value: Value) -> tuple[Value, int]:
-    """A value as another one plus a constant."""
-    if value.operation is ADD and (offset := value.arguments[1].number) is not None:
-        return value.arguments[0], offset
-    return value, 0
-
-
 def _holds(bit: Value, number: int) -> bool:
     """The outcome of a comparison if the base of its subject is this number."""
     assert isinstance(bit.operation, Primitive)
     return bool(
-        bit.operation.exact(*(number + _base(side)[1] & ONES if side.origin else side.bits for side in bit.arguments))
+        bit.operation.exact(
+            *(number + side.less_constant()[1] & ONES if side.origin else side.bits for side in bit.arguments)
+        )
     )
 
 
@@ -44,8 +39,12 @@ def _implied(bit: Value, facts: Facts) -> bool | None:
     """Comparisons with constants change only at those constants and at the two wraps, so trying these is enough."""
     if (subject := _subject(bit)) is None:
         return None
-    base, offset = _base(subject)
-    related = {other: _base(tested)[1] for other in facts if (tested := _subject(other)) and _base(tested)[0] is base}
+    base, offset = subject.less_constant()
+    related = {
+        other: tested.less_constant()[1]
+        for other in facts
+        if (tested := _subject(other)) and tested.less_constant()[0] is base
+    }
     if not related:
         return None
     edges = {
@@ -53,7 +52,9 @@ def _implied(bit: Value, facts: Facts) -> bool | None:
         for test, added in (related | {bit: offset}).items()
         for edge in (0, SIGN, *(side.bits for side in test.arguments if not side.origin))
     }
-    numbers = {edge + step & ONES for edge in edges for step in (-1, 0, 1)}
+    most = base.bits | base.unknown
+    most = most if isinstance(most, int) else ONES
+    numbers = [n for n in {edge + step & ONES for edge in (*edges, 0, most) for step in (-1, 0, 1)} if n <= most]
     outcomes = {_holds(bit, n) for n in numbers if all(_holds(other, n) == facts[other] for other in related)}
     return outcomes.pop() if len(outcomes) == 1 else None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from waitkit.analysis.values import primitives
@@ -92,6 +93,15 @@ class Formula:
 
     def __rshift__(self, other: Term) -> Formula:
         return apply(primitives.SHIFT_RIGHT, self, other)
+
+    def number(self, known: Mapping[Register, int]) -> int | None:
+        """The result of a scalar formula, if all that it reads is known."""
+        if self.register is not None:
+            return known.get(self.register)
+        if not isinstance(self.operation, Primitive):
+            return self.constant
+        arguments = [argument.number(known) for argument in self.arguments]
+        return None if None in arguments else int(self.operation.exact(*arguments))
 
     def demands(self, bits: int, found: dict[Register, int]) -> None:
         """Add to `found` the bits of each register on which these bits of the result depend."""

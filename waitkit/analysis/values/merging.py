@@ -17,6 +17,7 @@ from waitkit.analysis.values.facts import Facts, is_testable, restated
 from waitkit.analysis.values.formulas import Register
 from waitkit.analysis.values.machine import Machine, Registers
 from waitkit.analysis.values.primitives import ONES, SIGN
+from waitkit.analysis.values.rounds import Rounds
 
 
 class Effort(NamedTuple):
@@ -30,6 +31,7 @@ class Effort(NamedTuple):
     steps: int  # the budget: how many instructions of the slice it may run, or more in a large function
     divides: bool = True  # whether waves may part at an unknown branch; without, see `Paths.is_complete`
     moves_facts: bool = False  # whether what is known of a value passes to the symbol that replaces it
+    period: int = 0  # the trips of a round, if counters are followed by `rounds`
 
 
 QUICK = Effort(trips=1, open_trips=1, ring=6, unknowns=1, keeps_facts=False, steps=30_000)
@@ -55,6 +57,10 @@ class State(NamedTuple):
     facts: Facts
     apart: tuple[Waves, Waves] | None = None  # the two sides of an unknown branch, until waves of both meet again
 
+    def holding(self, registers: Registers) -> "State":
+        """The same state of one group, with other registers."""
+        return self._replace(groups=(self.groups[0]._replace(registers=registers),))
+
     def key(self) -> object:
         return *(frozenset(group.registers.items()) for group in self.groups), frozenset(self.facts.items()), self.apart
 
@@ -73,9 +79,29 @@ class Meeting:
         self._rank = rank
         self._stages: dict[Slot, int] = {}
         self._seen: dict[tuple[Slot, int], set[Value]] = {}
+        self._rounds: Rounds | None = None
 
     def abstracted(self, states: Sequence[State], entered: State | None, is_open: bool) -> list[State]:
         """`entered` is a state in which the loop was entered, and `is_open` says that its end is not known."""
+        if not (
+            self._effort.period and self._place.is_back_edge and is_open and entered and len(states[0].groups) == 1
+        ):
+            return self._widened(states, entered, is_open)
+        if self._rounds is None:
+            origin = Origin("merged", Site(self._place.block, 0))
+            trip = entered.groups[0].registers, states[0].groups[0].registers
+            self._rounds = Rounds(self._machine.values, self._effort.period, origin, self._rank, *trip)
+        counters = [self._rounds.counters(state.groups[0].registers, state.facts) for state in states]
+        rest = [
+            state.holding(
+                {register: value for register, value in state.groups[0].registers.items() if register not in own}
+            )
+            for state, own in zip(states, counters, strict=True)
+        ]
+        widened = self._widened(rest, entered, is_open)
+        return [state.holding(state.groups[0].registers | own) for state, own in zip(widened, counters, strict=True)]
+
+    def _widened(self, states: Sequence[State], entered: State | None, is_open: bool) -> list[State]:
         if not self._place.is_back_edge:
             self._stages, self._seen = {}, {}
         elif entered and not self._seen and len(entered.groups) == len(states[0].groups):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
+from math import lcm
 
 from waitkit.analysis.values import operands
 from waitkit.analysis.values.control import Control, Unfollowed, cut_after, leading_to
@@ -26,6 +27,7 @@ from waitkit.program.model import Function
 
 # With more effort a larger graph would only pass the budget, and an unknown address in a large one seldom gets known.
 _MOST_NODES_TO_REFINE = {False: 300, True: 80}
+_LONGEST_PERIOD = 30
 _MOST_VIEWS = 8  # a search over policies judges thousands of outputs
 _LDS_TEXT = r"\bds_|\blds\b|_lds_|tensor_|s_barrier"
 
@@ -165,10 +167,18 @@ class LdsProof:
             {site: use.probes or (ZERO,) for site, use in self.uses.items()},
         )
 
+    @property
+    def _period(self) -> int:
+        """After how many trips the remainders repeat that the first try has met, together with a counter's parity."""
+        quick = self._addresses.get(QUICK._replace(divides=False)) or self._addresses.get(QUICK)
+        divisors = quick.paths.machine.values.divisors if isinstance(quick, Addresses) else ()
+        return period if divisors and (period := lcm(2, *divisors)) <= _LONGEST_PERIOD else 0
+
     def _followed(self, effort: Effort) -> Addresses:
         if effort not in self._addresses:
             try:
-                paths = Paths(self._slice, workgroup_of(self.function, self._given), effort)
+                period = self._period if effort.keeps_facts else 0
+                paths = Paths(self._slice, workgroup_of(self.function, self._given), effort._replace(period=period))
                 self._addresses[effort] = addresses = Addresses(paths, self.uses)
                 if paths.is_complete:
                     self._addresses[effort._replace(divides=True)] = addresses
@@ -191,7 +201,7 @@ class LdsProof:
             if all(gap.kind in ("workgroup", "synchronisation", "budget", "excerpt") for gap in judgement.gaps):
                 break
             is_address = any(gap.kind == "address" for gap in judgement.gaps)
-            if addresses and len(addresses.paths.nodes) > _MOST_NODES_TO_REFINE[is_address]:
+            if addresses and len(addresses.paths.nodes) > _MOST_NODES_TO_REFINE[is_address and not self._period]:
                 break
         return max(reversed(attempts), key=lambda attempt: (bool(attempt[0].races), attempt[1] is not None))
 
