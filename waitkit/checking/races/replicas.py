@@ -6,7 +6,7 @@ equality is proved from the way in which they depend on the work-item's id. The 
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import product
 from math import gcd
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -66,9 +66,10 @@ def replicas_of(sites: Iterable[Site], paths: Paths, uses: dict[Site, Use]) -> d
             observed[Site(node.block, seen.position)].append((node, seen))
     wanted = (value for node in paths.nodes for seen in node.observations for value in (seen.is_on, *seen.values[1:]))
     agreement = Agreement(paths, wanted)
+    verdicts: dict[Hashable, Replicas] = {}
     for site, passes in observed.items():
         is_copy = "lds-dma" in stores[site].opcode.traits
-        found[site] = _compared(passes, _Store(uses[site], is_copy, paths.machine.values, agreement), paths)
+        found[site] = _compared(passes, _Store(uses[site], is_copy, paths.machine.values, agreement, verdicts), paths)
     return found
 
 
@@ -93,8 +94,25 @@ class _Store(NamedTuple):
     is_copy: bool
     values: Values
     agreement: Agreement
+    verdicts: dict[
+        Hashable, Replicas
+    ]  # an unrolled layout has many stores that differ only by an offset and a register
 
-    def places(self, node: Node, seen: Observation) -> _Places | None:
+    def in_one_pass(self, node: Node, seen: Observation) -> Replicas:
+        address, *data = seen.values
+        shapes = [
+            (data.index(word), id(self.agreement.classes(word)), _key(word.bits), _key(word.unknown)) for word in data
+        ]
+        offsets = self.use.offsets
+        key = node.waves, address, seen.is_on, self.use.width, self.is_copy, offsets[-1] - offsets[0], *shapes
+        if key not in self.verdicts:
+            places = self._places(node, seen)
+            doubtful = [by_wave for by_wave in (places or {}).values() if not _agree(by_wave)]
+            is_equal = places is not None and not doubtful
+            self.verdicts[key] = "equal" if is_equal else "different" if any(map(_differ, doubtful)) else "unknown"
+        return self.verdicts[key]
+
+    def _places(self, node: Node, seen: Observation) -> _Places | None:
         """None if an address is not known."""
         places: _Places = {}
         choices = alternatives(seen.values[0], seen.is_on, self.values)
@@ -145,9 +163,13 @@ class _Store(NamedTuple):
             shift, mask = (0, ONES) if self.is_copy else (8 * byte, (1 << 8 * size) - 1)
             columns = listed(word.bits), listed(word.unknown), listed(self.agreement.classes(word)), listed(switches)
             for base, wave, bits, unknown, agreeing, switch in zip(bases, waves, *columns, strict=True):
-                if (place := base + start & ONES) < LDS_LIMIT:
+                if (place := base + start & ONES) < LDS_LIMIT or place > ONES - LDS_LIMIT:
                     piece = _Piece((id(word), byte), bits >> shift & mask, unknown >> shift & mask, agreeing, switch)
                     yield (place, part), wave, piece
+
+
+def _key(word: Word) -> Hashable:
+    return word if isinstance(word, int) else word.tobytes()
 
 
 def _compared(passes: list[tuple[Node, Observation]], store: _Store, paths: Paths) -> Replicas:
@@ -160,12 +182,9 @@ def _compared(passes: list[tuple[Node, Observation]], store: _Store, paths: Path
             return "unknown"
         return "equal" if is_steady else "in step"
     distinct = {(node.waves, seen): node for node, seen in passes}
-    each_pass = [store.places(node, seen) for (_, seen), node in distinct.items()]
-    known = [places for places in each_pass if places is not None]
-    if any(_differ(by_wave) for places in known for by_wave in places.values() if len(by_wave) > 1):
-        return "different"
-    if len(known) < len(each_pass) or not all(_agree(by_wave) for places in known for by_wave in places.values()):
-        return "unknown"
+    found = {store.in_one_pass(node, seen) for (_, seen), node in distinct.items()}
+    if found - {"equal"}:
+        return "different" if "different" in found else "unknown"
     if not is_steady:
         return "in step"
     # With the same words on every pass, what is left to show is that they go to the same places, or are all alike.
@@ -188,8 +207,6 @@ def _identity(piece: _Piece) -> object:
 
 def _differ(by_wave: dict[int, set[_Piece]]) -> bool:
     """Whether two waves surely store what cannot be copies of one value."""
-    if _agree(by_wave):
-        return False
     waves_of: dict[_Piece, set[int]] = {}
     for wave, pieces in by_wave.items():
         for piece in pieces:
