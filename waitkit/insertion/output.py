@@ -131,7 +131,7 @@ def output_function(
     blocks = []
     fences: list[Fence] = []
     for index, (block, code) in enumerate(zip(function.blocks, draft.blocks, strict=True)):
-        lines = [forward[tag] if tag > 0 else new[tag] for tag in code.tags]
+        lines = array("i", [forward[tag] if tag > 0 else new[tag] for tag in code.tags])
         changed = code.instructions is not block.instructions
         blocks.append(
             Block(
@@ -176,7 +176,7 @@ def _addresses(block: Block, code: Code) -> list[int] | None:
 def fences_of(
     block: Block,
     index: int,
-    output_lines: list[int],
+    output_lines: Sequence[int],
     forward: Sequence[int] | Mapping[int, int],
     input_line: Callable[[int], int],
 ) -> Iterator[Fence]:

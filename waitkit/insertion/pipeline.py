@@ -90,6 +90,12 @@ class Rewrite:
             self._infos[key] = InstrInfos(config, rules)
         return self._infos[key]
 
+    def forget(self) -> None:
+        """Free what can be worked out again. A user's rule need not answer twice alike, so its answers stay."""
+        self._recorded_alone.clear()
+        if not self._own_rules:
+            self._infos.clear()
+
     def _new_recorders(self) -> list[Recorder]:
         from waitkit.insertion.record.recorder import Recorder
 

@@ -32,7 +32,7 @@ def without_names(text: str) -> str:
     return ",".join(map(_operand_without_names, operands))
 
 
-@lru_cache(1 << 16)
+@lru_cache(1 << 13)
 def _operand_without_names(text: str) -> str:
     return _NAMES.sub("", text)
 

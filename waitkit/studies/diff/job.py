@@ -46,9 +46,12 @@ class Side(NamedTuple):
 
     def load(self, source: Source) -> Program:
         try:
-            return source.load_whole()
+            program = source.load_whole()
         except WaitkitError as error:
             raise error.at(source.name) from None
+        shared: dict[str, str] = {}  # most lines of a large file repeat, and one copy of each is enough
+        program.lines[:] = map(shared.setdefault, program.lines, program.lines)
+        return program
 
 
 class Difference(NamedTuple):

@@ -55,11 +55,13 @@ class Build:
     def __init__(
         self, source: Program, effects: Effects, chosen: Policy | None = None, llc: FilePath | None = None
     ) -> None:
-        self._effects = effects
+        self._effects: Effects | None = effects
         self.source = source
         self.policy = chosen
         self._run = rewrite(source, chosen) if chosen else None
         self.program = self._run.program if self._run else source.listing or source
+        if self._run:
+            self._run.forget()
         if llc:
             self.program = output_of(llc, source)
         self.source_of = self.program.source_map.source
@@ -67,7 +69,8 @@ class Build:
 
     @cached_property
     def report(self) -> Report:
-        return report(self.program, self._effects)
+        effects, self._effects = self._effects, None  # freed once both sides are checked
+        return report(self.program, effects)
 
     def findings_in(self, function: Function) -> list[Finding]:
         """Return its errors and warnings."""
@@ -138,6 +141,7 @@ class Build:
         self._run = self._run or Rewrite(self.program, policy(), adds=False)
         rows = FunctionRows(self._run, self._numbers[function])
         causes = {(row.line, row.counter): row for row in rows.waits()}
+        self._run.forget()
         place: dict[int | None, int] = {line: index for index, line in enumerate(code.lines)}
         states = cache(lambda: WaitStates(function))
         sites = {
@@ -285,7 +289,7 @@ def _plain_name(opcode: str) -> str:
     return _ENCODING.sub("", opcode)
 
 
-@lru_cache(1 << 14)
+@lru_cache(1 << 13)
 def _described(instruction: Instruction) -> tuple[str, str, str]:
     """Return an instruction's text for a reader, its text without names, and its opcode without the encoding."""
     name, text = _plain_name(instruction.opcode.name), " ".join(instruction.text.split())
