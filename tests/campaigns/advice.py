@@ -79,7 +79,7 @@ def main():
         times.append((round(time.process_time() - start, 2), size, path.name))
         kinds.update((row["kind"], row["verdict"]) for row in advice.plain_table("advice").records())
         for row in advice.plain_table("functions").records():
-            totals[row["not_edited"] or ("edited" if row["edits"] else "no edit found")] += 1
+            totals[row["not_edited"].partition(" (")[0] or ("edited" if row["edits"] else "no edit found")] += 1
             gains.append((round(100 - 100 * row["cycles_after"] / row["cycles"], 1), path.name))
         for fault in faults(program, advice, assembler):
             print(f"{path.name}: {fault}", flush=True)

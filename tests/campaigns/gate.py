@@ -69,6 +69,7 @@ def deletion(programs, trials, folder, seed=0):
         program, baseline = programs[index], Path(folder, f"{index}.json")
         if index not in known:
             wk.check(program, write_baseline=baseline)
+            assert wk.check(_without(program, None), baseline=baseline).safe, "the gate fails with no change"
             known[index] = _exposed(program)
         line = chance.choice([line for own in program.functions for _, line, code in own.walk() if code.wait])
         mutant = _without(program, line)
@@ -82,7 +83,8 @@ def deletion(programs, trials, folder, seed=0):
 
 
 def _without(program, line):
-    return wk.loads("\n".join([*program.lines[: line - 1], "", *program.lines[line:]]), program.mcpu)
+    text = "\n".join("" if number == line else row for number, row in enumerate(program.lines, 1))
+    return wk.loads(text, program.mcpu).replace(path=program.path)
 
 
 def exchange(programs, trials, folder, seed=0):
@@ -99,6 +101,7 @@ def exchange(programs, trials, folder, seed=0):
         known = _exposed(old)
         if any(bits & ~known.get(key, 0) for key, bits in _exposed(new).items()):
             wk.check(old, write_baseline=baseline)
+            assert wk.check(old, baseline=baseline).safe, "the gate fails with no change"
             tally.update(["exchanged", wk.check(new, baseline=baseline).verdict])
     return tally
 
