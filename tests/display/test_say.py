@@ -31,13 +31,13 @@ def test_what_no_wait_mends_stays_unsafe():
 
 
 def test_a_mended_fragment_says_what_its_verdict_leaves_out():
-    assert "Not checked in `k`: more than one wave" in wk.say.mended(wk.insert("lds-dma-then-read.bad")).text
+    run = wk.insert("lds-dma-then-read.bad")
+    assert "Not checked in `k`: more than one wave" in wk.say.mended(run).text
+    assert "but it does not check all" in wk.say.races(wk.check(run)).text
 
 
 def test_an_address_from_data_is_not_called_free_of_races():
     assert "**cannot decide**" in wk.say.races(wk.check(wk.insert("lds-dma-unscoped"))).text
-    fragment = wk.loads(SWAP_WITHOUT_BARRIER.replace("256, v1", "v9, v1"), "gfx942").with_workgroup(128)
-    assert "but it does not check all" in wk.say.races(wk.check(fragment)).text
 
 
 def test_a_finding_on_the_passs_output_counts_in_the_input():

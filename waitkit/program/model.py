@@ -137,9 +137,8 @@ class Function(_Value):
     @cached_property
     def calls(self) -> dict[int, str | None]:
         """By the line of each call or tail call, the symbol that it goes to, or None if only the run knows."""
-        # A tail call ends its block, and does not count towards `has_calls`.
-        ends = (block.instructions[-1] for block in self.blocks if block.instructions)
-        code = self.walk() if self.has_calls or any("call" in end.opcode.traits for end in ends) else ()
+        # `has_calls` would not do: it leaves out tail calls, and MIR that was written by hand need not set it.
+        code = self.walk() if "call" in self.traits else ()
         return {line: instruction.callee for _, line, instruction in code if "call" in instruction.opcode.traits}
 
     @property

@@ -13,7 +13,7 @@ from waitkit.program.instruction import MARKS
 from waitkit.program.model import Function, Program
 from waitkit.studies.diff.novelty import doubts
 from waitkit.studies.diff.sides import ONLY_ADDS, errors_as_given, notes_on_lines
-from waitkit.studies.lds.rewriting import rewrite
+from waitkit.studies.lds.rewriting import names_lds, rewrite
 from waitkit.studies.measures import Measure, Outcome, condition, measure, outcome, percent
 from waitkit.support.progress import tracked
 from waitkit.support.verdicts import Verdict
@@ -197,11 +197,23 @@ def _apart(program: Program) -> dict[Function, Program]:
     """Return each function as a program of its own, with those that are proved together with it."""
     before = program.unordered
     if before is None:
-        return {
+        alone = {
             function: program.replace(functions=program.tied.get(function, [function]))
             for function in program.functions
         }
-    return {
-        new: program.replace(functions=[new], unordered=before.replace(functions=[old]))
-        for old, new in zip(before.functions, program.functions, strict=True)
-    }
+    else:
+        alone = {
+            new: program.replace(functions=[new], unordered=before.replace(functions=[old]))
+            for old, new in zip(before.functions, program.functions, strict=True)
+        }
+    return alone | {function: program.select(function.name) for function in _sharing_lds_across_calls(program)}
+
+
+def _sharing_lds_across_calls(program: Program) -> list[Function]:
+    """Return the functions whose verdict on LDS depends on the others: a kernel answers for the LDS of its callees.
+
+    To keep the others in sight takes time for each of them, so it is done for these alone.
+    """
+    kernels = [function for function in program.functions if function.is_kernel]
+    callees = [function for function in program.functions if kernels and not function.is_kernel and names_lds(function)]
+    return callees + [kernel for kernel in kernels if kernel.calls]
