@@ -1,10 +1,12 @@
-"""A DataFrame in a notebook. pandas lays it out, and cuts it short as the user's options say."""
+"""A DataFrame in a notebook. pandas lays it out, and leaves out rows as the user's options say."""
 
 import pandas as pd
 
 from waitkit.views.html import fragment
 
 _WIDEST_CELL = 200
+_MOST_COLUMNS = 50  # more than any result has
+_COLUMNS_THAT_FIT = 8  # a wider table scrolls, since squeezing it would wrap its sentences word by word
 
 
 def readable(value: float) -> str:
@@ -18,5 +20,9 @@ def html(frame: pd.DataFrame) -> str:
         if column.hasnans:
             shown.isetitem(position, column.astype(object).where(column.notna(), "").array)
     float_format = pd.get_option("display.float_format") or readable
-    with pd.option_context("display.float_format", float_format, "display.max_colwidth", _WIDEST_CELL):
-        return fragment("tables.html", "frame", shown._repr_html_())  # type: ignore[operator]
+    dtypes = list(frame.dtypes) if len(frame.columns) <= _MOST_COLUMNS else []
+    text_columns = [place for place, dtype in enumerate(reversed(dtypes), 1) if dtype.kind == "O"]
+    options = {"float_format": float_format, "max_colwidth": _WIDEST_CELL, "max_columns": _MOST_COLUMNS}
+    with pd.option_context(*(part for name, value in options.items() for part in (f"display.{name}", value))):
+        table = shown._repr_html_()  # type: ignore[operator]
+    return fragment("tables.html", "frame", table, text_columns, len(frame.columns) > _COLUMNS_THAT_FIT)

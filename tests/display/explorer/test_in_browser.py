@@ -223,6 +223,14 @@ def test_a_cfg_of_200_blocks_pans_with_no_message_to_the_kernel(page, explorer):
     page.wait_for_function("window.sent > 0")
 
 
+def test_code_and_words_stand_to_the_left_and_numbers_to_the_right(page):
+    def alignment(selector):
+        return page.locator(selector).first.evaluate("cell => getComputedStyle(cell).textAlign")
+
+    assert [alignment(".wk-report td.old"), alignment(".wk-report td.n")] == ["left", "right"]
+    assert [alignment(".wk-frame td"), alignment(".wk-frame td:nth-of-type(3)")] == ["left", "right"]
+
+
 @pytest.mark.parametrize("theme", ["Dark", "Light"])
 def test_every_rich_display_can_be_read(page, explorer, theme):
     set_theme(page, theme)

@@ -226,15 +226,26 @@ def policy_table(rows: Sequence[totals.PolicyRow], limits: Limits) -> list[Table
     columns = "policy|verdict on its output|#waits|#for zero|#in loops|"
     columns += "#sum of cycles|#its range|#change in the sum" if has_many else "#modelled cycles|#range|#change"
     columns += "|#mean change|#changed|#faster|#slower|#inconclusive|model" if has_many else "|model"
+    is_rough = any(row.model != "calibrated" for row in rows)
     cells = []
     for row in rows:
-        counts = map(number, (row.waits, row.zero_waits, row.waits_in_loops, row.cycles))
-        span = f"{number(row.cycles_low)} to {number(row.cycles_high)}"
+        is_wide = limits != CELL  # a column without cells is left out
+        parts = (row.zero_waits, row.waits_in_loops) if is_wide else (None, None)
+        counts = map(number, (row.waits, *parts, row.cycles))
+        span = f"{number(row.cycles_low)} to {number(row.cycles_high)}" if is_wide or not has_many else ""
         change = percent(measures.percent(rows[0].cycles, row.cycles))
         change += f" ({row.verdict})" if row.verdict != SAFE and row.changed else ""
         of_many = (percent(row.change_percent), row.changed, row.faster, row.slower, row.inconclusive)
         cells.append(
-            (row.policy, policy_verdict(row), *counts, span, change, *(of_many if has_many else ()), row.model)
+            (
+                row.policy,
+                policy_verdict(row),
+                *counts,
+                span,
+                change,
+                *(of_many if has_many else ()),
+                row.model if is_rough else "",
+            )
         )
     remark = _SUM_AND_MEAN if has_many else ""
     return table("Against the first policy", columns, cells, 4 * limits.rows, False, remark, len(rows) != 2)
