@@ -199,11 +199,11 @@ rules_for = cache(Rules)
 
 
 def _with_rare_words(code: Collection[Instruction]) -> set[Instruction]:
-    # One search through all the text spares most functions a search through each line.
-    text = "\n".join([instruction.text for instruction in code])
-    words = [word for word in RARE_WORDS if word in text]
     # The names of two branches hold such a word, though neither has the operand.
-    candidates = [instruction for instruction in code if "branch" not in instruction.opcode.traits] if words else ()
+    candidates = [instruction for instruction in code if "branch" not in instruction.opcode.traits]
+    # One search through all the text spares most functions a search through each line.
+    text = "\n".join([instruction.text for instruction in candidates])
+    words = [word for word in RARE_WORDS if word in text]
     return {instruction for word in words for instruction in candidates if word in instruction.text}
 
 
