@@ -284,3 +284,14 @@ def test_long_names_with_one_start_get_labels_of_their_own():
     text = "".join(f"{'k' * 60}{end}:\ns_endpgm\n" for end in "ab")
     axes = wk.plot.before_after(wk.diff(wk.loads(text, "gfx942"), wk.loads(text.replace(":", ":\ns_nop 0"), "gfx942")))
     assert sorted(label.get_text().split()[0][-2:] for label in axes.get_yticklabels()) == ["ka", "kb"]
+
+
+def test_long_names_that_differ_in_two_places_get_labels_of_their_own():
+    text = "".join(f"atomic_{op}_{'k' * 60}{end}:\ns_endpgm\n" for op in ("add", "max") for end in "ab")
+    ax = wk.plot.before_after(wk.diff(wk.loads(text, "gfx942"), wk.loads(text.replace(":", ":\ns_nop 0"), "gfx942")))
+    assert len({label.get_text() for label in ax.get_yticklabels()}) == 4
+
+
+def test_a_timeline_says_how_long_the_model_has_a_wave_live():
+    cycles = wk.cycles(program(LOOP), trips=100)
+    assert f"a wave lives {cycles.functions.cycles[0]:,.0f} cycles" in wk.plot.timeline(cycles).texts[-1].get_text()

@@ -182,8 +182,11 @@ def timeline(
     from waitkit.views.plots import cycle_plots
 
     shown = Subject(subject, function)
-    cut = f"loops cut to the simulated iterations: with all of them a wave lives {shown.estimate.cycles:,.0f} cycles"
-    heading = shown.heading(shown.model, cut if shown.function.flow.has_cycle else "", shows="Timeline of the waves of")
+    cut, whole = (", with loops cut short", " and with every iteration") if shown.function.flow.has_cycle else ("", "")
+    scope = (
+        f"the first waves on an idle SIMD{cut} · on a full one{whole}, a wave lives {shown.estimate.cycles:,.0f} cycles"
+    )
+    heading = shown.heading(shown.model, scope, shows="Timeline of the waves of")
     return cycle_plots.timeline(*plot_data.events(shown, start, end), heading, ax)
 
 

@@ -199,6 +199,12 @@ def _told_apart(names: Iterable[str], width: int = 34) -> dict[str, str]:
     for label, group in alike.items():
         start = max(0, len(shared_start(group)) - 8)
         labels |= {name: clipped(f"…{name[start:]}", width) if len(group) > 1 else label for name in group}
+    alike = defaultdict(list)
+    for name, label in labels.items():
+        alike[label].append(name)
+    for label, group in alike.items():  # instances of two templates may end alike
+        start = max(0, len(shared_start(group)) - 2)
+        labels |= {name: f"…{name[start : start + 8]}{label}" for name in group if len(group) > 1}
     return labels
 
 
