@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -70,6 +71,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         args = _parse(sys.argv[1:] if argv is None else argv)
+        if argv is None and args.command != "lab":
+            # OpenBLAS starts a spinning thread on every core when numpy loads, and nothing here multiplies matrices.
+            os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         settle_format(args)
         with files.recording_reads() as args.files_read:
             status: int = long_call(args.run)(args)
