@@ -255,7 +255,8 @@ class _Machine:
             lanes, data = (self._evaluate(words(instruction.named[name])[0], time, depth) for name in ("addr", "data0"))
             lanes, data, _ = np.broadcast_arrays(lanes + instruction.modifiers.get("offset", 0), data, self._lane)
             return np.take_along_axis(data, lanes.astype(np.intp) // 4 % self._lane.size, -1).astype(np.uint64)
-        formula = assignments(instruction, self._target, False).formulas.get(register)
+        # These arguments are those of the race proof, with which it shares a cache.
+        formula = assignments(instruction, self._target, False, False).formulas.get(register)
         return self._evaluate(formula, time, depth) if formula else self._read(register, time, depth)
 
     def _unknown(self, per_lane: bool) -> Word:
