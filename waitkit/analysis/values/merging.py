@@ -112,7 +112,10 @@ class Meeting:
             for (slot, stage), seen in self._seen.items():
                 if stage == _WHOLE and len(seen) > 1:
                     self._stages.setdefault(slot, _PROBED_BITS)
-            results = [self._abstract(state, keeps_facts=False) for state in states]
+            results = [self._abstract(state, self._effort.keeps_facts) for state in states]
+            # What holds on all of these paths tells none apart, so it costs nothing to keep.
+            common = dict(set.intersection(*(set(state.facts.items()) for state in results)))
+            results = [state._replace(facts=common) for state in results]
         return results
 
     def _is_stale(self, value: Value) -> bool:
