@@ -135,6 +135,11 @@ class Addresses:
             self._rivals[token] = self._of_rival_kinds[kind] & self._extents.meeting(footprint.extent)
         return self._rivals[token]
 
+    def suspects(self, second: Token, first_team: Waves, second_team: Waves) -> int:
+        """The rivals of an access that have not been cleared for two teams."""
+        compared, conflicting = self._compared.get((second, first_team, second_team), (0, 0))
+        return self.rivals(second) & ~compared | conflicting
+
     def conflicts(self, candidates: int, second: Token, first_team: Waves, second_team: Waves) -> int:
         """Those of the candidates that conflict with an access. Only pairs that are ever unordered are compared."""
         candidates &= self.rivals(second)

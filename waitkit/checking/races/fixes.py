@@ -16,11 +16,13 @@ from waitkit.checking.races.witness import Witness, any_path
 from waitkit.isa.ordering import STREAMS
 
 _MOST_EDITS = 32
+_MOST_WORK = 50_000  # events, over the passes that one fix takes
 
 _ONE_INSTRUCTION = "no wait or barrier can order the waves of one instruction, so each needs bytes of its own"
 _NO_COMMON_CODE = "it needs a barrier, but not all waves run the code between the two, so the branches have to change"
 _IN_A_SPLIT_BARRIER = "it needs a barrier, which cannot stand between the signal and the wait of another"
 _BREAKS_THE_PAIRING = "the barrier that it needs would put the wave groups out of step at the other barriers"
+_PAST_THE_BUDGET = "no fix was found within the budget"
 _TOO_LONG = f"no fix of up to {_MOST_EDITS} waits and barriers was found"
 
 
@@ -41,21 +43,30 @@ def fix_for(racing: Ordering, clash: Clash, witness: Witness) -> Fix:
     """The result has neither this clash nor any new one, on any path."""
     ordering, work, obstacle = racing, 0, _TOO_LONG
     sites: dict[Site, None] = {}
-    allowed = racing.clashes - {clash}
+    allowed, mended = racing.clashes - {clash}, clash
     try:
         for _ in range(_MOST_EDITS):
             if isinstance(edit := _edit(ordering, witness), str):
-                obstacle = edit if clash in ordering.clashes else _BREAKS_THE_PAIRING
+                obstacle = edit if mended == clash else _BREAKS_THE_PAIRING
                 break
             sites[edit[0]] = None
             ordering = Ordering(racing.addresses, racing.events, combined(ordering.changes, *edit))
-            left = ordering.solve() - allowed
-            work += ordering.work
-            if not left:
-                return Fix(ordering, list(sites), work)
-            witness = any_path(ordering, clash if clash in left else min(left))
+            # A new barrier often takes a further edit, and following two accesses is much less work than following all.
+            following = any_path(ordering, mended) if edit[1].barriers else None
+            if following is None:
+                left = ordering.solve() - allowed
+                work += ordering.work
+                if not left:
+                    return Fix(ordering, list(sites), work)
+                if work > _MOST_WORK:
+                    obstacle = _PAST_THE_BUDGET
+                    break
+                mended = clash if clash in left else min(left)
+                following = any_path(ordering, mended)
+            assert following
+            witness = following
     except Unfollowed as stop:
-        obstacle = "no fix was found within the budget" if stop.is_budget else _BREAKS_THE_PAIRING
+        obstacle = _PAST_THE_BUDGET if stop.is_budget else _BREAKS_THE_PAIRING
     return Fix(racing, [], work, obstacle)
 
 

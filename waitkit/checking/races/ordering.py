@@ -30,7 +30,7 @@ from waitkit.checking.races.results import Changes
 from waitkit.checking.races.traffic import Deadline, Traffic
 
 MOST_EVENTS = 400_000  # the budget of one pass
-_MOST_SKEW = 16  # how many barriers one wave may be ahead of another in the graph
+_MOST_SKEW = 48  # how many barriers one wave may be ahead of another in the graph
 
 
 class Clash(NamedTuple):
@@ -155,7 +155,7 @@ class Ordering:
             self.clashes.add(Clash(token, token, team, team))
         for other_stream, elsewhere in own.open.items():
             if other_stream != stream and (elsewhere & rivals or elsewhere > self._first_row):
-                for _, accesses in self._by_phase(elsewhere):
+                for _, accesses in self._by_phase(elsewhere, rivals):
                     self._note(conflicts(accesses, token, 0, team), token, team, 0)
         for other_team, other in zip(self._teams, state, strict=True):
             too_late = 0
@@ -165,7 +165,8 @@ class Ordering:
             unordered = reduce(or_, other.open.values(), too_late)
             if unordered <= self._first_row and not unordered & rivals:
                 continue
-            for phase, accesses in self._by_phase(unordered):
+            for phase, accesses in self._by_phase(unordered, self.addresses.suspects(token, other_team, team)):
+                self.work += 1
                 if not (firsts := conflicts(accesses, token, other_team, team)):
                     continue
                 if phase > own.signalled:
@@ -191,11 +192,14 @@ class Ordering:
     def _deadline(self, signals: int, clashes: list[Clash]) -> Deadline:
         return Deadline(signals, sum(1 << self._numbers.setdefault(clash, len(self._numbers)) for clash in clashes))
 
-    def _by_phase(self, accesses: int) -> list[tuple[int, int]]:
-        if accesses <= self._first_row:
-            return [(0, accesses)]
-        phases = range(-(-accesses.bit_length() // self._row))
-        return [(phase, accesses >> self._row * phase & self._first_row) for phase in phases]
+    def _by_phase(self, accesses: int, among: int) -> list[tuple[int, int]]:
+        """The rows of a set that have any of some accesses."""
+        found, phase = [], 0
+        while accesses and among:
+            if accesses & among:
+                found.append((phase, accesses & among))
+            accesses, phase = accesses >> self._row, phase + 1
+        return found
 
     def _synchronise(self, traffic: Traffic, action: str, site: Site) -> None:
         if action == "end":

@@ -21,8 +21,8 @@ from waitkit.checking.races.results import Change, Changes, Edit, Gap, Judgement
 from waitkit.checking.races.witness import Witness, find_witness
 from waitkit.program.model import Function
 
-_MOST_WORK = 1_000_000  # events, over all passes
-_WORK_OF_A_SEARCH = 15_000
+_MOST_WORK = 400_000  # events, over all passes
+_WORK_OF_A_SEARCH = 4_000
 _MOST_FAILED_SEARCHES = 6
 _MOST_GAPS = 20
 

@@ -49,10 +49,11 @@ def find_witness(whole: Ordering, clash: Clash, overlap: Overlap) -> Witness | N
     return None
 
 
-def any_path(whole: Ordering, clash: Clash) -> Witness:
+def any_path(whole: Ordering, clash: Clash) -> Witness | None:
     """The shortest path to a clash, whether or not it can run. A fix must hold on all of them."""
     overlap = min(whole.addresses.overlaps(clash.first, clash.second, clash.first_team, clash.second_team))
-    return _on_route(whole, _Search(whole, clash).cheapest_route(Counter()), {}, clash, overlap)
+    route = _Search(whole, clash).cheapest_route(Counter())
+    return _on_route(whole, route, {}, clash, overlap) if route else None
 
 
 class _Search:
@@ -69,7 +70,7 @@ class _Search:
         nodes, order = self._ordering.addresses.paths.nodes, count()
         pending: list[tuple[int, int, tuple[int, int], tuple[int, int] | None]] = [(0, next(order), (0, 0), None)]
         came_from: dict[tuple[int, int], tuple[int, int] | None] = {}
-        while True:
+        while pending:
             cost, _, key, previous = heappop(pending)
             if key in came_from:
                 continue
@@ -84,6 +85,7 @@ class _Search:
                 return route[::-1]
             for target, _ in nodes[key[0]].edges:
                 heappush(pending, (cost + 1 + tolls.get((key[0], target), 0), next(order), (target, state), key))
+        return []
 
     def _passed(self, node: int, before: int) -> int | None:
         state = self._ordering.after(node, self._states[before])
