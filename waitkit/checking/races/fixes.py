@@ -4,10 +4,12 @@ A fix is built an edit at a time, each for one path on which two accesses still 
 apart, a new barrier pairs the old ones otherwise and can leave other accesses unordered, so the fix mends those too.
 """
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from waitkit.analysis.values.control import Unfollowed
 from waitkit.analysis.values.domain import Site
+from waitkit.checking.races.addresses import Token
 from waitkit.checking.races.events import counter_of
 from waitkit.checking.races.histories import Flight, History
 from waitkit.checking.races.ordering import Clash, Ordering
@@ -44,13 +46,16 @@ def fix_for(racing: Ordering, clash: Clash, witness: Witness) -> Fix:
     ordering, work, obstacle = racing, 0, _TOO_LONG
     sites: dict[Site, None] = {}
     allowed, mended = racing.clashes - {clash}, clash
+    only: Collection[Token] = {token for other in racing.clashes for token in (other.first, other.second)}
     try:
         for _ in range(_MOST_EDITS):
             if isinstance(edit := _edit(ordering, witness), str):
                 obstacle = edit if mended == clash else _BREAKS_THE_PAIRING
                 break
             sites[edit[0]] = None
-            ordering = Ordering(racing.addresses, racing.events, combined(ordering.changes, *edit))
+            # Only a barrier between wave groups can make a new clash. Otherwise the rest need no second look.
+            only = () if edit[1].barriers and len(racing.addresses.teams) > 1 else only
+            ordering = Ordering(racing.addresses, racing.events, combined(ordering.changes, *edit), only)
             # A new barrier often takes a further edit, and following two accesses is much less work than following all.
             following = any_path(ordering, mended) if edit[1].barriers else None
             if following is None:

@@ -75,7 +75,6 @@ class Judge:
     def _solved(self, changes: Changes) -> Ordering:
         ordering = Ordering(self._addresses, self._events, changes)
         ordering.solve()
-        self._work += 3 * ordering.work  # the search for a witness passes the same events again
         return ordering
 
     def _sure_overlap(self, clash: Clash) -> Overlap | None:
@@ -152,7 +151,7 @@ class Judge:
         """Note a race. Returns the pass with its fix, if there is one."""
         self._settled.add(clash)
         fixed, sites, work, obstacle = fix_for(ordering, clash, witness)
-        self._work += 3 * work
+        self._work += 2 * work
         if not sites:
             self._settled.update(other for other in ordering.clashes if other[:2] == clash[:2])
         if len(self._addresses.teams) > 1 and any(edit.barriers for edit in ordering.changes.values()):
