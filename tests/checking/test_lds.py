@@ -173,6 +173,25 @@ def test_two_tests_of_one_value_agree(test, can_run):
     expect("gfx942", TESTED_TWICE.format(test, "; ! register-raw vmcnt 0" * can_run))
 
 
+def test_two_tests_agree_where_many_paths_have_met():
+    flags = range(10, 16)
+    setting = "".join(
+        f"s_mov_b32 s{n}, 0\ns_cmp_eq_u32 s{n + 10}, 0\ns_cbranch_scc1 .L{n}\ns_mov_b32 s{n}, 1\n.L{n}:\n"
+        for n in flags
+    )
+    testing = "".join(f"s_cmp_eq_u32 s{n + 10}, 0\ns_cbranch_scc1 .M{n}\ns_nop 0\n.M{n}:\n" for n in flags)
+    code = f"""s_cmp_eq_u32 s4, 1
+    s_cbranch_scc1 .Lend
+    global_load_dword v1, v[2:3], off
+    {setting}{testing}
+    s_cmp_eq_u32 s4, 1
+    s_cbranch_scc0 .Lend
+    v_mov_b32 v0, v1
+    .Lend:
+    s_endpgm"""
+    assert wk.check(wk.loads(code, "gfx942")).safe
+
+
 def test_an_error_on_a_dead_path_hides_none_on_a_live_one():
     """The wait that is imagined for the first use would cover the second."""
     code = TESTED_TWICE.format("global_load_dword v5, v[2:3], off\ns_cmp_eq_u32 s4, 1", "\n{}")
