@@ -94,10 +94,10 @@ class Value:
 
 
 class Line(NamedTuple):
-    """`base + count * slope`, where `count` is a loop's number of rounds."""
+    """`base + rounds * slope`, where `rounds` counts the rounds of a loop."""
 
     base: Value
-    count: Value
+    rounds: Value
     slope: int
 
 
@@ -190,7 +190,7 @@ class Values:
         if not line.slope:
             return line.base
         if line not in self._terms:
-            growth = self._term(primitives.MULTIPLY, (line.count, self.known(line.slope)))
+            growth = self._term(primitives.MULTIPLY, (line.rounds, self.known(line.slope)))
             self._terms[line] = self._term(ADD, (growth, line.base))
             self.lines[self._terms[line]] = line
         return self._terms[line]
@@ -205,21 +205,21 @@ class Values:
             line = self.lines.get(first.arguments[0])
             if not line or line.base.number is None or line.slope % divisor:
                 return None
-            if line.base.bits + line.slope * self._most_rounds[line.count] > ONES:
+            if line.base.bits + line.slope * self._most_rounds[line.rounds] > ONES:
                 return None
-            return self.on_line(Line(self.known(line.base.bits // divisor), line.count, line.slope // divisor))
+            return self.on_line(Line(self.known(line.base.bits // divisor), line.rounds, line.slope // divisor))
         if not (line := self.lines.get(first) or self.lines.get(second)):
             return None
-        ours, theirs = (self.lines.get(side) or Line(side, line.count, 0) for side in (first, second))
+        ours, theirs = (self.lines.get(side) or Line(side, line.rounds, 0) for side in (first, second))
         if primitive is OR and _is_zero((first.bits | first.unknown) & (second.bits | second.unknown)):
             primitive = ADD
-        if primitive in (ADD, primitives.SUBTRACT) and ours.count is theirs.count:
+        if primitive in (ADD, primitives.SUBTRACT) and ours.rounds is theirs.rounds:
             slope = primitive.exact(ours.slope, theirs.slope)
         elif primitive in (primitives.MULTIPLY, primitives.SHIFT_LEFT) and second.number is not None:
             slope = primitive.exact(ours.slope, second.bits)
         else:
             return None
-        return self.on_line(Line(self.apply(primitive, ours.base, theirs.base), line.count, slope))
+        return self.on_line(Line(self.apply(primitive, ours.base, theirs.base), line.rounds, slope))
 
     def _agreeing(self, spread: int) -> int:
         """What a wave agrees on, a workgroup of one wave does."""

@@ -70,7 +70,7 @@ class Rounds:
         line = values.lines.get(counter)
         if (
             not line
-            or line.count is not self._count
+            or line.rounds is not self._count
             or bit.spread != WORKGROUP
             or max(bound.born, line.base.born) >= self._rank
         ):
