@@ -247,3 +247,34 @@ def test_edits_of_compiled_code_assemble_are_proved_and_save_what_they_said(name
     advice = wk.advise(program)
     assert advice.functions.edits.sum()
     assert not list(faults(program, advice, shutil.which("llvm-mc-22")))
+
+
+@pytest.mark.parametrize("wait", ["s_wait_idle", "s_waitcnt vmcnt(0)"])
+def test_a_wait_for_everything_on_gfx12_is_a_fence_for_stores_too(wait):
+    before = "global_store_b32 v0, v9, s[6:7]\nglobal_load_b32 v1, v0, s[4:5]\n"
+    after = "global_load_b32 v2, v0, s[8:9]\n" + WORK + "s_wait_loadcnt 0\nv_add_f32 v3, v1, v2\ns_endpgm\n"
+    program = wk.loads(f"{before}{wait}\n{after}", "gfx1201")
+    assert wk.advise(program, waves_per_simd=1).text == program.text
+
+
+def test_a_load_that_is_coherent_with_the_system_on_gfx90a_keeps_its_wait():
+    code = (
+        "global_load_dword v1, v0, s[4:5] scc\ns_waitcnt vmcnt(0)\nglobal_load_dword v2, v0, s[6:7]\n" + WORK + FINISH
+    )
+    for text, count in ((code, 0), (code.replace(" scc", ""), 1)):
+        assert wk.advise(wk.loads(text, "gfx90a"), waves_per_simd=1).functions.edits[0] == count
+
+
+def test_an_edit_holds_for_the_declared_workgroup_whatever_size_is_modelled():
+    code = EXCHANGE.format(between="").replace("s_barrier\n", "", 1)
+    assert wk.advise(kernel(code), workgroup_size=64).text == kernel(code).text
+    undeclared = wk.advise(wk.loads(code, "gfx942"), workgroup_size=64)
+    assert "delete `s_barrier`; proved only for workgroups of 64 work-items" in undeclared.advice.action.tolist()
+
+
+def test_an_edit_of_one_expansion_says_so():
+    macro = ".macro fetch reg\nglobal_load_dword \\reg, v0, s[4:5]\ns_waitcnt vmcnt(0)\n.endm\n"
+    code = macro + "fetch v1\n" + WORK + "fetch v2\nglobal_store_dword v1, v2, s[8:9]\ns_endpgm\n"
+    advice = wk.advise(wk.loads(code, "gfx942"), waves_per_simd=1)
+    assert advice.advice.action[0].startswith("delete `s_waitcnt vmcnt(0)`; in this one expansion")
+    assert advice.text.count("s_waitcnt") == 1

@@ -15,7 +15,7 @@ _ORDERING = (
     # Their operands do not say which registers they, or the code after them, will touch.
     *("S_MOVREL", "V_MOVREL", "V_SWAPREL", "S_SET_GPR_IDX", "S_SETPC", "S_RFE", "UNKNOWN", "INLINEASM"),
 )
-_COHERENT = frozenset({"glc", "sc0", "sc1", "scope"})
+_COHERENT = frozenset({"glc", "scc", "sc0", "sc1", "scope"})
 
 
 def orders(instruction: Instruction) -> bool:

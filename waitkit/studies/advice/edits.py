@@ -1,5 +1,6 @@
 """The edits to assembly: for each wait that stalls, the best one that is proved, and the barriers that can go."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from waitkit.analysis.outstanding import Pending, streams_of
@@ -12,12 +13,10 @@ from waitkit.studies.advice.fences import Role, observers_of, role_of
 from waitkit.studies.advice.kernel import Kernel, Kind, Proposal, Stalling, before_leaders
 from waitkit.studies.advice.patches import Addition, Patch, patched
 from waitkit.studies.advice.proof import Prover
-from waitkit.support.text import and_more
 
 # The others count stores, which only fences wait for, or guard the sources of an instruction.
 _EDITED_COUNTERS = (LOAD, SAMPLE, BVH, DS, KM, ASYNC, TENSOR)
 _MOST_BARRIERS = 8
-_MOST_PLACES = 3
 
 
 def edits(kernel: Kernel, prover: Prover) -> Iterator[Proposal]:
@@ -92,7 +91,10 @@ class _WaitEdits:
         count = self._row.count + arms.missing
         patch = self._mended(self._with_count(count)._replace(added=padding))
         if patch:
-            places = and_more([kernel.place_of(addition) for addition in padding], _MOST_PLACES)
+            places = ", ".join(
+                place if times == 1 else f"{times} times {place}"
+                for place, times in Counter(map(kernel.place_of, padding)).items()
+            )
             action = (
                 f"add `buffer_inv` {places}, to count for the arm with fewer loads, and "
                 f"weaken {self._old} to {kernel.spelled(LOAD, count)}"
@@ -166,12 +168,13 @@ class _WaitEdits:
         return patch.then(mending) if is_placed else None
 
     def _listed(self, additions: Sequence[Addition]) -> str:
+        """Name every wait, however many there are: an edit that is made by hand is not safe in part."""
         kernel = self._kernel
         parts = [
             f"{waits.spell(addition.instruction.wait or {}, kernel.function.target)} {kernel.place_of(addition)}"
             for addition in sorted(additions, key=self._position)
         ]
-        return and_more(parts, _MOST_PLACES)
+        return ", ".join(parts)
 
 
 def _needless_barriers(kernel: Kernel, prover: Prover) -> Iterator[Proposal]:

@@ -1,5 +1,6 @@
 """One function under advice, and what a piece of advice is."""
 
+from collections import Counter as Counted
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -75,9 +76,14 @@ class Kernel:
         self.program = program
         self.function = modelled.function
         self.modelled = modelled
-        self.wait_rows = wait_rows
+        self.wait_rows = [row for row in wait_rows if not self._drains_everything(self.at(self.site_of[row.line]))]
         self.effects = effects
         self.least_saving = max(1.0, _LEAST_SHARE * modelled.cycles)
+
+    def _drains_everything(self, wait: Instruction) -> bool:
+        """Such a wait has no count to change, and is a fence on every counter, whatever its operand says."""
+        name = wait.opcode.name.removesuffix("_soft")
+        return name == "S_WAIT_IDLE" or (name == "S_WAITCNT" and self.function.target.has("split-counters"))
 
     @cached_property
     def outstanding(self) -> Outstanding:
@@ -182,6 +188,12 @@ class Kernel:
         if addition.before:
             return f"before line {reported(addition.before)}"
         return f"after line {reported(block.lines[-1] if block.lines else block.line)}"
+
+    def is_in_expansion(self, patch: Patch) -> bool:
+        """Whether a patch is at a line of the input that stands for several instructions, as a macro's call does."""
+        input_line = self.program.source_map.input_line
+        counts = Counted(map(input_line, self.site_of))
+        return any(counts[own] > 1 for own in filter(None, map(input_line, patch.lines)))
 
     def named(self, sites: Iterable[Site]) -> str:
         """Return `lines 12, 13 (kernel.py:7)`, with lines counted in the user's file."""

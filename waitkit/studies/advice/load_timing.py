@@ -80,11 +80,13 @@ def load_order(kernel: Kernel, stalling: Stalling) -> Iterator[Proposal]:
     executions, used = kernel.modelled.executions, _used_before_other_work(kernel, user)
     retired = kernel.outstanding.retired_by(site, counter)
     youngest = min((pending.younger for pending in retired if pending.site == needed), default=0)
+    # Distances mix the paths, so a load in a later arm can seem older too.
+    older = {pending.site for pending in kernel.outstanding.before(needed, counter)} - {needed}
     prefetches = sorted(
         {
             pending.site
             for pending in retired
-            if pending.younger > youngest and pending.site != needed
+            if pending.younger > youngest and pending.site in older
             if role_of(load := kernel.at(pending.site)) in ("load", "copy") and not load.results & used
             if executions.get(pending.site[0]) == executions.get(needed[0])
             if not load.results & kernel.at(needed).reads

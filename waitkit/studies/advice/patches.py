@@ -24,10 +24,12 @@ class Patch(NamedTuple):
 
     def clashes_with(self, other: "Patch") -> bool:
         """Whether one of the two changes an instruction that the other changes or stands before."""
-        return bool(self._named() & other.replaced.keys() or other._named() & self.replaced.keys())
+        return bool(self.lines & other.replaced.keys() or other.lines & self.replaced.keys())
 
-    def _named(self) -> set[Tag | None]:
-        return {*self.replaced, *(addition.before for addition in self.added)}
+    @property
+    def lines(self) -> set[Tag]:
+        """The instructions that it changes or stands before."""
+        return {*self.replaced, *(addition.before for addition in self.added if addition.before is not None)}
 
 
 def drafted(function: Function, patch: Patch) -> Draft:

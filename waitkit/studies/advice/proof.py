@@ -7,12 +7,13 @@ from waitkit.analysis.wait_states.function import WaitStates
 from waitkit.analysis.wait_states.graph import Site as HazardSite
 from waitkit.analysis.walks import Site
 from waitkit.checking.races.cache import proof_of
+from waitkit.checking.races.proof import LdsProof
 from waitkit.checking.verify import CheckResult, verify
 from waitkit.insertion.assembly.distances import check_distances
 from waitkit.insertion.assembly.spans import joined_lines
 from waitkit.insertion.edits import Draft
 from waitkit.program.instruction import Instruction
-from waitkit.program.model import Function
+from waitkit.program.model import Function, Resources
 from waitkit.studies.advice.fences import Order
 from waitkit.studies.advice.kernel import Kernel
 from waitkit.studies.advice.patches import Patch, drafted, patched
@@ -23,12 +24,31 @@ NO_CHANGE = Patch({})
 
 
 class Prover:
-    """Proves patches of one kernel of assembly, which calls nothing."""
+    """Proves patches of one kernel of assembly, which calls nothing.
 
-    def __init__(self, kernel: Kernel) -> None:
+    `declared` is what the kernel says of its launch. The user may have set another workgroup size for the model, but
+    the edited text still declares this one, so an edit must hold for both.
+    """
+
+    def __init__(self, kernel: Kernel, declared: Resources) -> None:
         self._kernel = kernel
         self._function = kernel.function
+        self._declared = declared
         self._lds = proof_of(kernel.function)
+
+    @cached_property
+    def _lds_as_declared(self) -> LdsProof | None:
+        """The proof for the declared workgroup, if that is another one and the kernel is right for it."""
+        if self._declared == self._function.resources or not self._declared.workgroup_size:
+            return None
+        function = self._function.replace(resources=self._declared)
+        proof = proof_of(function)
+        return proof if proof.is_proved(function) else None
+
+    @property
+    def rests_on_set_size(self) -> bool:
+        """Whether edits are proved for the workgroup that the user has set, and for none that the kernel declares."""
+        return self._declared != self._function.resources and self._lds_as_declared is None
 
     @cached_property
     def doubt(self) -> str:
@@ -45,7 +65,7 @@ class Prover:
     def is_plausible(self, patch: Patch) -> bool:
         """Whether a patch passes the quick parts of the proof, which are enough to steer a search."""
         function = patched(self._function, patch)
-        return not self._kernel.errors(function) and self.keeps_fences(patch) and self._lds.is_proved(function)
+        return not self._kernel.errors(function) and self.keeps_fences(patch) and self._has_no_race(function)
 
     def proves(self, patch: Patch, after: Patch = NO_CHANGE) -> bool:
         """Whether a patch is right, on the kernel with the patches `after` made."""
@@ -54,7 +74,7 @@ class Prover:
             return False
         function = patched(self._function, whole)
         # The check would also search for the witness of a race, and lets some doubts about LDS pass as its basis.
-        if not self._lds.is_proved(function):
+        if not self._has_no_race(function):
             return False
         checked = self._checked(function)
         return checked.safe and _notes(checked) <= _notes(self._as_written)
@@ -91,8 +111,14 @@ class Prover:
                     exposed.append((instruction, pending))
         return Order(patched(self._function, after.then(patch)), self._is_in_step).keeps(exposed, site)
 
+    def _has_no_race(self, function: Function) -> bool:
+        if not self._lds.is_proved(function):
+            return False
+        as_declared = self._lds_as_declared
+        return as_declared is None or as_declared.is_proved(function.replace(resources=self._declared))
+
     def _is_in_step(self) -> bool:
-        return self._lds.is_in_step
+        return self._lds.is_in_step and (self._lds_as_declared is None or self._lds_as_declared.is_in_step)
 
     def _fits(self, patch: Patch) -> bool:
         """Whether clauses stay whole, and addresses that count bytes stay right."""

@@ -59,8 +59,9 @@ def advice_for(rewrite: Rewrite, assumptions: Assumptions, function: str | None 
     found = []
     for modelled in tracked(estimate(program, assumptions), "advising"):
         if function in (None, modelled.function.name):
-            rows = list(FunctionRows(rewrite, numbers[modelled.function.name]).waits())
-            found.append(_advise(Kernel(program, modelled, rows, effects)))
+            number = numbers[modelled.function.name]
+            kernel = Kernel(program, modelled, list(FunctionRows(rewrite, number).waits()), effects)
+            found.append(_advise(kernel, Prover(kernel, rewrite.program.functions[number].resources)))
     return found
 
 
@@ -81,10 +82,20 @@ def _obstacle(kernel: Kernel, prover: Prover) -> str:
     return prover.doubt
 
 
-def _advise(kernel: Kernel) -> FunctionAdvice:
-    prover, name = Prover(kernel), kernel.function.name
-    obstacle = _obstacle(kernel, prover)
-    made = [] if obstacle else sorted(edits(kernel, prover), key=_rank)
+def _with_limits(edit: Proposal, kernel: Kernel, prover: Prover) -> Proposal:
+    """Say where an edit is not proved, for whoever makes it by hand."""
+    assert edit.patch
+    action = edit.action
+    if kernel.is_in_expansion(edit.patch):
+        action += "; in this one expansion, as the edited text has it, and not in the macro or the repeated lines"
+    if prover.rests_on_set_size:
+        action += f"; proved only for workgroups of {kernel.function.resources.workgroup_size} work-items"
+    return edit._replace(action=action)
+
+
+def _advise(kernel: Kernel, prover: Prover) -> FunctionAdvice:
+    name, obstacle = kernel.function.name, _obstacle(kernel, prover)
+    made = [] if obstacle else sorted((_with_limits(edit, kernel, prover) for edit in edits(kernel, prover)), key=_rank)
     written, together, saved = _together(kernel, prover, made)
     # An edit that is proved stands for the cause that it mends.
     mended = {(edit.line, edit.kind) for edit in made}
