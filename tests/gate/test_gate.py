@@ -262,7 +262,7 @@ def test_files_that_cannot_be_read_are_told_by_cause_and_can_be_excluded(library
     result = wk.check("lib", exclude=["old/*.s", "a/k.s"], write_baseline="b.json", executor=1)
     assert ([report.path for report in result.reports], len(result.left_out)) == (["lib/b/k.s"], 13)
     assert "a/k.s" in Path("b.json").read_text()
-    assert [check("lib/a", "--exclude", pattern) for pattern in ("", "lib")] == [1, 2]
+    assert [check("lib/a", "--exclude", pattern) for pattern in ("", "a")] == [1, 2]
 
 
 def test_sarif_has_what_is_new_and_what_was_not_read(library):

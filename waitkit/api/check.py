@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 from waitkit.checking.findings import Finding, FindingRow, folded
 from waitkit.checking.report import Report, report, report_on_output
 from waitkit.checking.unchecked import Unchecked
-from waitkit.formats.excluding import without_excluded
 from waitkit.formats.inputs import Inputs, Source, is_folder, is_many, other_processors, resolve
 from waitkit.formats.load import LeftOut, Options
 from waitkit.program.model import Program
@@ -315,13 +314,18 @@ def check(
         chosen = to_policy(policy)
     inputs = resolve(source, mcpu, mattr, options, runs_pass=chosen is not None)
     left_out = dict.fromkeys(file for given in inputs for file in given.left_out)
-    inputs, excluded = without_excluded(inputs, [exclude] if isinstance(exclude, str) else list(exclude))
     named: Iterable[Any] = source if isinstance(source, list | tuple) else [source]
+    folders = list(filter(is_folder, named))
+    excluded: list[LeftOut] = []
+    if exclude:
+        from waitkit.formats.excluding import without_excluded
+
+        inputs, excluded = without_excluded(inputs, [exclude] if isinstance(exclude, str) else list(exclude), folders)
 
     def new_request() -> Request:
         from waitkit.studies.gate.request import Request
 
-        folders, is_narrowed = filter(is_folder, named), bool(options.get("function"))
+        is_narrowed = bool(options.get("function"))
         return Request(
             baseline, write_baseline, ignore, folders=folders, is_narrowed=is_narrowed, is_other_checkout=other_checkout
         )

@@ -98,6 +98,7 @@ class Finding(NamedTuple):
     missing_states: int = 0  # of a hazard that distance guards
     uses: int = 1  # the instructions at fault that `fix` covers: this one, and later ones of its block
     fix_before: int | None = None  # where the fix need not stand at `line`, as for a race
+    racing_pairs: int = 0  # of accesses to LDS, which the fix of a race would order
 
     @property
     def fix_line(self) -> int:

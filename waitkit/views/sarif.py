@@ -13,6 +13,7 @@ from urllib.parse import quote
 from waitkit.checking.report import Report
 from waitkit.checking.rules import RULES
 from waitkit.support.errors import WaitkitError, legible
+from waitkit.support.paths import absolute
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 
@@ -77,7 +78,7 @@ def _location(report: Report, function: str | None, line: int | None) -> Json:
 
 def _physical(path: str, line: int | None) -> Json:
     """Code scanning wants paths below the checkout, which is where CI runs."""
-    file, here = Path(os.path.abspath(os.path.expanduser(path))), Path.cwd()
+    file, here = absolute(path), Path.cwd()
     uri = quote(os.fsencode(file.relative_to(here).as_posix())) if file.is_relative_to(here) else file.as_uri()
     return {"artifactLocation": {"uri": uri}, **({"region": {"startLine": line}} if line else {})}
 

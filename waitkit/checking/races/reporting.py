@@ -89,6 +89,7 @@ def _findings(race: Race, blame: str, function: Function, program: Program) -> I
     )
     template += f"; {race.obstacle}{blame}" if race.obstacle else blame
     finding = finding._replace(sentence=finding.sentence._replace(template=template), path=_path(race, function))
+    finding = finding._replace(racing_pairs=race.pairs)
     if not race.fix:
         yield finding
     for edit in race.fix:

@@ -48,6 +48,7 @@ class Race(NamedTuple):
     path: tuple[int, ...]  # the blocks of the witness
     inputs: Mapping[str, int]  # arguments and loaded values with which that path runs
     obstacle: str = ""  # why it has no fix
+    pairs: int = 1  # of instructions that clash, which its fix orders too
 
 
 class Gap(NamedTuple):

@@ -161,8 +161,11 @@ class Judge:
                 return ordering
             witness = as_written
         self.route = self.route or witness.route
-        # A race that only tightens the fix of an earlier one has the same cause.
-        if not sites or not {site for _, known in self._races for site in known}.issuperset(sites):
+        pairs = len(self._pairs(ordering) - self._pairs(fixed)) if sites else 1
+        if (index := self._with_same_cause(sites, witness.second)) is not None:
+            race, known = self._races[index]
+            self._races[index] = race._replace(pairs=race.pairs + pairs), known
+        else:
             first, second = (self._addresses.accesses[token].footprint for token in (clash.first, clash.second))
             nodes = self._addresses.paths.nodes
             race = Race(
@@ -173,11 +176,24 @@ class Judge:
                 tuple(nodes[index].block for index in witness.route),
                 {self._name(origin): number for origin, number in witness.inputs.items()},
                 obstacle,
+                pairs,
             )
-            if sites or all(known.second.line != race.second.line for known, edits in self._races if not edits):
-                self._races.append((race, sites))
+            self._races.append((race, sites))
         self._changes = fixed.changes
         return fixed
+
+    def _with_same_cause(self, sites: list[Site], second: Flight) -> int | None:
+        """The index of an earlier race whose fix this one only tightens, or that has no fix and the same access."""
+        known = list(enumerate(self._races))
+        if not sites:
+            line = line_of(self._events.function, second.issue.site)
+            return next((index for index, (race, edits) in known if not edits and race.second.line == line), None)
+        owners = {site: index for index, (_, edits) in known for site in edits}
+        return owners[sites[0]] if owners.keys() >= set(sites) else None
+
+    def _pairs(self, ordering: Ordering) -> set[tuple[Site, Site]]:
+        accesses = self._addresses.accesses
+        return {(accesses[clash.first].site, accesses[clash.second].site) for clash in ordering.clashes}
 
     def _edit(self, site: Site) -> Edit:
         change, given = self._changes[site], self._given.get(site, Change())

@@ -51,6 +51,7 @@ class Known(NamedTuple):
 
 
 Entries = dict[Owner, dict[Kind, Known]]
+FileEntries = dict[tuple[str, str], dict[Kind, Known]]  # of one file, by processor and function
 
 
 class Baseline(NamedTuple):

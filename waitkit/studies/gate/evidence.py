@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 _SIGN = "waitkit:"
 _COMMENT = re.compile(r"(?:;|//|#|/\*)\s*waitkit:\s*accept\b[ \t]*(?P<rule>[\w-]*)(?:[ \t]+uses=(?P<uses>\d{1,9})\b)?")
-_ONLY_COMMENT = re.compile(r"\s*(?:;|//|#|/\*.*\*/\s*$|$)")
+_NO_CODE = re.compile(r"\s*(?:[\w.$]+:\s*)?(?:\.loc\s|;|//|#|/\*.*\*/\s*$|$)")
 
 
 class Comment(NamedTuple):
@@ -61,6 +61,6 @@ def _comments(program: Program) -> Iterator[Comment]:
                 cause = unknown("rule", comment["rule"], names).cause
                 raise WaitkitError(f"in this comment: {cause}", program.path, program.source_map.reported_line(line))
             waiting.append(comment)
-        if waiting and (line == len(program.lines) or not _ONLY_COMMENT.match(text)):
+        if waiting and (line == len(program.lines) or not _NO_CODE.match(text)):
             yield from (Comment(line, comment["rule"], int(comment["uses"] or 1)) for comment in waiting)
             waiting = []

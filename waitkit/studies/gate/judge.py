@@ -15,17 +15,17 @@ from waitkit.checking.findings import folded
 from waitkit.checking.report import Report
 from waitkit.checking.rules import RULES
 from waitkit.checking.unchecked import GAP_KINDS, Unchecked
-from waitkit.studies.gate.baseline_file import Baseline, Entries, Kind, Known, Owner
+from waitkit.studies.gate.baseline_file import Baseline, Entries, FileEntries, Kind, Known, Owner
 from waitkit.studies.gate.by_comment import accepted_by_comments
 from waitkit.studies.gate.by_count import accepted_by_count
 from waitkit.studies.gate.evidence import Evidence
 from waitkit.studies.gate.outcome import GAP, AcceptedRow, Means, Outcome, StaleRow
-from waitkit.studies.gate.paths import Layout, Scope, absolute
+from waitkit.studies.gate.paths import Layout, Scope
 from waitkit.studies.gate.places import Places
 from waitkit.studies.gate.uses import Use
 from waitkit.support.errors import unknown
+from waitkit.support.paths import absolute
 
-FileEntries = dict[tuple[str, str], dict[Kind, Known]]  # of one file, by processor and function
 ASSUMPTION = "what is accepted is harmless"
 
 
@@ -49,9 +49,8 @@ class Gate:
         by_path: dict[Path, list[_Input]] = defaultdict(list)
         for given in self._inputs:
             by_path[given.path].append(given)
-        functions = {path: {name for given in own for name in given.report.mcpu} for path, own in by_path.items()}
         self._home = scope.home
-        self.layout = layout = Layout(baseline, scope, functions)
+        self.layout = layout = Layout(baseline, scope, by_path.keys(), lambda path: by_path[path][0].entries())
         self._gone: Entries = {}
         self._elsewhere: Entries = {}  # about files, processors and functions that this run does not check
         for owner, entries in baseline.entries.items():

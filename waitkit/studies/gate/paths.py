@@ -10,15 +10,12 @@ from __future__ import annotations
 import glob
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Callable, Hashable, Iterator, Set
 from pathlib import Path
 from typing import NamedTuple
 
-from waitkit.studies.gate.baseline_file import Baseline
-
-
-def absolute(path: str) -> Path:
-    return Path(os.path.abspath(os.path.expanduser(path)))
+from waitkit.studies.gate.baseline_file import Baseline, FileEntries
+from waitkit.support.paths import absolute
 
 
 def home_of(baseline: str) -> Path:
@@ -37,17 +34,19 @@ class Scope(NamedTuple):
 
 
 class Layout:
-    """Where the files of a baseline are now. `inputs` has the names of each input's functions."""
+    """Where the files of a baseline are now. `entries_of` gives the entries that an input would have in one."""
 
-    def __init__(self, baseline: Baseline, scope: Scope, inputs: Mapping[Path, Set[str]]) -> None:
-        self._functions: dict[str, set[str]] = defaultdict(set)
-        for owner in baseline.entries:
-            self._functions[owner.file].add(owner.function)
+    def __init__(
+        self, baseline: Baseline, scope: Scope, inputs: Set[Path], entries_of: Callable[[Path], FileEntries]
+    ) -> None:
+        self._files: dict[str, FileEntries] = defaultdict(dict)
+        for owner, entries in baseline.entries.items():
+            self._files[owner.file][owner.mcpu, owner.function] = entries
         self._inputs, self._scope = inputs, scope
         self.rival: Path | None = None  # another folder that may as well be the root
         self.root = self._recorded_root(baseline.root) or self._likeliest_root()
-        self.path_of = {name: self.root / name for name in self._functions}
-        self._follow_renaming()
+        self.path_of = {name: self.root / name for name in self._files}
+        self._follow_renaming(entries_of)
 
     def is_missing(self, name: str) -> bool:
         return not self._exists(self.path_of[name])
@@ -60,7 +59,7 @@ class Layout:
         return path in self._inputs or os.path.exists(path)
 
     def _files_below(self, folder: Path) -> int:
-        return sum(self._exists(folder / name) for name in self._functions)
+        return sum(self._exists(folder / name) for name in self._files)
 
     def _recorded_root(self, recorded: str | None) -> Path | None:
         """Return the root where the baseline says that it is, by the name that the inputs use, if it is still there."""
@@ -69,7 +68,7 @@ class Layout:
         real = os.path.realpath(self._scope.home / recorded)
         folders = sorted({above for folder in self._folders() for above in (folder, *folder.parents)})
         root = next((folder for folder in folders if os.path.realpath(folder) == real), Path(real))
-        return root if any(self._exists(root / name) for name in self._functions) else None
+        return root if any(self._exists(root / name) for name in self._files) else None
 
     def _folders(self) -> set[Path]:
         return {path.parent for path in self._inputs} or {Path.cwd()}
@@ -83,7 +82,7 @@ class Layout:
             folder
             for path in self._inputs
             for folder in path.parents
-            if path.relative_to(folder).as_posix() in self._functions
+            if path.relative_to(folder).as_posix() in self._files
         )
         by_inputs = sorted(votes, key=lambda folder: (-votes[folder], len(folder.parts), folder))[:1]
         common = Path(os.path.commonpath(list(self._folders())))
@@ -103,18 +102,36 @@ class Layout:
             found = map(Path, sorted(glob.glob(pattern)))
             yield from (folder for folder in found if folder.resolve() != root.resolve())
 
-    def _follow_renaming(self) -> None:
-        """A file that was renamed is known by its functions."""
-        unnamed = self._inputs.keys() - self.path_of.values()
-        holders = defaultdict(list)
-        for path in sorted(unnamed, reverse=True):
-            for function in self._inputs[path]:
-                holders[function].append(path)
-        for name in sorted(filter(self.is_missing, self._functions)):
-            candidates = [holders[function] for function in self._functions[name]]
-            for paths in candidates:
-                while paths and paths[-1] not in unnamed:
-                    paths.pop()
-            if heir := min((paths[-1] for paths in candidates if paths), default=None):
-                unnamed.remove(heir)
-                self.path_of[name] = heir
+    def _follow_renaming(self, entries_of: Callable[[Path], FileEntries]) -> None:
+        """A file that was renamed is known by its findings. Names alone would not do, as many kernels share theirs."""
+        missing = sorted(filter(self.is_missing, self._files))
+        unnamed = {path: entries_of(path) for path in sorted(self._inputs - set(self.path_of.values())) if missing}
+        for traits_of in _LIKENESSES:
+            holders: dict[Hashable, list[Path]] = defaultdict(list)
+            for path in reversed(unnamed):
+                for trait in traits_of(path.name, unnamed[path]):
+                    holders[trait].append(path)
+            for name in filter(self.is_missing, missing):
+                candidates = [holders[trait] for trait in traits_of(Path(name).name, self._files[name])]
+                for paths in candidates:
+                    while paths and paths[-1] not in unnamed:
+                        paths.pop()
+                if heir := min((paths[-1] for paths in candidates if paths), default=None):
+                    del unnamed[heir]
+                    self.path_of[name] = heir
+
+
+def _all_findings(_: str, entries: FileEntries) -> list[Hashable]:
+    return [frozenset((function, kind, known) for function, own in entries.items() for kind, known in own.items())]
+
+
+def _kinds(_: str, entries: FileEntries) -> list[Hashable]:
+    return [(mcpu, function, kind) for (mcpu, function), own in entries.items() for kind in own if function]
+
+
+def _kinds_and_name(name: str, entries: FileEntries) -> list[Hashable]:
+    return [(name, kind) for kind in _kinds(name, entries)]
+
+
+# Each gives the traits of a file, from its last name and its entries. The closest likeness comes first.
+_LIKENESSES = (_all_findings, _kinds_and_name, _kinds)

@@ -9,9 +9,10 @@ from waitkit.studies.gate import baseline_file
 from waitkit.studies.gate.evidence import Evidence
 from waitkit.studies.gate.judge import Gate, ignored_names
 from waitkit.studies.gate.outcome import Outcome
-from waitkit.studies.gate.paths import Scope, absolute, home_of
+from waitkit.studies.gate.paths import Scope, home_of
 from waitkit.support import files
 from waitkit.support.errors import WaitkitError
+from waitkit.support.paths import absolute
 from waitkit.support.text import counted
 
 
@@ -39,7 +40,7 @@ class Request:
             self._path, self._known = self._write_to, baseline_file.read_to_replace(self._write_to)
         elif baseline is not None:
             self._known = baseline_file.read(self._path)
-        whole = frozenset(absolute(os.fspath(folder)) for folder in folders)
+        whole = frozenset(map(absolute, folders))
         self._scope = Scope(home_of(self._path), whole, is_narrowed, is_other_checkout)
         self.accepts_any = bool(self._ignored or self._known.entries or self._write_to)
         self.has_marks = any(known.marks for entries in self._known.entries.values() for known in entries.values())

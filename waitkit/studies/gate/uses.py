@@ -29,8 +29,8 @@ class Use(NamedTuple):
 
     @property
     def weight(self) -> int:
-        """Each register at fault counts, and each missing wait state, so that a known finding cannot get worse."""
-        return max(self.finding.registers_at_fault, self.finding.missing_states)
+        """Each register at fault, missing wait state and racing pair counts, so a known finding cannot get worse."""
+        return max(self.finding.registers_at_fault, self.finding.missing_states, self.finding.racing_pairs)
 
 
 def uses_in(program: Program, report: Report, has_marks: bool) -> tuple[list[Use], dict[str, bytes]]:
