@@ -278,3 +278,15 @@ def test_an_edit_of_one_expansion_says_so():
     advice = wk.advise(wk.loads(code, "gfx942"), waves_per_simd=1)
     assert advice.advice.action[0].startswith("delete `s_waitcnt vmcnt(0)`; in this one expansion")
     assert advice.text.count("s_waitcnt") == 1
+
+
+def test_loads_in_later_arms_are_each_padded_in_words_and_are_not_called_older():
+    arms = "".join(
+        f"s_cmp_eq_u32 s{10 + arm}, 0\ns_cbranch_scc0 .Ljoin{arm}\n"
+        f"global_load_dword v{5 + arm}, v0, s[6:7] offset:{512 * arm}\n.Ljoin{arm}:\n"
+        for arm in range(4)
+    )
+    first = "global_load_dword v1, v0, s[4:5]\n" + WORK
+    advice, (row,) = advised(first + arms + "s_waitcnt vmcnt(0)\n" + USE_FIRST + FINISH)
+    assert row["kind"] == "uneven-arms"
+    assert row["action"].count("before line") == advice.text.count("buffer_inv") == 4

@@ -1,7 +1,6 @@
 """`waitkit advise`: the changes on standard output, and each function's cycles on standard error."""
 
 import argparse
-import os
 from typing import cast
 
 from waitkit.api.advise import TABLES, advise_under
@@ -62,5 +61,5 @@ def _check_destination(args: argparse.Namespace, source: object) -> None:
         raise WaitkitError("--write takes a single input; name one file, and no folder")
     if args.write in ("", "-"):
         raise WaitkitError("--write needs a file, since the advice goes to standard output")
-    if args.output and len({os.path.realpath(os.path.expanduser(path)) for path in (args.write, args.output)}) == 1:
+    if args.output and files.is_same_destination(args.write, args.output):
         raise WaitkitError("the advice would replace the edited text; name another file", args.output)

@@ -1,7 +1,6 @@
 """`waitkit check`: findings on standard output, in a compiler's style; the verdict and its limits on standard error."""
 
 import argparse
-import os
 import sys
 from collections import defaultdict
 from itertools import chain
@@ -14,6 +13,7 @@ from waitkit.cli.input_options import add_input_options, load_options
 from waitkit.cli.policy_options import add_policy_options, chosen_policy
 from waitkit.cli.worker_options import add_worker_options, chosen_workers, keep_output_if_interrupted, note_failures
 from waitkit.support.errors import WaitkitError
+from waitkit.support.files import is_same_destination
 from waitkit.support.verdicts import exit_status
 
 _MOST_FINDINGS_ON_SCREEN = 20
@@ -54,7 +54,7 @@ def run(args: argparse.Namespace) -> int:
     source = args.inputs if len(args.inputs) > 1 else args.inputs[0]
     if args.table and args.format == "sarif":
         raise WaitkitError("SARIF holds the findings and gaps, and no other table; leave out --table")
-    if args.output and args.write_baseline and _real(args.output) == _real(args.write_baseline):
+    if args.output and args.write_baseline and is_same_destination(args.output, args.write_baseline):
         raise WaitkitError("the output would replace the baseline; name another file", args.output)
     result = check(
         source,
@@ -94,10 +94,6 @@ def _text(result: Check, *, is_on_screen: bool) -> str:
     if is_on_screen and findings > _MOST_FINDINGS_ON_SCREEN:
         return f"{result.overview}\nTo read the {findings:,} findings, check one file, or add -o FILE or a pipe.\n"
     return f"{result.overview}\n{result.text}"
-
-
-def _real(path: str) -> str:
-    return os.path.realpath(os.path.expanduser(path))
 
 
 def note_verdict(result: Check) -> int:

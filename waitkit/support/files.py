@@ -77,6 +77,11 @@ def is_same_file(one: FilePath, other: FilePath) -> bool:
     return all(map(os.path.isfile, paths)) and os.path.samefile(*paths)
 
 
+def is_same_destination(one: FilePath, other: FilePath) -> bool:
+    """Whether two outputs, which need not exist yet, would be one file."""
+    return os.path.realpath(os.path.expanduser(one)) == os.path.realpath(os.path.expanduser(other))
+
+
 def refuse_to_replace(path: FilePath, inputs: Iterable[str], harmless: Iterable[str] = ()) -> None:
     """Refuse to write over one of `inputs`, unless it holds one of the `harmless` texts, which the output keeps."""
     if not os.path.isfile(os.path.expanduser(path)) or not any(is_same_file(path, given) for given in inputs):
