@@ -243,7 +243,7 @@ def test_every_rich_display_can_be_read(page, explorer, theme):
     for tab, sign in (
         ("CFG", "svg .wk-chosen"),
         ("Stalls", "img"),
-        ("Advice", "h4:text('cycles')"),
+        ("Advice", ".wkx-item:text('modelled cycles')"),
         ("Verdict", "h4:text('assume')"),
     ):
         explorer.get_by_role("tab", name=tab).click()

@@ -93,6 +93,13 @@ def test_the_users_choice_stays_on_its_line():
     assert "cnt(" in chosen_row(explorer)
 
 
+def test_a_moved_instruction_says_so():
+    explorer = wk.explore("matmul-marks", mcpu="gfx950")
+    choose(explorer, preset="tight")
+    move = re.search(r"moved (up|down) \d+", chosen_row(explorer))[0]
+    assert explanation(explorer).startswith(f"Against the baseline, this instruction {move}.")
+
+
 def test_the_source_and_the_waits_lead_to_each_other():
     explorer = wk.explore("matmul-marks", mcpu="gfx950")
     marked = re.findall(r'wk-chosen" data-action="source" data-argument="([^"]*)"', explorer.workbench.source)

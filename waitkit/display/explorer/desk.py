@@ -13,7 +13,7 @@ from waitkit.display.explorer.parts import Reaction
 from waitkit.formats.debug_info.source_files import SourceFiles
 from waitkit.support.errors import WaitkitError
 from waitkit.support.text import counted
-from waitkit.views.code import cfg_graph, listing, source_panel
+from waitkit.views.code import cfg_graph, listing, source_panel, words
 from waitkit.views.code.scene import Focus, Site, key_of
 from waitkit.views.html import fragment
 
@@ -56,14 +56,17 @@ class _Sheet:
     def _rows_for_blocks(self) -> int:
         return cfg_graph.ROWS_PER_BLOCK * min(len(self.scene.rows), cfg_graph.MAX_BLOCKS)
 
+    @cached_property
+    def _missing(self) -> dict[tuple[int | None, str, str | None], Site]:
+        subject = self.now.subject
+        line_of = subject.program.source_map.reported_line
+        pairs = zip(subject.findings, self.scene.hazards, strict=True)
+        return {(line_of(finding.line), finding.rule, finding.counter): hazard.site for finding, hazard in pairs}
+
     def site_of(self, problem: Problem) -> Site | None:
         """Return a problem's missing wait, or else the row of its line."""
-        subject = self.now.subject
-        for finding, hazard in zip(subject.findings, self.scene.hazards, strict=True):
-            line = subject.program.source_map.reported_line(finding.line)
-            if (line, finding.rule, finding.counter) == (problem.line, problem.rule, problem.counter):
-                return hazard.site
-        return places.at_line(self.scene, problem.line or 0)
+        missing = self._missing.get((problem.line, problem.rule, problem.counter))
+        return missing or places.at_line(self.scene, problem.line or 0)
 
 
 class Desk:
@@ -212,7 +215,8 @@ class Desk:
         try:
             if sheet.overlaid and not row.line:
                 return f"Only the baseline has this wait.\n{sheet.overlaid.run.explain(line)}"
-            return sheet.now.run.explain(line)
+            move = f"Against the baseline, this instruction {words.move(row)[1]}.\n" if row.moved else ""
+            return move + sheet.now.run.explain(line)
         except WaitkitError as error:
             return error.cause
 

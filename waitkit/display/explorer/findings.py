@@ -30,9 +30,10 @@ def problems(checked: Check) -> list[Problem]:
         Problem(own.function, line_of(own.line), own.severity, own.rule, own.counter, report.sentence(own))
         for own in (*result.errors, *result.warnings)
     ]
-    return found + [
+    found += [
         Problem(gap.function, gap.line and line_of(gap.line), "gap", gap.kind, None, gap.message) for gap in result.gaps
     ]
+    return list(dict.fromkeys(found))  # the instructions of a macro share their line
 
 
 class FileChecks:

@@ -92,6 +92,7 @@ def _cycles_card(now: Outcome, baseline: Outcome) -> _Card:
         marks.append(_Mark(now.measure.verdict, "alarm"))
     if not estimate.machine.is_calibrated(estimate.function.target.mcpu):
         marks.append(_Mark("uncalibrated", "caution"))
+    marks += [_Mark(caveat.brief, "caution") for caveat in now.cycles.caveats(now.function)]
     spread = f"{amount(estimate.range.low)} to {amount(estimate.range.high)}"
     waves = estimate.occupancy.waves_per_simd
     details = (
@@ -172,7 +173,7 @@ def advice(now: Outcome) -> str:
         _Item(action, heading, reason, "line", line)
         for line, (heading, action, reason) in zip(lines, found.paragraphs, strict=True)
     ]
-    return html("sections", [(" ".join(found.notes), items[:_MAX_LINES])])
+    return html("sections", [("", [*map(_Item, found.notes), *items[:_MAX_LINES]])])
 
 
 def wait_list(scene: Scene, ranked: Sequence[Site]) -> str:

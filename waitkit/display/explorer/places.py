@@ -66,7 +66,7 @@ def matching(scene: Scene, text: str) -> list[Site]:
     def shown(site: Site, row: Row) -> Sequence[str]:
         own = [str(row.number or ""), scene.function.blocks[site[0]].name if site[1] == 0 else ""]
         if row.wait:
-            return [*own, *map(str, row.wait.counts), words.why(row.wait, scene)]
+            return [*own, *map(str, row.wait.counts), words.why(row.wait, scene, has_source=False)]
         assert row.instruction
         return [*own, words.code(row.instruction, scene.is_assembly)]
 

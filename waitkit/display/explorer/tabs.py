@@ -16,12 +16,9 @@ from waitkit.display.explorer.outcome import Outcome
 from waitkit.support import files
 from waitkit.support.errors import WaitkitError, unknown
 
-_PANE_HEIGHT = 3.4  # inches; a taller plot scrolls
-
 
 class _Plot(NamedTuple):
     draw: Callable[..., object]
-    height: float = _PANE_HEIGHT
     on_screen: str = "svg"
 
 
@@ -29,7 +26,7 @@ _PLOTS = {
     "Density": _Plot(plot.density),
     "Stalls": _Plot(plot.stalls),
     "In flight": _Plot(plot.in_flight),
-    "LDS": _Plot(plot.lds, 5.0, "png"),  # its thousands of boxes take seconds as SVG
+    "LDS": _Plot(plot.lds, "png"),  # its thousands of boxes take seconds as SVG
 }
 
 # explorer.css arranges the panes for each layout.
@@ -37,9 +34,9 @@ LAYOUTS = {"Listing": "code", "CFG": "graph", **dict.fromkeys(_PLOTS, "plot"), "
 TITLES = tuple(LAYOUTS)
 
 _PLOT_FORMATS = ("svg", "png", "pdf")
-_WIDTH = 10.0  # inches
+_SIZE = (10.0, 3.6)  # inches
 _DPI = 200
-_DPI_ON_SCREEN = 110
+_DPI_ON_SCREEN = 130
 
 
 def file_name(title: str) -> str:
@@ -55,7 +52,7 @@ def page(title: str, outcome: Outcome) -> str:
     except WaitkitError as error:
         return panels.lines([error.cause], "wkx-item")
     address = f"data:{mimetypes.types_map['.' + _PLOTS[title].on_screen]};base64,{picture}"
-    return panels.html("picture", title, address, _PLOTS[title].height > _PANE_HEIGHT)
+    return panels.html("picture", title, address)
 
 
 class View(NamedTuple):
@@ -87,7 +84,7 @@ class View(NamedTuple):
 
 def _plot(title: str, outcome: Outcome, format: str, dpi: int = _DPI) -> bytes:
     # Not through pyplot, which would also show the figure below the cell, and keep it.
-    figure = Figure(figsize=(_WIDTH, _PLOTS[title].height), layout="constrained")
+    figure = Figure(figsize=_SIZE, layout="constrained")
     _PLOTS[title].draw(outcome.cycles, ax=figure.add_subplot())
     figure.savefig(content := io.BytesIO(), format=format, dpi=dpi)
     return content.getvalue()

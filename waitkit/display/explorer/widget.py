@@ -139,6 +139,7 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
         if self._is_busy:
             return
         self._is_busy = True
+        self.add_class("wkx-busy")
         errors: list[str] = []
         notes: list[str] = []
         try:
@@ -152,6 +153,7 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
             self.panels["message"].value = message
         finally:
             self._is_busy = False
+            self.remove_class("wkx-busy")
 
     def _act(self, action: str, argument: str) -> None:
         if action == "verdict":

@@ -18,6 +18,8 @@ if (!customElements.get("wk-graph")) {
       input { background: none; flex: 0 1 14em; min-width: 4em; margin-left: 8px; padding: 0 4px; }
       input::placeholder, small { color: inherit; opacity: .75; font: inherit; }
       small { margin-left: auto; overflow: hidden; text-overflow: ellipsis; flex: 0 100 auto; }
+      header { container-type: inline-size; }
+      @container (width < 640px) { small { display: none; } }
       main { flex: 1 1 auto; min-height: 0; overflow: auto; background: #fff; cursor: grab; user-select: none;
              scrollbar-color: #8888 #fff; outline-offset: -2px; }
       ::slotted(svg) { display: block; margin: 0 auto !important; max-width: none !important; }

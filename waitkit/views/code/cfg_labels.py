@@ -177,7 +177,8 @@ def _code(scene: Scene, stretch: Stretch, widths: Widths) -> list[Cell]:
     cells = [_mark(words.MARKS[row.wait.change], colours.HAZARD if is_missing else colours.INK)]
     for count in row.wait.counts:
         cells += [_chip(str(count), colours.of_counter(count.counter), row.wait.change), _space(4)]
-    why = shorten(words.why(row.wait, scene), widths.reason, placeholder=" …")  # between words, so no number is cut
+    why = words.why(row.wait, scene, has_source=widths.has_source)
+    why = shorten(why, widths.reason, placeholder=" …")  # between words, so that no number is cut
     why += words.place(row.source, " at {}") if widths.has_source else ""
     return [*cells, _cell(why, colours.HAZARD if is_missing else colours.MUTED, size=_SMALL)]
 

@@ -189,7 +189,9 @@ class _Layout:
         classes += ["wk-moved-row"] if row.moved or (row.wait and row.wait.change == "moved") else []
         if wait := row.wait:
             classes += ["wk-wait", "wk-hazard"] if wait.change == "missing" else ["wk-wait"]
-            return self._row(" ".join(classes), words.why(wait, self._scene), site, stretch)._replace(
+            return self._row(
+                " ".join(classes), words.why(wait, self._scene, has_source=not self._focus.is_linked), site, stretch
+            )._replace(
                 number=row.number,
                 mark=words.MARKS[wait.change],
                 chips=[_Chip(str(count), colours.of_counter(count.counter), wait.change) for count in wait.counts],

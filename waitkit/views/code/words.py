@@ -112,13 +112,13 @@ def place(source: SourceLine | None, form: str = "{}") -> str:
     return form.format(f"{clipped(name, 24)}:{line}")
 
 
-def why(wait: Wait, scene: Scene) -> str:
+def why(wait: Wait, scene: Scene, *, has_source: bool = True) -> str:
     """Each count's rule, register and producer with its source line, and what the wait was before."""
     causes = []
     for count in wait.counts:
         site = scene.producer_of(count)
         number = scene.row(site).number if site else 0
-        source = scene.row(site).source if site else None
+        source = scene.row(site).source if site and has_source else None
         cause = (count.rule, clipped(count.register or "", 16), f"← {number}" if number else "", place(source, "({})"))
         causes.append(" ".join(filter(None, cause)))
     parts = [wait.severity, f"was {wait.was}" if wait.was else "", *dict.fromkeys(causes)]
