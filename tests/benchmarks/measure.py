@@ -43,6 +43,16 @@ def timed(job, *arguments):
     return Cost(*(end - start for start, end in zip(before, after, strict=True)))
 
 
+def timed_until(signal, job, *arguments):
+    """The cost until the job first calls the function that `signal` is given, or else until its end."""
+    moments = []
+    signal(lambda *_: moments.append(_now()))
+    gc.collect(1)
+    before = _now()
+    job(*arguments)
+    return Cost(*(end - start for start, end in zip(before, [*moments, _now()][0], strict=True)))
+
+
 def middle(costs):
     return Cost(*map(median, zip(*costs, strict=True)))
 

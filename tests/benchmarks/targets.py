@@ -19,6 +19,7 @@ from tests.benchmarks.measure import (
     run,
     side_by_side,
     timed,
+    timed_until,
     with_peak,
 )
 from tests.notebooks.running import NOTEBOOKS, execute, install
@@ -191,7 +192,9 @@ def _updates(explorer, tab):
     """From the change of a control until the tab has its new content. No policy repeats, so none is cached."""
     explorer.workbench.tab = tab
     explorer.controls["revert"].click()
-    costs = [timed(setattr, explorer.controls[name], "value", value) for name, value in _CHANGES]
+    pane = {"Listing": "listing", "CFG": "graph"}.get(tab, "page")
+    drawn = partial(explorer.workbench.observe, names=pane)
+    costs = [timed_until(drawn, setattr, explorer.controls[name], "value", value) for name, value in _CHANGES]
     assert not explorer.panels["message"].value
     return middle(costs)
 

@@ -15,13 +15,18 @@ async (root) => {
 
   // The colour of a point that has these paints on an element, with each ancestor's background and opacity.
   function painted(element, paints) {
-    const chain = [];
-    for (let link = element; link; link = parentOf(link)) chain.unshift(getComputedStyle(link));
-    const paint = (below, [style, ...rest]) => {
-      if (!style) return paints.reduce(over, below);
-      return over(below, { channels: paint(over(below, parsed(style.backgroundColor)), rest), alpha: Number(style.opacity) });
-    };
-    return paint([1, 1, 1], chain);
+    const paint = (below, [layer, ...rest]) =>
+      layer ? over(below, { channels: paint(over(below, layer.background), rest), alpha: layer.alpha }) : paints.reduce(over, below);
+    return paint([1, 1, 1], layersOf(element));
+  }
+
+  const layers = new Map([[undefined, []]]);
+  function layersOf(element) {
+    if (!layers.has(element)) {
+      const { backgroundColor, opacity } = getComputedStyle(element);
+      layers.set(element, [...layersOf(parentOf(element)), { background: parsed(backgroundColor), alpha: Number(opacity) }]);
+    }
+    return layers.get(element);
   }
 
   function fillOf(shape) {
@@ -35,14 +40,17 @@ async (root) => {
     const svg = text.ownerSVGElement;
     if (!shapes.has(svg)) {
       const all = [...svg.querySelectorAll("polygon, rect, path")].filter((shape) => !shape.closest("defs"));
-      shapes.set(svg, all.map((shape) => ({ shape, fill: fillOf(shape), matrix: shape.getScreenCTM().inverse() })));
+      const measured = all.map((shape) => ({ shape, fill: fillOf(shape), box: shape.getBoundingClientRect() }));
+      shapes.set(svg, measured.filter(({ fill }) => fill.alpha));
     }
     const box = text.getBoundingClientRect();
     const middle = new DOMPoint(box.x + box.width / 2, box.y + box.height / 2);
+    const spans = ({ left, right, top, bottom }) => left <= middle.x && middle.x <= right && top <= middle.y && middle.y <= bottom;
+    const covers = (shape) => shape.isPointInFill(middle.matrixTransform(shape.getScreenCTM().inverse()));
     const isEarlier = (shape) => shape.compareDocumentPosition(text) & Node.DOCUMENT_POSITION_FOLLOWING;
     return shapes
       .get(svg)
-      .filter(({ shape, fill, matrix }) => fill.alpha && shape.isPointInFill(middle.matrixTransform(matrix)) && isEarlier(shape))
+      .filter(({ shape, box }) => spans(box) && covers(shape) && isEarlier(shape))
       .map(({ fill }) => fill);
   }
 

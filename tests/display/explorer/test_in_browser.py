@@ -170,7 +170,9 @@ def test_keys_stay_in_the_explorer(page, explorer):
         return [notebook.activeCellIndex, notebook.activeCell.model.type];
     }"""
     waits = pane(explorer, "waits").locator("[data-row]")
+    page.evaluate("() => { jupyterapp.shell.currentWidget.content.activeCellIndex = 0; document.activeElement.blur() }")
     waits.first.click()
+    page.evaluate("() => new Promise((done) => setTimeout(() => requestAnimationFrame(done), 200))")
     active = page.evaluate(cell)
     page.keyboard.press("m")
     page.keyboard.press("ArrowDown")
@@ -229,6 +231,18 @@ def test_code_and_words_stand_to_the_left_and_numbers_to_the_right(page):
 
     assert [alignment(".wk-report td.old"), alignment(".wk-report td.n")] == ["left", "right"]
     assert [alignment(".wk-frame td"), alignment(".wk-frame td:nth-of-type(3)")] == ["left", "right"]
+
+
+def test_an_overlay_in_a_cell_steps_through_its_changes(page):
+    listing, graph = (
+        page.locator(".jp-CodeCell").nth(1 + DISPLAYS.index(f"wk.plot.{view}(tight, baseline='safe')"))
+        for view in ("listing", "cfg")
+    )
+    expect(listing.locator("wk-steps")).to_contain_text("1 of")
+    listing.get_by_role("button", name="Previous", exact=True).click()
+    expect(listing.locator(".wk-stop").last).to_have_class(re.compile("wk-chosen"))
+    graph.get_by_role("button", name="Previous match").click()
+    expect(graph.locator("output")).to_have_text(re.compile(r"^(\d+) of \1$"))
 
 
 @pytest.mark.parametrize("theme", ["Dark", "Light"])

@@ -1,7 +1,7 @@
 """What the linked panes show, and which row is chosen in all of them."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from waitkit.api.check import Check
 from waitkit.display.annotate import scene_against
@@ -31,7 +31,6 @@ class _Sheet:
         self.changes = self.scene.changes()
         self.waits = places.ranked_waits(self.scene)
         self.unfolded: list[Site] = []
-        self.pages: dict[str, str] = {}
         self._listing: listing.Listing | None = None
         self._graph: cfg_graph.Graph | None = None
 
@@ -75,6 +74,7 @@ class Desk:
     def __init__(self, sources: SourceFiles, reaction: Reaction, open_function: Callable[[str], None]) -> None:
         self.widget = Workbench(layouts=tabs.LAYOUTS, tab=tabs.TITLES[0])
         self._sources = sources
+        self._page = lru_cache(len(tabs.PAGES))(tabs.page)
         self._open_function = open_function
         self._sheet: _Sheet | None = None
         self._verdict: Check | None = None
@@ -149,7 +149,9 @@ class Desk:
         """Draw the visible panes. `verdict` is the file's if that is known, and otherwise the function's."""
         if verdict is not self._verdict:
             self._verdict, self._problems = verdict, problems(verdict)
-        sheet = self._sheet
+        tab, sheet = self.widget.tab, self._sheet
+        if tab in tabs.PAGES:
+            self.widget.page = self._page(tab, now)  # first, since it needs no sheet
         if sheet is None or (sheet.now, sheet.overlaid) != (now, overlaid):
             sheet = self._turn_to(_Sheet(now, overlaid))
         self._settle_problem(sheet)
@@ -197,11 +199,7 @@ class Desk:
             widget.source = fragment("listing.html", "sources", source, True) if source else ""
             if widget.tab == "Verdict":
                 widget.page = panels.verdict(sheet.now, verdict, self._problems, self._problem)
-            elif layout in ("plot", "text"):
-                if widget.tab not in sheet.pages:
-                    sheet.pages[widget.tab] = tabs.page(widget.tab, sheet.now)
-                widget.page = sheet.pages[widget.tab]
-            else:
+            elif widget.tab not in tabs.PAGES:
                 widget.page = ""
 
     def _explanation(self, sheet: _Sheet) -> str:

@@ -32,6 +32,7 @@ _PLOTS = {
 # explorer.css arranges the panes for each layout.
 LAYOUTS = {"Listing": "code", "CFG": "graph", **dict.fromkeys(_PLOTS, "plot"), "Advice": "text", "Verdict": "text"}
 TITLES = tuple(LAYOUTS)
+PAGES = (*_PLOTS, "Advice")  # these depend on the outcome alone
 
 _PLOT_FORMATS = ("svg", "png", "pdf")
 _SIZE = (10.0, 3.6)  # inches

@@ -78,10 +78,21 @@ if (!customElements.get("wk-graph")) {
       this.field.onkeydown = (event) => event.key === "Enter" && actions[event.shiftKey ? "previous" : "next"]();
       this.viewport.addEventListener("wheel", (event) => this.#zoomByWheel(event), { passive: false });
       this.viewport.onpointerdown = (event) => this.#drag(event);
-      // JupyterLab answers a press by focusing the cell, which would take the keys away.
-      this.addEventListener("mousedown", (event) => event.stopPropagation());
+      GraphViewer.keepFocusIn(this);
       root.querySelector("slot").addEventListener("slotchange", () => this.refresh());
       new ResizeObserver(() => this.refresh()).observe(this.viewport);
+    }
+
+    // After a press from outside the notebook, JupyterLab focuses the cell a moment later. The next keys would edit cells.
+    static keepFocusIn(area) {
+      let wasPressed = false;
+      area.addEventListener("pointerdown", () => (wasPressed = true), true);
+      area.addEventListener("keydown", () => (wasPressed = false), true);
+      area.addEventListener("focusout", (event) => {
+        const [focused] = event.composedPath();
+        const isTaken = wasPressed && area.matches(":hover") && event.relatedTarget?.contains(area);
+        if (isTaken) queueMicrotask(() => focused.focus({ preventScroll: true }));
+      });
     }
 
     connectedCallback() {

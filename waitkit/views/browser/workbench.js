@@ -79,6 +79,7 @@ class Workbench {
   // The controls and the figures are widgets of their own, so clicks and keys are taken where they all meet.
   attach() {
     const root = this.el.closest(".wkx") ?? this.el;
+    customElements.get("wk-graph").keepFocusIn(root);
     root.onclick = (event) => this.click(event);
     root.onkeydown = (event) => this.press(event);
     this.el.querySelector(".wkx-enlarge").onclick = () =>
