@@ -53,6 +53,13 @@ def test_the_changes_in_stall_sum_to_the_models(sample, policy):
     assert sum(row.stall_change for _, row in scene.walk()) == pytest.approx(stalls[1] - stalls[0], abs=0.01)
 
 
+def test_a_run_of_changes_whose_start_is_folded_still_has_a_stop():
+    scene = scene_of(Subject(wk.insert(wk.sample("matmul-marks", "gfx950"), "tight")), "safe")
+    block, position = scene.changes()[0]
+    rest = [(block, position + 1), (block, position + 2)]
+    assert scene.stops(rest) == {rest[0]}
+
+
 def test_no_fold_counts_more_instructions_than_its_block():
     page = wk.plot.listing(wk.sample("attention", "gfx1201"), rows=30).html
     blocks = [words(block) for block in page.split('<div class="wk-block">')[1:]]

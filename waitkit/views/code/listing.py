@@ -124,7 +124,7 @@ class _Layout:
         self._scene = scene
         self._shown = shown
         self._focus = focus
-        self._stops = set() if focus.is_linked else scene.stops() & collapse.visible(shown).keys()
+        self._stops = set() if focus.is_linked else scene.stops(collapse.visible(shown))
         self._unfolded = 0
         stretches = [stretch for of_block in shown.values() for stretch in of_block]
         self._worst_stall = max((stretch.stall for stretch in stretches), default=0.0)

@@ -1,6 +1,6 @@
 """One function with all that is known of its waits: what the listing and the CFG both draw."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from waitkit.checking.findings import Finding
@@ -104,14 +104,15 @@ class Scene(NamedTuple):
         """Whether this is an overlay, and the baseline has something else in the row's place."""
         return bool(self.baseline and (row.moved or (row.wait and row.wait.change not in ("kept", "missing"))))
 
-    def changes(self) -> list[Site]:
-        """Return the first of each run of rows that differ from the baseline."""
-        changed = {site: None for site, row in self.walk() if self.differs(row)}
+    def changes(self, among: Iterable[Site] | None = None) -> list[Site]:
+        """Return the first of each run of rows that differ from the baseline, among some rows or all."""
+        rows = self.walk() if among is None else ((site, self.row(site)) for site in among)
+        changed = {site: None for site, row in rows if self.differs(row)}
         return [(block, position) for block, position in changed if (block, position - 1) not in changed]
 
-    def stops(self) -> set[Site]:
-        """Return where a reader steps to: the changes and the findings."""
-        return {*self.changes(), *(hazard.site for hazard in self.hazards)}
+    def stops(self, shown: Collection[Site]) -> set[Site]:
+        """Return where a reader steps to, among the rows that are shown: the changes and the findings."""
+        return {*self.changes(shown), *(hazard.site for hazard in self.hazards if hazard.site in shown)}
 
 
 def key_of(site: Site) -> str:
