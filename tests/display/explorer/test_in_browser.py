@@ -36,6 +36,7 @@ DISPLAYS = [
     "wk.advise(program)",
     "comparison",
     "comparison.summary",
+    "wk.say.change(comparison)",
     "wk.diff(wk.sample('wbl2-release.good'), broken)",
     "wk.tune(program, options='barrier')",
     "wk.reduce(broken)",

@@ -149,7 +149,7 @@ def test_a_deleted_wait_for_a_dma_or_a_barrier_is_marked_where_it_belongs_and_ad
     ("program", "note"),
     [
         ("wbl2-release.good", "adds nothing to this function, which lacks no wait"),
-        ("loop-carried-lds-fence.bad", "adds nothing to this function, which stays not proved"),
+        (kernel(WRITE, "s_waitcnt lgkmcnt(0)", READ), "adds nothing to this function, which stays unsafe"),
         (kernel(WRITE, READ), f"A barrier is missing before line {line_of(1)}"),
     ],
 )

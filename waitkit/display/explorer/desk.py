@@ -27,7 +27,7 @@ class _Sheet:
 
     def __init__(self, now: Outcome, overlaid: Outcome | None) -> None:
         self.now, self.overlaid = now, overlaid
-        self.scene = scene_against(now.code, overlaid and overlaid.code)
+        self.scene = scene_against(now.code, overlaid.code if overlaid else None)
         self.changes = self.scene.changes()
         self.waits = places.ranked_waits(self.scene)
         self.unfolded: list[Site] = []

@@ -66,8 +66,8 @@ def lds(
         ax.annotate(f"wave {wave}", middle, (-8, 0), system, "offset points", ha="right", va="center", size=9)
     ticks = {base + byte: f"{byte:,}" for base in bases.values() for byte in (0, size)}
     ax.set_yticks(list(ticks), list(ticks.values()))
-    for label in ax.get_yticklabels():  # each within its lane, or those of two waves meet on short axes
-        label.set_verticalalignment("bottom" if label.get_text() == "0" else "top")
+    for tick in ax.get_yticklabels():  # each within its lane, or those of two waves meet on short axes
+        tick.set_verticalalignment("bottom" if tick.get_text() == "0" else "top")
     ax.set(xlim=(0, last * 1.01), ylim=(-size * _GAP / 2, max(bases.values()) + size * (1 + _GAP / 2)))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     return axes.finish(ax, heading, "barriers passed, on one path (order, not cycles)", "byte of LDS", keys)
