@@ -5,7 +5,7 @@ channels:
   - nodefaults
 dependencies:
   - python>=3.11
-  - anywidget>=0.9.13
+  - anywidget>=0.11
   - cloudpickle>=3
   - ipywidgets>=8.1
   - jinja2>=3.1.5

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.derive import manual_tables as tables
+from waitkit.cli.main import main
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -46,6 +47,12 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_answer_in_the_readme_is_what_waitkit_prints(capsys):
+    command, *answer = re.search(r"```console\n\$ (.*?)\n```", PAGES[0].read_text(), re.DOTALL)[1].split("\n")
+    assert main(command.split()[1:]) == 0
+    assert [line for line in capsys.readouterr().out.splitlines() if line in answer] == answer
 
 
 def test_the_policy_tables_are_current():
