@@ -22,7 +22,9 @@ def html(frame: pd.DataFrame) -> str:
     float_format = pd.get_option("display.float_format") or readable
     dtypes = list(frame.dtypes) if len(frame.columns) <= _MOST_COLUMNS else []
     text_columns = [place for place, dtype in enumerate(reversed(dtypes), 1) if dtype.kind == "O"]
-    options = {"float_format": float_format, "max_colwidth": _WIDEST_CELL, "max_columns": _MOST_COLUMNS}
-    with pd.option_context(*(part for name, value in options.items() for part in (f"display.{name}", value))):
+    with (
+        pd.option_context("display.float_format", float_format),
+        pd.option_context("display.max_colwidth", _WIDEST_CELL, "display.max_columns", _MOST_COLUMNS),
+    ):
         table = shown._repr_html_()  # type: ignore[operator]
     return fragment("tables.html", "frame", table, text_columns, len(frame.columns) > _COLUMNS_THAT_FIT)
