@@ -14,7 +14,7 @@ from waitkit.analysis.values.domain import Site
 from waitkit.analysis.values.merging import QUICK, THOROUGH
 from waitkit.analysis.values.paths import follow
 from waitkit.analysis.values.primitives import ONES, Primitive
-from waitkit.analysis.values.sampling import Replayer, lane_offsets
+from waitkit.analysis.values.sampling import Replayer
 from waitkit.analysis.values.workgroups import workgroup_of
 from waitkit.formats.inputs import loads
 
@@ -170,11 +170,6 @@ def test_ids_along_y_that_are_unpacked_and_never_used_do_not():
         "v_lshrrev_b32 v1, 10, v0; v_and_b32 v1, 0x3ff, v1; v_and_b32 v1, 0x3ff, v0; ds_read_b32 v2, v1"
     )
     assert (value.bits == IDS).all()
-
-
-def test_lanes_step_by_a_known_stride_from_an_unknown_base():
-    assert lane_offsets(addresses("v_lshl_add_u32 v1, v0, 4, s2; ds_read_b32 v2, v1")[1][0]) == list(range(0, 1024, 16))
-    assert lane_offsets(addresses("v_mul_lo_u32 v1, v0, s2; ds_read_b32 v2, v1")[1][0]) is None
 
 
 def test_an_address_keeps_the_symbol_that_it_was_made_from():

@@ -13,7 +13,7 @@ is not known is unknown, with the instruction that made it so. Waits play no par
 | `machine`, `merging`, `paths` | One block; where paths meet; the graph |
 | `rounds` | Counters of which an address takes a remainder |
 | `agreement` | Which lanes hold equal values that are not known |
-| `sampling` | Inputs with which a path runs, and the steps of an address between lanes |
+| `sampling` | Inputs with which a path runs |
 
 It assumes that a kernel's SGPRs at its entry are the same in all waves, but for the wave's number in ttmp8, and that
 a scalar load outside any loop reads memory that the kernel does not change. Waves that all read one address of LDS

@@ -19,18 +19,13 @@ from waitkit.analysis.values.formulas import (
     Register,
     exec_mask,
     lane_bit,
-    registers_in,
 )
 from waitkit.analysis.values.primitives import ONES, SELECT
 from waitkit.analysis.values.slicing import Slice
-from waitkit.analysis.values.workgroups import Workgroup, packs_ids
+from waitkit.analysis.values.workgroups import WAVE_ID, WAVE_ID_BITS, WAVE_ID_SHIFT, Workgroup, id_words, packs_ids
 from waitkit.isa import registers
 
 Registers = dict[Register, Value]
-
-# From gfx12 on, these bits of ttmp8 hold the wave's number in its workgroup.
-_WAVE_ID = registers_in(registers.numbered("ttmp", 8))[0]
-_WAVE_ID_SHIFT, _WAVE_ID_BITS = 25, 31
 
 
 class Observation(NamedTuple):
@@ -78,18 +73,15 @@ class Machine:
         if EXEC <= register < EXEC + self.wave_size // 32:
             firsts = range(32 * (register - EXEC), values.waves * self.wave_size, self.wave_size)
             return values.by_wave([(1 << min(max(self.workgroup.size - first, 0), 32)) - 1 for first in firsts])
-        if register == _WAVE_ID and function.target.has("architected-sgprs"):
-            ids = values.by_wave([wave << _WAVE_ID_SHIFT for wave in range(values.waves)])
-            return values.symbol(register, WAVE, origin, -1, (ids.bits, ONES ^ _WAVE_ID_BITS << _WAVE_ID_SHIFT))
+        if register == WAVE_ID and function.target.has("architected-sgprs"):
+            ids = values.by_wave([wave << WAVE_ID_SHIFT for wave in range(values.waves)])
+            return values.symbol(register, WAVE, origin, -1, (ids.bits, ONES ^ WAVE_ID_BITS << WAVE_ID_SHIFT))
         if register < FIRST_VGPR:
             return values.symbol(register, WORKGROUP, origin, -1)
         dimension, shape, is_packed = register - FIRST_VGPR, self.workgroup.shape, packs_ids(function.target)
         if shape and (dimension == 0 or (not is_packed and prod(shape[dimension:]) > 1)):
-            x, y, _ = shape
             flat = values.lane.bits + values.by_wave(range(0, self.workgroup.size, self.wave_size)).bits
-            along = (flat % x, flat // x % y, flat // (x * y))
-            packed = along[0] | along[1] << 10 | along[2] << 20
-            return values.known(packed if is_packed else along[dimension])
+            return values.known(id_words(flat, shape, function.target)[dimension])
         return values.symbol(register, LANE, origin, -1)
 
     def run(self, block: int, waves: Waves, held: Registers, facts: Facts) -> tuple[list[Observation], Value | None]:

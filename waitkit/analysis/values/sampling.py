@@ -1,4 +1,4 @@
-"""Tries numbers for the unknown inputs: to show that a path can run, and to see how an address steps between lanes."""
+"""Tries numbers for the unknown inputs, to show that a path can run."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from waitkit.analysis.values.domain import LANE, Origin, Value, Values, Waves
+from waitkit.analysis.values.domain import Origin, Value, Values, Waves
 from waitkit.analysis.values.machine import Machine, Registers
 from waitkit.analysis.values.paths import Node, Paths
 from waitkit.analysis.values.primitives import ONES, Primitive, Word
@@ -150,21 +150,3 @@ def _searched(tests: list[_Test], values: Values) -> Replay:
         is_varied = random.random(numbers.shape) < min(0.5, 2 / max(len(leaves), 1))
         numbers = np.where(is_varied, random.choice(pool, numbers.shape), numbers)
     return Replay(None, stuck_at)
-
-
-def lane_offsets(address: Value) -> list[int] | None:
-    """How far each lane of the first wave is from lane 0, if that is the same for all inputs that were tried.
-
-    The base may be unknown. This is an estimate for a model of costs, and no proof.
-    """
-    import numpy as np
-
-    terms = _terms([address])
-    leaves = [term for term in terms if not isinstance(term.operation, Primitive)]
-    if any(leaf.spread == LANE for leaf in leaves):
-        return None
-    numbers = np.random.default_rng(0).integers(1, 1 << 10, (len(leaves), 8, 1, 1), dtype=np.uint64) << 8
-    word = _evaluated(terms, dict(zip(leaves, numbers, strict=True)))[address] if terms else address.bits
-    lanes = (np.zeros((8, 1, 1), dtype=np.uint64) + word)[:, 0].astype(np.int64)
-    offsets = (lanes - lanes[:, :1]).astype(np.int32)
-    return offsets[0].tolist() if (offsets == offsets[0]).all() else None

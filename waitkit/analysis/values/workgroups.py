@@ -5,11 +5,17 @@ from __future__ import annotations
 from math import prod
 from typing import NamedTuple
 
+from waitkit.analysis.values.formulas import registers_in
+from waitkit.analysis.values.primitives import Word
 from waitkit.isa import registers
 from waitkit.isa.processors import Target
 from waitkit.program.model import MAX_WORKGROUP_SIZE, Function
 
 Shape = tuple[int, int, int]
+
+# From gfx12 on, these bits of ttmp8 hold the wave's number in its workgroup.
+WAVE_ID = registers_in(registers.numbered("ttmp", 8))[0]
+WAVE_ID_SHIFT, WAVE_ID_BITS = 25, 31
 
 # The shifts and masks that take y or z out of the packed ids.
 _TAKES_Y_OR_Z = {"BFE_U32": (10, 20), "LSHRREV_B32": (10, 20), "AND_B32": (0x3FF << 10, 0x3FF << 20)}
@@ -24,6 +30,13 @@ class Workgroup(NamedTuple):
 def packs_ids(target: Target) -> bool:
     """Whether v0 holds all three work-item ids, ten bits each, as from gfx90a on but for gfx10."""
     return target.generation >= 11 or (target.generation == 9 and target.has("back-off-barrier"))
+
+
+def id_words(work_item: Word, shape: Shape, target: Target) -> tuple[Word, ...]:
+    """Return what the first VGPRs hold at a kernel's entry, for work-items numbered through their workgroup."""
+    width, height, _ = shape
+    x, y, z = work_item % width, work_item // width % height, work_item // (width * height)
+    return (x | y << 10 | z << 20,) if packs_ids(target) else (x, y, z)
 
 
 def workgroup_of(function: Function, given: int | Shape | None = None) -> Workgroup:

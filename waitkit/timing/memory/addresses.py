@@ -1,8 +1,8 @@
 """The address of each access in every lane of a workgroup, for three samples of what the code leaves open.
 
-This is the cycle model's only use of the value analysis. It runs that analysis's formulas on numbers, since a cost
-needs a likely address and no proof. The first two samples have different arguments, so what they agree on does not
-depend on the arguments. The third is the first in another workgroup. Every lane is taken to be on.
+What an instruction computes comes from the value analysis. This runs its formulas on numbers, where the analysis runs
+them on terms, since a cost needs a likely address and no proof. The first two samples have different arguments, so what
+they agree on does not depend on the arguments. The third is the first in another workgroup. Every lane counts as on.
 
 Only the low word of an address is computed, and a register only when something asks for it. So neither carries nor the
 masks of lanes are worked out, and those are much of the code before an access.
@@ -16,31 +16,28 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 from zlib import crc32
 
-import numpy as np
-
 from waitkit.analysis.values.assignments import assignments, words
 from waitkit.analysis.values.formulas import EXEC, FIRST_VGPR, Formula, Opaque, Register, read, registers_in
 from waitkit.analysis.values.primitives import ONES, SELECT, SIGN, Word
-from waitkit.analysis.values.workgroups import packs_ids
+from waitkit.analysis.values.workgroups import WAVE_ID, WAVE_ID_SHIFT, id_words
 from waitkit.isa import registers
 from waitkit.isa.widths import bytes_per_lane
 from waitkit.program.cfg import Flow, Loop
 from waitkit.program.instruction import Instruction, Operand
-from waitkit.program.model import Function
+from waitkit.program.model import MAX_WORKGROUP_SIZE, Function
 
 Site = tuple[int, int]
 
 _ADDRESSED = ("ds", "smem", "global", "flat", "buffer")
 _ADDRESS_OPERANDS = ("addr", "vaddr", "saddr", "srsrc", "soffset", "sbase")
 _MIXER = 0x9E3779B97F4A7C15
-_ARGUMENT_SAMPLES = np.array([1, 2, 1], dtype=np.uint64)[:, None, None]
-_WORKGROUP_IDS = np.array([0, 0, 1], dtype=np.uint64)[:, None, None]
+_UINT64 = (1 << 64) - 1  # an `int` must wrap as the arrays do
+_ARGUMENT_SEEDS, _WORKGROUP_IDS = (1, 2, 1), (0, 0, 1)  # of each sample
 _NUMBERED_SGPRS = registers.numbered("s", 0, 106)
 _DIMENSIONS = 3
 _SYSTEM_SGPRS = registers.numbered("s", 16, _DIMENSIONS)  # no argument comes after the 16 user SGPRs
-# From gfx12 the ids of a workgroup are in ttmp7 and ttmp9, and the number of a wave is in ttmp8.
+# From gfx12 the ids of a workgroup are in ttmp7 and ttmp9.
 _ID_TEMPORARIES = registers.numbered("ttmp", 7) | registers.numbered("ttmp", 9)
-_WAVE_NUMBER, _WAVE_NUMBER_SHIFT = registers_in(registers.numbered("ttmp", 8))[0], 25
 _MAX_REPEATED_DEPTH = 8
 _MAX_CHAIN = 40  # of instructions that are followed by recursion
 _PERMUTE = "DS_BPERMUTE_B32"  # Triton swizzles the addresses of its LDS DMA with this
@@ -53,19 +50,21 @@ class Address(NamedTuple):
 
     base: Word
     offset: int  # the instruction's own, which `base` leaves out so that accesses can share it
+    is_private: bool  # whether it differs between workgroups
     step: int | None = None  # by how many bytes it moves in one trip of its loop
 
     def first(self) -> int:
         """Return the address of the first lane in the first sample."""
         return _first(self.base) + self.offset
 
-    def differs_between_workgroups(self) -> bool:
-        return np.shape(self.base)[:1] > (1,) and bool(self.base[0, 0, 0] != self.base[2, 0, 0])
-
     def known_lanes(self, wave_size: int) -> list[int] | None:
         """Return the base in each lane of the first wave, if the distances between lanes are known."""
         lanes = self._by_lane(wave_size)[:2, 0]
         return lanes[0].tolist() if _have_equal_distances(lanes) else None
+
+    def is_shared_by_lanes(self, wave_size: int) -> bool:
+        """Whether several lanes of the first wave have one address."""
+        return len(set(self._by_lane(wave_size)[0, 0].tolist())) < wave_size
 
     def known_end(self) -> int:
         """Return the highest base of any lane, or 0 if that depends on the arguments."""
@@ -88,7 +87,13 @@ class Address(NamedTuple):
         return set().union(*lines), per_wave
 
     def _by_lane(self, wave_size: int) -> Word:
-        return self.base if np.shape(self.base)[-1:] > (1,) else self.base + np.zeros((1, 1, wave_size), np.uint64)
+        import numpy as np
+
+        return self.base if _has_lanes(self.base) else self.base + np.zeros((1, 1, wave_size), np.uint64)
+
+
+def _has_lanes(word: Word) -> bool:
+    return not isinstance(word, int) and word.shape[-1] > 1
 
 
 def _have_equal_distances(samples: Word) -> bool:
@@ -101,22 +106,55 @@ def sample_addresses(
 ) -> dict[Site, Address]:
     """Return the addresses in the blocks that run, in the order in which they run, for a workgroup of `size`."""
     steps, live = _slice(function, [visit for visit in _visits(flow) if visit[0] in blocks])
-    machine = _Machine(function, size, is_flat, steps, live)
+    if all(step.instruction.opcode.family == "smem" for step in steps if step.needed is None):
+        # Only the first lane matters to a scalar load, so these samples are plain numbers, which need no numpy.
+        inputs = [_Inputs(_ARGUMENT_SEEDS[0], workgroup, 0, 0) for workgroup in _WORKGROUP_IDS[1:]]
+    else:
+        inputs = [_all_lanes(size, function.target.wave_size)]
+    samplers = [_Sampler(function, given, is_flat, steps, live) for given in inputs]
     found: dict[Site, Address] = {}
     for time, (site, instruction, needed, repeated) in enumerate(steps):
         if needed is not None:
             continue
-        base = machine.address(instruction, time)
+        bases = [sampler.address(instruction, time) for sampler in samplers]
+        base = bases[0]
         if repeated is None:
-            found[site] = Address(base, instruction.modifiers.get("offset", 0))
+            is_private = _first(base) != _first(bases[-1], sample=-1)
+            found[site] = Address(base, instruction.modifiers.get("offset", 0), is_private)
         else:
             step = (_first(base) - _first(found[site].base) + SIGN & ONES) - SIGN
-            found[site] = Address(*found[site][:2], abs(step))
+            found[site] = found[site]._replace(step=abs(step))
     return found
 
 
-def _first(word: Word) -> int:
-    return word if isinstance(word, int) else int(word.flat[0])
+def _first(word: Word, sample: int = 0) -> int:
+    return word if isinstance(word, int) else int(word[sample, 0, 0])
+
+
+class _Inputs(NamedTuple):
+    """What tells samples and work-items apart. Each is a number, or an array along its own axis."""
+
+    argument_seed: Word
+    workgroup: Word
+    wave: Word
+    lane: Word
+
+
+def _all_lanes(size: int, wave_size: int) -> _Inputs:
+    import numpy as np
+
+    seeds, ids = np.array([_ARGUMENT_SEEDS, _WORKGROUP_IDS], dtype=np.uint64)[:, :, None, None]
+    waves = np.arange(-(-size // wave_size), dtype=np.uint64)[None, :, None]
+    return _Inputs(seeds, ids, waves, np.arange(wave_size, dtype=np.uint64)[None, None, :])
+
+
+def _permuted(data: Word, addresses: Word, lane: Word) -> Word:
+    if not _has_lanes(data):
+        return data
+    import numpy as np
+
+    addresses, data, _ = np.broadcast_arrays(addresses, data, lane)
+    return np.take_along_axis(data, addresses.astype(np.intp) // 4 % lane.size, -1).astype(np.uint64)
 
 
 def _visits(flow: Flow) -> Iterator[tuple[int, Loop | None, bool]]:
@@ -172,21 +210,19 @@ def _address_operands(instruction: Instruction) -> list[Operand]:
 
 def _likely_size(seed: Word) -> Word:
     """Return a large multiple of 256, which suits a pointer, a pitch and a bound alike."""
-    return (((seed * _MIXER) >> 40) % 4093 + 16) << 8
-
-
-def _argument(register: Register) -> Word:
-    return _likely_size(_ARGUMENT_SAMPLES + (register << 2))
+    return (((seed * _MIXER & _UINT64) >> 40) % 4093 + 16) << 8
 
 
 class _TooDeep(Exception):
     """Its arguments are a register and the time of a step, whose result must be computed first."""
 
 
-class _Machine:
+class _Sampler:
     """The registers of one workgroup at each time, which is the number of a step."""
 
-    def __init__(self, function: Function, size: int, is_flat: bool, steps: list[_Step], live: registers.Units) -> None:
+    def __init__(
+        self, function: Function, inputs: _Inputs, is_flat: bool, steps: list[_Step], live: registers.Units
+    ) -> None:
         self._steps = steps
         self._writes: dict[Register, list[int]] = defaultdict(list)
         for time, step in enumerate(steps):
@@ -194,18 +230,17 @@ class _Machine:
                 self._writes[register].append(time)
         self._results: dict[tuple[Register, int], Word] = {}
         self._target = target = function.target
-        waves = np.arange(-(-size // target.wave_size), dtype=np.uint64)[None, :, None]
-        self._lane = np.arange(target.wave_size, dtype=np.uint64)[None, None, :]
-        self._work_item = waves * target.wave_size + self._lane
+        self._seed, self._workgroup, wave, self._lane = inputs
+        self._work_item = wave * target.wave_size + self._lane
         self._draws = 0
         self._sums: dict[tuple[object, ...], tuple[Word, list[Word]]] = {}
-        self._entry: dict[Register, Word] = {EXEC: ONES, EXEC + 1: ONES, _WAVE_NUMBER: waves << _WAVE_NUMBER_SHIFT}
-        x: Word = self._work_item if is_flat else self._work_item % _LIKELY_WIDTH
-        y: Word = 0 if is_flat else self._work_item // _LIKELY_WIDTH
-        self._entry |= {FIRST_VGPR: x | (y << 10)} if packs_ids(target) else dict(enumerate((x, y, 0), FIRST_VGPR))
+        self._entry: dict[Register, Word] = {EXEC: ONES, EXEC + 1: ONES, WAVE_ID: wave << WAVE_ID_SHIFT}
+        width = MAX_WORKGROUP_SIZE if is_flat else _LIKELY_WIDTH
+        shape = width, MAX_WORKGROUP_SIZE // width, 1
+        self._entry.update(enumerate(id_words(self._work_item, shape, target), FIRST_VGPR))
         ids, perhaps = _workgroup_ids(function, live)
-        self._entry |= dict.fromkeys(ids, _WORKGROUP_IDS)
-        self._entry |= {register: _argument(register) + _WORKGROUP_IDS for register in perhaps}
+        self._entry |= dict.fromkeys(ids, self._workgroup)
+        self._entry |= {register: self._argument(register) + self._workgroup for register in perhaps}
 
     def address(self, instruction: Instruction, time: int) -> Word:
         """Return the sum of an access's address operands. Equal sums are one object."""
@@ -240,7 +275,7 @@ class _Machine:
         writes = self._writes.get(register, ())
         if not (earlier := bisect_left(writes, time)):
             if register not in self._entry:
-                self._entry[register] = self._unknown(True) if register >= FIRST_VGPR else _argument(register)
+                self._entry[register] = self._unknown(True) if register >= FIRST_VGPR else self._argument(register)
             return self._entry[register]
         key = register, (time := writes[earlier - 1])
         if key not in self._results:
@@ -253,16 +288,18 @@ class _Machine:
         instruction = self._steps[time].instruction
         if instruction.opcode.name.startswith(_PERMUTE):
             lanes, data = (self._evaluate(words(instruction.named[name])[0], time, depth) for name in ("addr", "data0"))
-            lanes, data, _ = np.broadcast_arrays(lanes + instruction.modifiers.get("offset", 0), data, self._lane)
-            return np.take_along_axis(data, lanes.astype(np.intp) // 4 % self._lane.size, -1).astype(np.uint64)
+            return _permuted(data, lanes + instruction.modifiers.get("offset", 0), self._lane)
         # These arguments are those of the race proof, with which it shares a cache.
         formula = assignments(instruction, self._target, False, False).formulas.get(register)
         return self._evaluate(formula, time, depth) if formula else self._read(register, time, depth)
 
+    def _argument(self, register: Register) -> Word:
+        return _likely_size(self._seed + (register << 2))
+
     def _unknown(self, per_lane: bool) -> Word:
         self._draws += 1
-        seed = ((_ARGUMENT_SAMPLES + (_WORKGROUP_IDS << 2) + (self._draws << 3)) * _MIXER) >> 20
-        return (((seed + self._work_item) ** 2 * _MIXER) >> 36) << 2 if per_lane else _likely_size(seed)
+        seed = ((self._seed + (self._workgroup << 2) + (self._draws << 3)) * _MIXER & _UINT64) >> 20
+        return (((seed + self._work_item) ** 2 * _MIXER & _UINT64) >> 36) << 2 if per_lane else _likely_size(seed)
 
     def _evaluate(self, formula: Formula, time: int, depth: int) -> Word:
         operation = formula.operation
@@ -283,8 +320,8 @@ class _Machine:
         arguments = [self._evaluate(argument, time, depth) for argument in formula.arguments]
         if operation.reason == "unmodelled":
             # In an address, floating point is the reciprocal of a division. With 0, a remainder keeps its lanes' order.
-            return self._unknown(True) if any(np.shape(word)[-1:] > (1,) for word in arguments) else 0
-        seed = _ARGUMENT_SAMPLES + (crc32(operation.name.encode()) << 2)
+            return self._unknown(True) if any(map(_has_lanes, arguments)) else 0
+        seed = self._seed + (crc32(operation.name.encode()) << 2)
         return _likely_size(sum(arguments, seed))
 
 

@@ -1,12 +1,16 @@
 """What the code and a trace's wave count suggest about the caches."""
 
+from collections.abc import Mapping
 from math import inf
 from typing import Literal, NamedTuple, get_args
 
+from waitkit.isa.opcodes import VECTOR_MEMORY
+from waitkit.isa.widths import bytes_per_lane
 from waitkit.program.cfg import Flow, Loop
 from waitkit.program.instruction import PRIVATE, Instruction
 from waitkit.program.model import Capture, Function
 from waitkit.timing.machine import Figures
+from waitkit.timing.memory.addresses import Address, Site
 
 Level = Literal["l2", "llc", "dram"]
 LEVELS: tuple[Level, ...] = get_args(Level)
@@ -55,26 +59,40 @@ def is_spill(access: Instruction) -> bool:
     )
 
 
-def multiplying_loops(function: Function, flow: Flow) -> set[Loop]:
+def multiplying_loops(function: Function, flow: Flow, addresses: Mapping[Site, Address]) -> set[Loop]:
     """The loops of matrix products, those around them, and those directly inside, such as a load's waterfall."""
     found: set[Loop] = set()
     for loop in reversed(flow.loops):
-        if not found.isdisjoint(loop.children) or _multiplies(function, loop):
+        if not found.isdisjoint(loop.children) or _multiplies(function, loop, addresses):
             found.add(loop)
     return found | {loop for loop in flow.loops if loop.parent in found}
 
 
-def _multiplies(function: Function, loop: Loop) -> bool:
-    """Whether it has a matrix instruction, or its vector arithmetic is mostly multiply-adds."""
-    surplus = 0
+def _multiplies(function: Function, loop: Loop, addresses: Mapping[Site, Address]) -> bool:
+    """Whether it has a matrix instruction, or its vector arithmetic is mostly multiply-adds that reuse what it loads.
+
+    A dot product or a sum of squares uses each element once, and so shares none with other workgroups. Reuse shows as
+    more multiply-adds than bytes loaded, or as lanes that load the same element.
+    """
+    multiply_adds = others = 0
+    loads: dict[Site, float] = {}
     for index in loop.own_blocks:
-        for instruction in function.blocks[index].instructions:
+        for position, instruction in enumerate(function.blocks[index].instructions):
             opcode = instruction.opcode
             if opcode.family == "valu":
                 if "matrix" in opcode.traits:
                     return True
-                surplus += 1 if opcode.name.startswith(_MULTIPLY_ADDS) else -1
-    return surplus > 0
+                if opcode.name.startswith(_MULTIPLY_ADDS):
+                    multiply_adds += 1
+                else:
+                    others += 1
+            elif opcode.family in VECTOR_MEMORY and "load" in opcode.traits and not is_spill(instruction):
+                loads[index, position] = bytes_per_lane(opcode)
+    if multiply_adds <= others:
+        return False
+    return multiply_adds > sum(loads.values()) or any(
+        addresses[site].is_shared_by_lanes(function.target.wave_size) for site in loads if site in addresses
+    )
 
 
 def cold_share(figures: Figures, waves_per_simd: float, traced_waves: int, capture: Capture) -> float:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Collection
 from functools import lru_cache
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from waitkit.analysis.values.workgroups import workgroup_of
 from waitkit.isa.opcodes import VECTOR_MEMORY
@@ -15,14 +15,10 @@ from waitkit.program.cfg import Flow, Loop
 from waitkit.program.instruction import Instruction
 from waitkit.program.model import Block, Function
 from waitkit.timing.machine import Figures
+from waitkit.timing.memory.addresses import Address, Site, sample_addresses
 from waitkit.timing.memory.banks import conflict_factor
 from waitkit.timing.memory.caches import is_spill, multiplying_loops
 from waitkit.timing.paths.entry import Entry
-
-if TYPE_CHECKING:
-    from waitkit.timing.memory.addresses import Address
-
-Site = tuple[int, int]
 
 # Who else uses an access's data. A tile of a matrix product is shared with some workgroups, and common data with all.
 Sharing = Literal["private", "tile", "common", "scratch"]
@@ -99,12 +95,8 @@ def _without_waits(
     bare = [Block("", 0, list(instructions), [], list(successors)) for instructions, successors in code]
     function = Function("", 0, target, bare, is_kernel=is_kernel)
     flow = function.flow
-    addresses: dict[Site, Address] = {}
-    if is_kernel:
-        # This loads numpy. A callee's addresses are its arguments, so nothing could be learnt of them.
-        from waitkit.timing.memory.addresses import sample_addresses
-
-        addresses = sample_addresses(function, flow, set(blocks), size, is_flat)
+    # A callee's addresses are its arguments, so nothing could be learnt of them.
+    addresses = sample_addresses(function, flow, set(blocks), size, is_flat) if is_kernel else {}
     reader = _Reader(function, flow, size, figures, addresses)
     accesses: dict[int, dict[int, Access]] = {}
     for block in blocks:
@@ -141,9 +133,8 @@ class _Reader:
         self._line = int(figures.line_bytes)
         self._wave_size = function.target.wave_size
         self._waves = -(-size // self._wave_size)
-        self._multiplying = multiplying_loops(function, flow)
-        bases = {id(address.base): address for address in addresses.values()}
-        self._private = {key for key, address in bases.items() if address.differs_between_workgroups()}
+        self._multiplying = multiplying_loops(function, flow, addresses)
+        self._tells_workgroups_apart = any(address.is_private for address in addresses.values())
         self._lds: dict[tuple[int, str], tuple[float, int] | None] = {}
         self._patterns: dict[tuple[int, int], _Pattern | None] = {}
         self._touched: dict[tuple[Loop | None, bool], dict[int, int]] = {}  # when each line was last read, or written
@@ -187,7 +178,7 @@ class _Reader:
         line = address.first() // _SCALAR_LINE
         is_new = line not in self._scalar_lines
         self._scalar_lines.add(line)
-        return ScalarAccess(_novelty(address, _SCALAR_LINE) if is_new else 0.0, id(address.base) not in self._private)
+        return ScalarAccess(_novelty(address, _SCALAR_LINE) if is_new else 0.0, not address.is_private)
 
     def _vector_access(self, instruction: Instruction, address: Address | None, loop: Loop | None) -> VectorAccess:
         opcode, modifiers = instruction.opcode, instruction.modifiers
@@ -199,7 +190,7 @@ class _Reader:
         if not (writes or "nt" in modifiers or "slc" in modifiers or modifiers.get("th") == _NON_TEMPORAL):
             if loop in self._multiplying:
                 sharing = "tile"
-            elif address and self._private and id(address.base) not in self._private:
+            elif address and self._tells_workgroups_apart and not address.is_private:
                 sharing = "common"
         pattern = address and self._pattern(address)
         if not address or not pattern or not size:
