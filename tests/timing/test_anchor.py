@@ -49,6 +49,19 @@ def test_the_traced_build_gets_its_measured_cycles_and_path(trace):
     assert any(note.startswith(f"anchor: {trace} (600,000 measured cycles") for note in result.notes)
 
 
+@pytest.mark.parametrize(("waves", "words"), [(None, "8 waves per SIMD, a guess"), (2, "2 waves per SIMD, as set")])
+def test_the_notes_say_what_was_assumed_of_the_anchor_itself(trace, waves, words):
+    result = wk.cycles(listing(), anchor=trace, waves_per_simd=waves)
+    assert result.functions["cycles"].item() == approx(LIFETIME, rel=1e-3)
+    assert any(f"measured cycles of stream at {words}" in note for note in result.notes)
+
+
+def test_a_kernel_that_shares_under_half_of_its_opcodes_is_another_one(trace):
+    other = listing([*BODY, *(f"v_{name}_f32 v8, v8, v8" for name in ("add", "sub", "mul", "min", "max", "fmac"))])
+    with pytest.raises(WaitkitError, match=r"another kernel, stream, with [34]\d% .* give both the same name"):
+        wk.cycles(other, anchor=trace)
+
+
 def test_an_inverted_branch_keeps_its_way(trace):
     inverted = listing(branch="s_cbranch_execnz .Lmove\ns_endpgm\n.Lmove:\nv_mov_b32 v9, 0")
     table = wk.cycles(inverted, anchor=trace).instructions.set_index("text")

@@ -31,6 +31,19 @@ def test_the_table_goes_to_standard_output_and_the_assumptions_beside_it(cycles)
     assert f" {expected:.0f} " in cycles("k.s", "--waves-per-simd", "1.9", "--trips", "100")[1]
 
 
+def test_a_build_with_fewer_waves_lives_shorter_and_costs_its_simd_more(cycles, tmp_path):
+    (tmp_path / "large.s").write_text("v_mov_b32 v255, 0\n" + KERNEL)
+    result = wk.cycles(["k.s", "large.s"], "gfx90a")
+    small, large = result.rows("functions")
+    assert (small["waves_per_simd"], large["waves_per_simd"]) == (8, 2)
+    assert large["cycles"] < small["cycles"] == 8 * small["simd_cycles"]
+    assert large["simd_cycles"] > small["simd_cycles"]
+    assert "compare simd_cycles" in result.notes[0]
+    for inputs in ("k.s", "."):
+        _, out, err = cycles(inputs)
+        assert (" cycles simd_cycles " in out, err.count("compare simd_cycles")) == (True, 1)
+
+
 @pytest.mark.parametrize("table", ["instructions", "waits", "stalls", "savings", "loops", "events"])
 def test_every_table_has_the_common_keys(cycles, table):
     assert {"function", "block", "line"} <= json.loads(cycles("k.s", "--table", table, "--format", "json")[1])[0].keys()

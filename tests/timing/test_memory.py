@@ -1,5 +1,8 @@
 """Lines, banks and levels, each worked out from the addresses."""
 
+import subprocess
+import sys
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -189,6 +192,43 @@ def test_the_range_spans_a_stride_that_the_code_does_not_show():
         return found.high / found.nominal
 
     assert spread("v_lshlrev_b32 v1, 2, v0") < 1.3 < 2 < spread("v_mul_lo_u32 v1, v0, s6")
+
+
+def streaming(arithmetic, lanes="v0"):
+    """The cycles of a loop that loads 16 new bytes for each lane in each trip."""
+    body = f"global_load_dwordx4 v[4:7], v1, s[4:5]\nv_add_u32 v1, 0x1000, v1\n{WAIT}{arithmetic}"
+    start = f"{ARGUMENTS}{OWN_BLOCK}v_lshrrev_b32 v2, 1, v0\nv_lshlrev_b32 v1, 4, {lanes}\n"
+    return wk.cycles(loads(f"{start}.L:\n{body}s_cbranch_scc1 .L\n{END}", "gfx942"), trips=100).estimates[0].cycles
+
+
+@pytest.mark.parametrize(("count", "lanes", "is_product"), [(4, "v0", False), (32, "v0", True), (4, "v2", True)])
+def test_multiply_adds_share_tiles_only_if_they_reuse_what_is_loaded(count, lanes, is_product):
+    fused, plain = (
+        streaming(count * f"{text}\n", lanes) for text in ("v_fma_f32 v3, v4, v4, v3", "v_mul_f32 v3, v4, v4")
+    )
+    assert fused < 0.8 * plain if is_product else fused == approx(plain)
+
+
+SCALAR_LOADS = f"""{ARGUMENTS}s_load_dword s9, s[0:1], 0x10\n{OWN_BLOCK}v_readfirstlane_b32 s10, v0
+s_nop 4\n.L:\ns_load_dword s11, s[4:5], s10\ns_add_u32 s4, s4, 16\ns_waitcnt lgkmcnt(0)\ns_cbranch_scc1 .L\n"""
+
+
+def test_scalar_loads_cost_the_same_with_and_without_the_samples_of_all_lanes():
+    alone, beside_lds = (
+        wk.cycles(loads(SCALAR_LOADS + more + END, "gfx942")).estimates[0].traffic.accesses
+        for more in ("", "ds_read_b32 v2, v0\n")
+    )
+    assert [*alone[0].values(), *alone[1].values()] == [(1, True), (0, True), (0.25, False)]
+    assert (alone[0], alone[1]) == (beside_lds[0], beside_lds[1])
+
+
+def test_scalar_assembly_loads_neither_numpy_nor_the_pass(tmp_path):
+    (tmp_path / "k.s").write_text(SCALAR_LOADS + END)
+    call = "main(['cycles', 'k.s', '--mcpu', 'gfx942', '-o', 'cycles.txt'])"
+    script = f"import sys; from waitkit.cli.main import main; {call}; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True).stdout.split()
+    assert "waitkit.timing.estimate" in loaded
+    assert not {"numpy", "waitkit.insertion.pipeline"} & set(loaded)
 
 
 def test_the_lds_that_a_kernel_touches_limits_its_occupancy():

@@ -7,20 +7,16 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Unpack, overload
 
-from waitkit.api.run import Run, as_written, insert
 from waitkit.checking.report import Report, report
 from waitkit.checking.verify import CheckResult
 from waitkit.formats.inputs import Input, Inputs, Source, is_many, resolve
 from waitkit.formats.load import Options
-from waitkit.insertion.policy.policy import Policy
-from waitkit.insertion.policy.policy import policy as to_policy
 from waitkit.program.model import Program
 from waitkit.program.row_origins import with_input_lines, with_origin, with_source_lines
 from waitkit.program.source_map import SourceMap
 from waitkit.studies.executors import FailureRow, failure_rows, map_inputs
 from waitkit.studies.keywords import Keywords, split_keywords
 from waitkit.studies.source_costs import SourceRow, source_rows
-from waitkit.studies.wait_causes import WaitCauses
 from waitkit.support.errors import WaitkitError, unknown
 from waitkit.support.files import FilePath
 from waitkit.support.frames import Table, frame
@@ -31,15 +27,18 @@ from waitkit.support.verdicts import Verdict, worst
 from waitkit.timing.assumptions import Assumptions, assume
 from waitkit.timing.block_names import BlockNames, refuse_unused_names, usable_names
 from waitkit.timing.estimate import Estimate, estimate
-from waitkit.timing.notes import Caveat, Summary, describe_summaries, summary
+from waitkit.timing.notes import Caveat, Summary, describe_summaries, occupancy_notes, summary
 from waitkit.timing.rows import SavingRow
 from waitkit.timing.tables import EMPTY, Standing, Tables, WaitCause, longest_stall_first, unmeasured_columns
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from waitkit.api.run import Run
     from waitkit.formats.toolchain.triton import CompiledKernel
+    from waitkit.insertion.policy.policy import Policy
     from waitkit.studies.executors import Workers
+    from waitkit.studies.wait_causes import WaitCauses
 
 _EMPTY = EMPTY | {"sources": Table.of(SourceRow)}
 TABLES = tuple(_EMPTY)
@@ -99,7 +98,10 @@ class _Frames(ABC):
 
     @cached_property
     def functions(self) -> pd.DataFrame:
-        """One wave's lifetime in each function, with its range, its stalls and the checker's verdict."""
+        """One wave's lifetime in each function, with its range, its stalls and the checker's verdict.
+
+        `simd_cycles` is that over the waves per SIMD. Compare it, and not `cycles`, where those differ.
+        """
         return self.table("functions")
 
     @cached_property
@@ -153,9 +155,9 @@ class Cycles(_Frames):
     """The modelled cycles of one program. `line` counts in the text of `program`."""
 
     def __init__(self, subject: Run | Program, assumptions: Assumptions, function: str | None = None) -> None:
-        self.run = subject if isinstance(subject, Run) else None
+        self.run = None if isinstance(subject, Program) else subject
         self._has_input_lines = self.run is not None
-        self.program = subject.program if isinstance(subject, Run) else subject
+        self.program = subject if isinstance(subject, Program) else subject.program
         self._source_map = self.program.source_map if self.run else self.program.source_map.as_input()
         self.assumptions = assumptions
         # The other functions stay in the program for now, since the chosen one may call them.
@@ -176,7 +178,7 @@ class Cycles(_Frames):
         unread = [
             f"not modelled: {gap.message}" + (f" (line {gap.line})" if gap.line else "") for gap in self.program.gaps
         ]
-        return describe_summaries(self.summaries, self.assumptions) + unread[:_MAX_GAPS] + declared
+        return _described(self.summaries, self.assumptions) + unread[:_MAX_GAPS] + declared
 
     @property
     def summaries(self) -> list[Summary]:
@@ -251,6 +253,9 @@ class Cycles(_Frames):
 
     @cached_property
     def _causes(self) -> WaitCauses:
+        from waitkit.api.run import as_written
+        from waitkit.studies.wait_causes import WaitCauses
+
         if self.run:
             return WaitCauses(self.run.rewrite, SourceMap())
         # The pass explains the listing of macros or a trace, and the model's lines count in the file.
@@ -279,6 +284,11 @@ class _Job(NamedTuple):
 
     def cycles(self, source: Source) -> Cycles:
         program = source.load_whole()
+        if self.policy is None and source.run is None:
+            return Cycles(program, self.assumptions, source.function)
+
+        from waitkit.api.run import Run, insert
+
         run = insert(program, self.policy) if self.policy else source.run
         return Cycles(run if isinstance(run, Run) else program, self.assumptions, source.function)
 
@@ -316,7 +326,7 @@ class ManyCycles(_Frames):
             table = Table.stacked(header, *(part.table for part in parts))
             self._read[name] = longest_stall_first(table) if _is_ranked_by_measurement(name, table) else table
             summaries = [summary for part in parts for summary in part.summaries]
-            self.notes = describe_summaries(summaries, self.assumptions) if summaries else []
+            self.notes = _described(summaries, self.assumptions) if summaries else []
         return self._read[name]
 
     @property
@@ -327,6 +337,10 @@ class ManyCycles(_Frames):
     def __repr__(self) -> str:
         failed = f", of which {len(self.unreadable):,} failed" if self.unreadable else ""
         return "\n  ".join([f"<Cycles of {len(self._inputs):,} inputs{failed}", *self.notes]) + ">"
+
+
+def _described(summaries: list[Summary], assumptions: Assumptions) -> list[str]:
+    return occupancy_notes(summaries) + describe_summaries(summaries, assumptions)
 
 
 def _with_lines(table: Table, source_map: SourceMap) -> Table:
@@ -344,6 +358,7 @@ def _wait_lines(modelled: Estimate) -> set[int]:
 def _in_words(row: Record) -> str:
     words = f"{row['function']}: {row['cycles']:,.0f} cycles ({row['cycles_low']:,.0f} to {row['cycles_high']:,.0f})"
     words += f", {row['wait_cycles']:,.0f} in waits, {row['barrier_cycles']:,.0f} at barriers"
+    words += f"; {row['simd_cycles']:,.0f} of a SIMD for each wave"
     words += f"; measured {row['measured_cycles']:,.0f}" if "measured_cycles" in row else ""
     return "; ".join(filter(None, [words, row["verdict"], row["caveat"]]))
 
@@ -419,7 +434,11 @@ def cycles_under(
     first_table: str = "functions",
 ) -> Cycles | ManyCycles:
     """Model the cycles as `cycles` does. Over many inputs, `first_table` is built as they are first read."""
-    job = _Job(None if policy is None else to_policy(policy), assumptions)
+    job = _Job(None, assumptions)
+    if policy is not None:
+        from waitkit.insertion.policy.policy import policy as to_policy
+
+        job = _Job(to_policy(policy), assumptions)
     inputs = resolve(subject, mcpu, mattr, options, runs_pass=policy is not None)
     if is_many(subject):
         return ManyCycles(job, inputs, executor, first_table)

@@ -16,6 +16,7 @@ from waitkit.support.verdicts import NOT_PROVED, UNSAFE
 from waitkit.timing.assumptions import OTHERS, Assumptions, assume
 from waitkit.timing.machine import machine
 from waitkit.timing.memory.caches import LEVELS
+from waitkit.timing.notes import WHICH_TO_COMPARE
 
 _ADVICE = {
     UNSAFE: "`waitkit check` names the missing waits, and `--policy safe` adds them",
@@ -121,7 +122,9 @@ def run(args: argparse.Namespace) -> int:
         found = result.plain_table(table)
         emit_table(found.rounded(2) if args.format in (None, "text") else found, args)
 
-    for line in result.notes:
+    # The output of one run is often read beside that of another, whose occupancy this one cannot know.
+    legend = [WHICH_TO_COMPARE] if table == "functions" and not args.line else []
+    for line in dict.fromkeys(result.notes + legend):
         note(line)
     if isinstance(result, ManyCycles):
         return note_failures(result.unreadable)

@@ -83,6 +83,7 @@ def of_cycles(cycles: Cycles | ManyCycles) -> str:
         f"{row['function'][:100]}: {amount(row['cycles'])} modelled cycles "
         f"({amount(row['cycles_low'])} to {amount(row['cycles_high'])}), "
         f"{amount(row['wait_cycles'])} in waits, {amount(row['barrier_cycles'])} at barriers"
+        + f"; {amount(row['simd_cycles'])} of a SIMD for each wave"
         + (f"; {amount(row['measured_cycles'])} measured" if row.get("measured_cycles") is not None else "")
         + f"; {row['verdict']}"
         for row in rows

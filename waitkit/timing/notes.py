@@ -12,6 +12,10 @@ from waitkit.timing.occupancy import has_unknown_lds, launch_failure
 from waitkit.timing.paths.trace_counts import ended_waves
 from waitkit.timing.scenarios import Scenario
 
+WHICH_TO_COMPARE = (
+    "where waves per SIMD differ, compare simd_cycles, which a SIMD takes for each wave, and not cycles: "
+    "a wave with fewer neighbours ends sooner, although the kernel may take longer"
+)
 _MAX_NAMED = 5
 _POOR_FIT, _POOR_BANDWIDTH_FIT = 1.5, 2.5
 _OPAQUE = {
@@ -42,6 +46,7 @@ class Summary(NamedTuple):
     """The assumptions that were derived for one function, small enough to send between processes."""
 
     model: str
+    waves_per_simd: float
     occupancy: str
     workgroup: str
     memory: str
@@ -68,6 +73,7 @@ def summary(estimate: Estimate) -> Summary:
         limit += "; this file does not record it, so set it or load rocprofv3's whole folder"
     return Summary(
         estimate.machine.label(estimate.function.target.mcpu),
+        found.waves_per_simd,
         f"{found.waves_per_simd:g} ({limit})",
         f"{found.workgroup_size} ({source})",
         f"{estimate.memory.level} ({estimate.memory.reason})",
@@ -83,9 +89,15 @@ def summary(estimate: Estimate) -> Summary:
 def _anchor_note(estimate: Estimate) -> str:
     if not estimate.anchoring:
         return ""
-    measured, fitted = estimate.anchoring.traced.measured_cycles, estimate.scenario
+    traced, fitted = estimate.anchoring.traced, estimate.scenario
+    measured = f"{traced.measured_cycles:,.0f} measured cycles"
+    if traced.function.name != estimate.function.name:
+        measured += f" of {traced.function.name}"
+    if traced.occupancy.limit != "measured":
+        source = "as set" if traced.occupancy.limit == "set" else "a guess"
+        measured += f" at {traced.occupancy.waves_per_simd:g} waves per SIMD, {source}, since the trace records none"
     factors = f"bandwidth times {fitted.bandwidth_scale:.2f} and cycles times {fitted.factor:.2f}"
-    return f"{measured:,.0f} measured cycles, met with {factors}"
+    return f"{measured}, met with {factors}"
 
 
 def _fits_poorly(fitted: Scenario) -> bool:
@@ -160,6 +172,11 @@ def describe_summaries(summaries: list[Summary], assumptions: Assumptions) -> li
     if left_out := [item for function in summaries for item in function.uncosted]:
         notes.append(f"not costed: {_listed(f'{what} ({name}, line {line})' for name, line, what in left_out)}")
     return notes
+
+
+def occupancy_notes(summaries: list[Summary]) -> list[str]:
+    """Warn against comparing lifetimes, if the functions do not all share a SIMD with as many waves."""
+    return [WHICH_TO_COMPARE] if len({function.waves_per_simd for function in summaries}) > 1 else []
 
 
 def _caveat_notes(found: list[Caveat]) -> Iterator[str]:

@@ -8,6 +8,7 @@ from waitkit.support.verdicts import Verdict
 class FunctionRow(NamedTuple):
     function: str
     cycles: float
+    simd_cycles: float
     cycles_low: float
     cycles_high: float
     measured_cycles: float | None

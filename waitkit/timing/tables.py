@@ -123,6 +123,7 @@ class Tables:
         return FunctionRow(
             function=self._function.name,
             cycles=estimate.cycles,
+            simd_cycles=estimate.cycles / estimate.occupancy.waves_per_simd,
             cycles_low=estimate.range.low,
             cycles_high=estimate.range.high,
             measured_cycles=estimate.measured_cycles,

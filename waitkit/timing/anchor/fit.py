@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 # Halving or doubling the bandwidth is as unlikely as this relative error in all the rest of the model.
 _ERROR_OF_AN_OCTAVE = 0.3
 _FIRST_STEP, _LAST_STEP = 1.0, 1 / 16  # of the search, in octaves
-_LEAST_SHARED_OPCODES = 1 / 3  # traced rewrites of one kernel share 60% or more
+_LEAST_SHARED_OPCODES = 1 / 2  # traced rewrites of one kernel share 55% or more, and unrelated kernels often 35%
 
 
 Estimator = Callable[[Program, Assumptions], list["Estimate"]]
@@ -52,7 +52,7 @@ def anchorings(program: Program, assumptions: Assumptions, estimate: Estimator) 
         (only,) = traced.values()
         if (share := shared_opcodes(only.function, kernels[0])) < _LEAST_SHARED_OPCODES:
             cause = f"the anchor is of another kernel, {only.function.name}, with {share:.0%} of the opcodes in common"
-            raise WaitkitError(cause, program.path)
+            raise WaitkitError(f"{cause}; if it is a build of this one, give both the same name", program.path)
         pairs = [(kernels[0], only)]
     if not pairs:
         cause = f"no function here is in the anchor, which has {', '.join(list(traced)[:3]) or 'none that ran'}"
