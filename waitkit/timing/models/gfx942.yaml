@@ -48,8 +48,8 @@ figures:
   send_bandwidth: {value: 64, kind: measured, source: "thread traces: 16 cycles for 16 bytes a lane"}
   source_latency: {value: 32, kind: guessed, source: no figure is published}
   export_latency: {value: 64, kind: guessed, source: no figure is published}
-  low_latency_scale: {value: 0.87, kind: fitted, source: "the width at which the range holds about nine traces in ten"}
-  high_latency_scale: {value: 1.15, kind: fitted, source: "the width at which the range holds about nine traces in ten"}
+  low_latency_scale: {value: 0.87, kind: fitted, source: "the width at which the range holds about four traces in five"}
+  high_latency_scale: {value: 1.15, kind: fitted, source: "the width at which the range holds about four traces in five"}
   vector_gap: {value: 0.6006, kind: fitted, source: gfx950 thread traces}
   lds_banks: {value: 32, kind: measured, source: "pyhip"}
   line_bytes: {value: 128, kind: vendor, source: "CDNA 3 architecture"}
@@ -59,7 +59,7 @@ figures:
   cache_latency: {value: 213, kind: measured, source: "gpu-benches"}
   cache_bandwidth: {value: 41.7, kind: measured, source: "gpu-benches: 26.5 TB/s on an MI300X"}
   line_interval: {value: 1, kind: guessed, source: "one line a cycle, as gpu-benches measures on an MI210"}
-  bandwidth_spread: {value: 1.1, kind: fitted, source: "the width at which the range holds about nine traces in ten"}
-  margin: {value: 1.1, kind: fitted, source: "the width at which the range holds about nine traces in ten"}
+  bandwidth_spread: {value: 1.1, kind: fitted, source: "the width at which the range holds about four traces in five"}
+  margin: {value: 1.1, kind: fitted, source: "the width at which the range holds about four traces in five"}
   last_level_bytes: {value: 883011, kind: vendor, source: "256 MiB for 304 compute units"}
   last_level_nearness: {value: 0.44, kind: measured, source: "gpu-benches: 6.7 TB/s, against 4.2 for DRAM and 26.5 for L2"}
