@@ -290,3 +290,5 @@ def test_loads_in_later_arms_are_each_padded_in_words_and_are_not_called_older()
     advice, (row,) = advised(first + arms + "s_waitcnt vmcnt(0)\n" + USE_FIRST + FINISH)
     assert row["kind"] == "uneven-arms"
     assert row["action"].count("before line") == advice.text.count("buffer_inv") == 4
+    after = wk.cycles(wk.loads(advice.text), waves_per_simd=1).functions.cycles[0]
+    assert row["saved_cycles"] == pytest.approx(advice.functions.cycles[0] - after)

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from waitkit.analysis.walks import Site
 from waitkit.program.model import Function
 from waitkit.timing.estimate import Estimate
-from waitkit.timing.memory.traffic import Access, LdsAccess
+from waitkit.timing.memory.traffic import Access, LdsAccess, cache_operation
 
 
 def with_code(modelled: Estimate, function: Function) -> Estimate:
@@ -16,6 +16,11 @@ def with_code(modelled: Estimate, function: Function) -> Estimate:
         index: {at: by_line[line] for at, line in enumerate(function.blocks[index].lines) if line in by_line}
         for index in accesses
     }
+    for index, own in moved.items():
+        block = function.blocks[index]
+        for at, line in enumerate(block.lines):
+            if line < 0 and "cache" in block.instructions[at].opcode.traits:  # added, to count for a load
+                own[at] = cache_operation(in_loop=index in function.flow.loop_of)
     return _changed(modelled, function, moved)
 
 

@@ -41,6 +41,11 @@ class VectorAccess(NamedTuple):
     may_scatter: bool = False  # its lanes are at unknown distances, as in a gather or under an unknown stride
 
 
+def cache_operation(*, in_loop: bool) -> VectorAccess:
+    """Return the access of an invalidation or a write-back, which moves no data of its own."""
+    return VectorAccess(None, 0, 0, 1.0, "private", in_loop)
+
+
 class LdsAccess(NamedTuple):
     conflicts: float  # 1 if there are none
 
@@ -182,7 +187,9 @@ class _Reader:
 
     def _vector_access(self, instruction: Instruction, address: Address | None, loop: Loop | None) -> VectorAccess:
         opcode, modifiers = instruction.opcode, instruction.modifiers
-        size = 0 if "cache" in opcode.traits else bytes_per_lane(opcode) * self._wave_size
+        if "cache" in opcode.traits:
+            return cache_operation(in_loop=bool(loop))
+        size = bytes_per_lane(opcode) * self._wave_size
         if is_spill(instruction):
             return VectorAccess(None, size, size, 1.0, "scratch", bool(loop))
         writes = "store" in opcode.traits and "writes-lds" not in opcode.traits
