@@ -10,6 +10,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple, get_type_hints
 
 from waitkit.support.progress import long_call
+from waitkit.support.shown import as_result
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -131,14 +132,11 @@ class Table:
     def frame(self) -> pd.DataFrame:
         import pandas as pd
 
-        from waitkit.support.shown_frame import Frame
-
-        return Frame(
-            {
-                name: pd.Series(values, dtype=dtype or (None if values else "object"))
-                for name, (dtype, values) in self.columns.items()
-            }
-        )
+        columns = {
+            name: pd.Series(values, dtype=dtype or (None if values else "object"))
+            for name, (dtype, values) in self.columns.items()
+        }
+        return as_result(pd.DataFrame(columns))
 
 
 @long_call

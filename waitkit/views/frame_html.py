@@ -15,7 +15,7 @@ def readable(value: float) -> str:
 
 
 def html(frame: pd.DataFrame) -> str:
-    shown = pd.DataFrame(frame).copy(deep=False)
+    shown = frame.copy(deep=False)
     for position, (_, column) in enumerate(frame.items()):
         if column.hasnans:
             shown.isetitem(position, column.astype(object).where(column.notna(), "").array)

@@ -16,6 +16,7 @@ from waitkit.studies.tuning.search import gain_percent
 from waitkit.studies.tuning.trials import Trial, Trials
 from waitkit.support.errors import WaitkitError
 from waitkit.support.frames import frame
+from waitkit.support.shown import as_result
 from waitkit.support.verdicts import NOT_PROVED, Verdict, worst
 from waitkit.timing.assumptions import assume
 from waitkit.timing.estimate import estimate
@@ -84,10 +85,10 @@ class Ablation:
         """Return the geometric mean, the least and the greatest gain of each change and measure, also grouped by
         `keys`.
         """
-        from waitkit.support.shown_frame import Frame
+        import pandas as pd
 
         columns = ["change", "measure", *keys]
-        return Frame(
+        summary = pd.DataFrame(
             dict(zip(columns, key, strict=True))
             | {
                 "gain_percent": gain_percent(zip(rows.cycles_before, rows.cycles_after, strict=True)),
@@ -101,6 +102,7 @@ class Ablation:
             }
             for key, rows in self.kernels.groupby(columns, sort=False)
         )
+        return as_result(summary)
 
     def alone(self, *keys: str) -> pd.DataFrame:
         """Return the rows of `summary` for each change added to `safe`, by occupancy and `keys`."""
