@@ -1,6 +1,7 @@
 """A CFG's HTML in a real browser, with no kernel behind it."""
 
 import pytest
+from playwright.sync_api import expect
 
 import waitkit as wk
 from tests.display.explorer.lab import browser_page
@@ -38,3 +39,15 @@ def test_a_graph_pans_zooms_and_searches(tool):
         match, frame = graph.locator(".wk-match[style]").bounding_box(), graph.bounding_box()
         assert frame["y"] < match["y"] < frame["y"] + frame["height"]
         assert errors == []
+
+
+def test_a_graph_opens_on_its_focus_or_else_on_its_first_change(tool):
+    drained = wk.insert(wk.sample("matmul", "gfx942"), "safe,barrier=drain")
+    last_wait = int(drained.waits.input_line.max())
+    with browser_page(tool("chromium"), 700, 400) as page:
+        for line, row in ((None, "[id^=a_stop-]"), (last_wait, "#a_stop-focus")):
+            page.set_content(wk.plot.cfg(drained, baseline="safe", line=line)._repr_html_())
+            expect(page.locator(f"{row} + .wk-match[style]")).to_be_attached()
+            expect(page.locator(".wk-match[style]")).to_be_in_viewport()
+            assert page.evaluate(VIEW)["top"] > 0
+            assert line or page.locator("output").inner_text().startswith("1 of")

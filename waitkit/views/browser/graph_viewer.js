@@ -99,7 +99,8 @@ if (!customElements.get("wk-graph")) {
       this.dataset.lmSuppressShortcuts = "true"; // or JupyterLab takes a typed letter for a command
     }
 
-    // Takes up a new SVG at the present zoom. The first is fitted to the width, down to `least-scale`.
+    // Takes up a new SVG at the present zoom. The first is fitted to the width, down to `least-scale`, and opens on its
+    // focus, or else on its first change or finding.
     refresh() {
       const svg = this.querySelector(":scope > svg");
       if (!svg || svg === this.#svg || !this.viewport.clientWidth) return;
@@ -109,7 +110,10 @@ if (!customElements.get("wk-graph")) {
       const least = Number(this.getAttribute("least-scale") ?? 0.7);
       this.#resize(this.scale ?? clamped((this.viewport.offsetWidth - 16) / this.#size.width, least, 1));
       this.#mark(this.field.value);
-      if (isFirst) this.viewport.scrollTo(0, 0);
+      if (!isFirst) return;
+      this.viewport.scrollTo(0, 0);
+      const focus = this.#matches.findIndex((frame) => frame.previousElementSibling.id === "a_stop-focus");
+      this.#goTo(Math.max(focus, 0));
     }
 
     // Keeps a point of the screen where it is; by default the middle of the view.

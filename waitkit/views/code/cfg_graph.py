@@ -189,7 +189,8 @@ class _Drawing:
         """graph_viewer.js steps through the rows named `stop`, and the explorer links those named `row`."""
         if self._focus.is_linked:
             return {site: f"row-{key_of(site)}" for site in self.sites}
-        return {site: f"stop-{key_of(site)}" for site in self._scene.stops(self.sites)}
+        names = {site: f"stop-{key_of(site)}" for site in self._scene.stops(self.sites)}
+        return names | ({self._focus.marked: "stop-focus"} if self._focus.marked else {})
 
     def _cluster(self, loop: Loop) -> Any:
         name = words.clipped(self._scene.function.blocks[loop.header].name, 40)
