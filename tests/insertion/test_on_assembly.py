@@ -148,3 +148,10 @@ def test_the_end_does_not_follow_the_authors_wait_for_gds(gds, nop):
     assert run.text == f"{gds}\ns_waitcnt lgkmcnt(0)\n{nop}s_endpgm\n"
     assert wk.check(run).safe
     assert wk.insert(run).text == run.text
+
+
+def test_a_mark_in_assembly_is_no_instruction_under_any_policy():
+    program = wk.loads("s_nop 0\n; asyncmark\n; wait_asyncmark(0)\ns_endpgm\n", "gfx950")
+    assert wk.insert(program, "llvm-22").functions.instructions.item() == 2
+    functions = wk.compare(program, patch=189981).functions
+    assert (functions.cycles.nunique(), functions.changed.any()) == (1, False)

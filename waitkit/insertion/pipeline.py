@@ -202,6 +202,11 @@ class Rewrite:
         declared = [name for option, name in ASSUMED.items() if is_mir and getattr(self.policy.options, option)]
         return tuple(dict.fromkeys((*self._input.assumptions, *declared)))
 
+    @property
+    def marks_are_meta(self) -> bool:
+        """In assembly a mark is a comment, whatever the policy's LLVM took it for."""
+        return self.policy.options.marks_are_meta or self.source.format == "asm"
+
     @cached_property
     @long_call
     def program(self) -> Program:
@@ -217,7 +222,7 @@ class Rewrite:
             syntax=self._syntax,
             source_map=source.source_map.derived(backward),
             measurements=source.measurements and {forward[line]: row for line, row in source.measurements.items()},
-            marks_are_meta=self.policy.options.marks_are_meta,
+            marks_are_meta=self.marks_are_meta,
             unordered=None if source is self._input else self._input,
             assumptions=self.assumptions,
         )

@@ -149,7 +149,7 @@ class _Memo:
 
     def results(self, source: Program, policy: Policy) -> list[_Result]:
         done = rewrite(source, policy)
-        is_meta = policy.options.marks_are_meta and any(
+        is_meta = done.marks_are_meta and any(
             opcode.name in MARKS for function in source.functions for opcode in function.opcodes
         )
         codes = tuple(

@@ -108,8 +108,7 @@ def block_rows(rewrite: Rewrite) -> Iterator[BlockRow]:
 
 def function_rows(rewrite: Rewrite) -> Iterator[FunctionRow]:
     """Yield a row for each function. They come from the drafts, which spares numbering the output's lines."""
-    marks_are_meta = rewrite.policy.options.marks_are_meta
     for draft in rewrite.drafts:
         function = draft.function
-        counts = tally(function, marks_are_meta, [code.instructions for code in draft.blocks])
+        counts = tally(function, rewrite.marks_are_meta, [code.instructions for code in draft.blocks])
         yield FunctionRow(function.name, function.target.mcpu, function.is_kernel, len(function.blocks), *counts)
