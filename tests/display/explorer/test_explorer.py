@@ -144,13 +144,15 @@ def test_uploaded_assembly_is_judged_as_written_until_the_policy_changes(small, 
     choose(small, processor="gfx942")
     assert card(small, "verdict").startswith("File's verdict unsafe")
     choose(small, preset="llvm-22")
-    assert card(small, "verdict") == "File's verdict safe 0 errors, 0 warnings baseline unsafe"
+    assert (
+        card(small, "verdict") == "Verdict after the pass safe unsafe as written 0 errors, 0 warnings baseline unsafe"
+    )
     assert not list(tmp_path.iterdir())
 
 
 def test_an_upload_is_judged_as_written_whatever_ran_before():
     explorer = wk.explore("wbl2-release.bad", "safe")
-    assert card(explorer, "verdict").startswith("File's verdict safe")
+    assert card(explorer, "verdict").startswith("Verdict after the pass safe unsafe as written")
     upload(explorer, "k.s", wk.sample("wbl2-release.bad").text)
     assert card(explorer, "verdict").startswith("File's verdict unsafe")
 

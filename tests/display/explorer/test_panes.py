@@ -29,6 +29,8 @@ second:
   s_endpgm
 """
 
+MENDED = "Verdict after the pass safe unsafe as written"
+
 
 def explanation(explorer):
     return html.unescape(re.sub(r"<[^>]*>", "", explorer.workbench.explanation.replace("</div><div>", "\n")))
@@ -122,7 +124,7 @@ def test_the_verdict_is_the_files_and_leads_to_the_failing_function(two):
     assert explorer.workbench.steps["findings"]["label"] == "finding 2 of 2"
     assert explanation(explorer).startswith("line 14, second: error [register-raw]")
     choose(explorer, function="first", assembly="add missing waits")
-    assert card(explorer, "verdict") == "File's verdict safe 0 errors, 0 warnings baseline unsafe"
+    assert card(explorer, "verdict") == f"{MENDED} 0 errors, 0 warnings baseline unsafe"
 
 
 def test_a_large_file_is_checked_when_it_opens_and_then_on_request(two, monkeypatch):
@@ -130,9 +132,9 @@ def test_a_large_file_is_checked_when_it_opens_and_then_on_request(two, monkeypa
     explorer = wk.explore(two, function="first")
     assert card(explorer, "verdict").startswith("File's verdict unsafe")
     choose(explorer, assembly="add missing waits")
-    assert card(explorer, "verdict").startswith("File's verdict not checked this function is safe")
+    assert card(explorer, "verdict").startswith("Verdict after the pass not checked this function is safe")
     act(explorer, "verdict")
-    assert card(explorer, "verdict").startswith("File's verdict safe")
+    assert card(explorer, "verdict").startswith(MENDED)
 
 
 @pytest.mark.parametrize(("start", "counter"), [(FILL, "vmcnt"), (WRITE, "lgkmcnt")])
@@ -142,7 +144,7 @@ def test_a_deleted_wait_for_a_dma_or_a_barrier_is_marked_where_it_belongs_and_ad
     assert listed_waits(explorer)[explorer.workbench.chosen] == f"{line_of(1)} ! {counter}(0)"
     choose(explorer, assembly="add missing waits")
     assert f"{line_of(1)} + {counter}(0)" in " ".join(listed_waits(explorer).values())
-    assert card(explorer, "verdict").startswith("File's verdict safe")
+    assert card(explorer, "verdict").startswith(MENDED)
 
 
 @pytest.mark.parametrize(

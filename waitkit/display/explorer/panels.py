@@ -11,7 +11,7 @@ from waitkit.display.explorer.findings import Problem, problems
 from waitkit.display.explorer.outcome import Outcome
 from waitkit.studies.measures import Measure, condition, outcome, percent
 from waitkit.support.text import counted, first_lines
-from waitkit.support.verdicts import UNSAFE
+from waitkit.support.verdicts import SAFE, UNSAFE
 from waitkit.views.code.scene import Scene, Site, key_of
 from waitkit.views.code.words import MARKS, amount, clipped, signed, stall_change
 from waitkit.views.html import fragment
@@ -105,13 +105,17 @@ def _cycles_card(now: Outcome, baseline: Outcome) -> _Card:
 
 def _verdict_card(now: Outcome, file: Check | None, baseline: Check | None) -> _Card:
     marks = [_Mark(f"assuming {name}", "caution") for name in now.check.assumptions]
+    # The pass mends assembly, so a verdict on its output must not pass for one on the user's file.
+    title = "Verdict after the pass" if now.run.source.format == "asm" and now.run.rewrite.adds else "File's verdict"
     if file is None:
         is_unsafe = now.check.verdict == UNSAFE
         details = [f"this function is {now.measure.verdict}", "click to check the file"]
-        return _Card(
-            "verdict", "File's verdict", UNSAFE if is_unsafe else "not checked", marks, details, is_unsafe, "verdict"
+        return _Card("verdict", title, UNSAFE if is_unsafe else "not checked", marks, details, is_unsafe, "verdict")
+    checked, given = file.reports[0].checked, file.reports[0].given
+    if given and given.checked.verdict != checked.verdict:
+        marks.append(
+            _Mark(f"{given.checked.verdict} as written", "plain" if given.checked.verdict == SAFE else "alarm")
         )
-    checked = file.reports[0].checked
     counts = [counted(len(checked.errors), "error"), counted(len(checked.warnings), "warning")]
     if checked.gaps:
         counts.append(counted(sum(gap.places for gap in checked.gaps), "gap"))
@@ -120,7 +124,7 @@ def _verdict_card(now: Outcome, file: Check | None, baseline: Check | None) -> _
     if failing and len(checked.functions) > 1:
         where = f" in {clipped(failing[0], 20) if len(failing) == 1 else counted(len(failing), 'function')}"
     details = [", ".join(counts) + where, *([f"baseline {baseline.verdict}"] if baseline else [])]
-    return _Card("verdict", "File's verdict", file.verdict, marks, details, not file.safe, "verdict")
+    return _Card("verdict", title, file.verdict, marks, details, not file.safe, "verdict")
 
 
 def scoreboard(now: Outcome, baseline: Outcome, file: Check | None, baseline_file: Check | None) -> str:
