@@ -70,3 +70,21 @@ def test_results_that_have_no_such_sentence_are_refused():
         wk.say.verdict(wk.check(["wbl2-release.bad", "wbl2-release.good"]))
     with pytest.raises(wk.WaitkitError, match="at least two policies"):
         wk.say.change(wk.compare("wbl2-release", ["safe"]))
+
+
+@pytest.mark.parametrize("say", [wk.say.change, wk.say.policies])
+@pytest.mark.parametrize("policy", ["safe,barrier=never", "safe,force_zero=true"])
+def test_a_comparison_on_assembly_says_that_the_pass_mended_it_and_only_adds(say, policy):
+    text = say(wk.compare("wbl2-release.bad", ["safe", policy])).text
+    assert "as given is unsafe" in text
+    assert text.count("only adds waits") == 1
+
+
+def test_an_unsafe_kernel_with_no_race_is_told_why():
+    assert "Other rules that find something: `write-back`." in wk.say.races(wk.check("wbl2-release.bad")).text
+
+
+def test_a_wait_at_the_limit_of_its_field_says_so():
+    reads = "".join(f"ds_read_b32 v{register}, v0\n" for register in range(1, 18))
+    run = wk.insert(wk.loads(f"{reads}s_waitcnt lgkmcnt(14)\nv_mov_b32 v0, v1\ns_endpgm\n", "gfx942"))
+    assert "16 operations on lgkmcnt are younger, but 14 is the largest count" in run.explain(18)

@@ -60,7 +60,7 @@ def test_explain_names_the_producer_the_younger_operations_and_the_path(run):
     text = run.explain(line=9)
     assert "vmcnt(1) is inserted here [raw]" in text
     assert "needs v1, line 9" in text and "from line 3" in text
-    assert "younger on vmcnt: lines 8\n" in text
+    assert "younger on vmcnt: line 8\n" in text
     assert "path: bb.0 -> bb.2" in text
 
 

@@ -70,7 +70,7 @@ def test_a_wait_is_explained_across_the_call(sub):
     columns = ["line", "rule", "producer_line", "consumer_line", "weakest"]
     after = as_written(wk.loads(code(sub, [CALL, WAIT, USE], [LOAD, OTHER]), "gfx942"))
     assert after.waits[columns].values.tolist() == [[3, "raw", 7, 4, 1]]
-    assert f"from line 7: {LOAD}\n    younger on vmcnt: lines 8" in after.explain(line=3)
+    assert f"from line 7: {LOAD}\n    younger on vmcnt: line 8" in after.explain(line=3)
     assert "at line 3 waits for this instruction" in after.explain(line=7)
     inside = as_written(wk.loads(code(sub, [LOAD, CALL, USE, CALL], [WAIT]), "gfx942"))
     assert inside.waits[columns].values.tolist() == [[8, "raw", 2, 4, 0]]

@@ -84,6 +84,8 @@ def test_waits(session, given):
         assert all(f"`{rule}` ({len(rows)})" in plain(dense) for rule, rows in waits.groupby("rule"))
     assert ("no natural loop" in loops.text) == (blocks.loop_depth.max() == 0)
     assert loops.instead or f"with {function.waits_in_loops} wait" in plain(loops)
+    in_loops = waits.query("loop_depth > 0").input_line.tolist()
+    assert loops.line in (in_loops or [None])
 
 
 def test_barriers(session, given):

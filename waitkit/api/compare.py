@@ -165,9 +165,14 @@ class Comparison(Study):
         """The assumptions in words, and what was not costed or checked."""
         summaries = [summary for _, result in self._results for summary in result.summaries]
         remarks = bounded([note for policy in self.policies.values() for note in policy.notes])
-        remarks += bounded([note for _, result in self._results for note in result.notes])
         unchecked = not_checked(message for _, result in self._results for message in result.unchecked)
-        return (describe_summaries(summaries, self.assumptions) if summaries else []) + unchecked + remarks
+        assumed = describe_summaries(summaries, self.assumptions) if summaries else []
+        return assumed + unchecked + remarks + self.input_notes
+
+    @property
+    def input_notes(self) -> list[str]:
+        """Those of `notes` that are about the inputs, such as that one was unsafe before the pass mended it."""
+        return bounded([note for _, result in self._results for note in result.notes])
 
     @property
     def verdicts(self) -> list[str]:

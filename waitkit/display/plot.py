@@ -182,11 +182,11 @@ def timeline(
     from waitkit.views.plots import cycle_plots
 
     shown = Subject(subject, function)
-    cut, whole = (", with loops cut short", " and with every iteration") if shown.function.flow.has_cycle else ("", "")
-    scope = (
-        f"the first waves on an idle SIMD{cut} · on a full one{whole}, a wave lives {shown.estimate.cycles:,.0f} cycles"
+    cut, whole = (", with loops cut short", ", with every trip") if shown.function.flow.has_cycle else ("", "")
+    lifetime = f"a wave lives {shown.estimate.cycles:,.0f} cycles on a full SIMD{whole}"
+    heading = shown.heading(
+        shown.model, f"the first waves on an idle SIMD{cut}", lifetime, shows="Timeline of the waves of"
     )
-    heading = shown.heading(shown.model, scope, shows="Timeline of the waves of")
     return cycle_plots.timeline(*plot_data.events(shown, start, end), heading, ax)
 
 

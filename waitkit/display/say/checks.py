@@ -54,6 +54,11 @@ def _faults(checked: Check, rule: str | None = None) -> list[Finding]:
     return [finding for finding in (*result.errors, *result.warnings) if rule in (None, finding.rule)]
 
 
+def _other_rules(checked: Check) -> list[str]:
+    """Return the rule of each error and warning that is no race."""
+    return [finding.rule for finding in _faults(checked) if finding.rule != "lds-race"]
+
+
 def _lds_gaps(checked: Check) -> list[Unchecked]:
     return [gap for gap in _report(checked).checked.gaps if gap.kind.startswith("lds-")]
 
@@ -99,9 +104,13 @@ def verdict(checked: Check, *, instead: str | None = None) -> Reading:
 def races(checked: Check) -> Reading:
     """The races in LDS of one input, or what the proof leaves open, or that it finds none."""
     found, gaps, scope = _faults(checked, "lds-race"), _lds_gaps(checked), _scope(checked)
-    overall = (
-        f"By all of the checker's rules, the verdict is **{checked.verdict}**. {_after_the_pass(checked)}".rstrip()
+    others = listed(map(code, _other_rules(checked)))
+    sentences = (
+        f"By all of the checker's rules, the verdict is **{checked.verdict}**.",
+        f"Other rules that find something: {others}." if others else "",
+        _after_the_pass(checked),
     )
+    overall = said(*sentences).text
     if found:
         places = counted(len(found), "place")
         opening = f"The proof finds **a race in LDS at {places}** in {scope}."
@@ -126,7 +135,7 @@ def races_by_policy(checks: Mapping[str, Check]) -> Reading:
             "verdict": checked.verdict,
             "races": len(_faults(checked, "lds-race")),
             "LDS left open": any(item.kind.startswith("lds-") for item in _report(checked).checked.unchecked),
-            "other findings": listed(finding.rule for finding in _faults(checked) if finding.rule != "lds-race"),
+            "other findings": listed(_other_rules(checked)),
         }
         for name, checked in checks.items()
     ]

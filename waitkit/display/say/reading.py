@@ -28,6 +28,7 @@ class Reading:
     function: str | None = None  # the one that it is about, for a picture of the same
     policy: str | None = None  # likewise, of a comparison's policies
     instead: str | None = None  # if there was nothing to see: a sample that has something, as `NAME` or `NAME GFX`
+    line: int | None = None  # of the user's file, for a picture of the same place
 
     def _repr_markdown_(self) -> str:
         return legible(self.text)

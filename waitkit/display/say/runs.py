@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import textwrap
+from dataclasses import replace
 from typing import Any
 
 from waitkit.api.run import Run
@@ -85,21 +86,23 @@ def density(run: Run, function: str | None = None) -> Reading:
 
 
 def loops(run: Run, function: str | None = None) -> Reading:
-    """What the pass made of a function's loops."""
+    """What the pass made of a function's loops. The reading's line is that of the first wait in the deepest."""
     name = Subject(run, function).function.name
     blocks = of_function(run.blocks, name)
     looped = blocks[blocks["loop_depth"] > 0]
     if looped.empty:
         return nothing(f"{code(name)} has no natural loop.", instead=_WITH_WAITS_AND_LOOPS, function=name)
-    rules = of_function(run.waits, name)["rule"]
-    flushes, visits = sum(rule.startswith("preheader-flush") for rule in rules), blocks["visits"].max()
-    return said(
+    own = of_function(run.waits, name)
+    flushes, visits = sum(rule.startswith("preheader-flush") for rule in own["rule"]), blocks["visits"].max()
+    deepest = own.query("loop_depth > 0").dropna(subset="input_line").nlargest(1, "loop_depth")
+    reading = said(
         f"{code(name)} has {len(looped):,} of its {counted(len(blocks), 'block')} in a loop,",
         f"with **{counted(int(looped['waits'].sum()), 'wait')}**.",
         f"The pass visited no block more than {'once' if visits == 1 else f'{visits} times'},",
         f"and flushed {counted(flushes, 'counter') if flushes else 'no counter'} in a preheader.",
         function=name,
     )
+    return replace(reading, line=next(map(int, deepest["input_line"]), None))
 
 
 def moves(run: Run) -> Reading:

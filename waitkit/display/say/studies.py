@@ -96,6 +96,11 @@ def _effect(pairs: list[_Pair]) -> str:
     )
 
 
+def _notes(comparison: Comparison) -> str:
+    """Return what keeps a result on assembly from being misread: the pass mends it, and can take no wait out."""
+    return "".join(f"\n\nNote: {prose(note)}." for note in comparison.input_notes)
+
+
 def change(comparison: Comparison, policy: str | None = None, *, instead: str | None = None) -> Reading:
     """What one policy does against the baseline. By default it is the one that matters most to some function.
 
@@ -105,9 +110,11 @@ def change(comparison: Comparison, policy: str | None = None, *, instead: str | 
     old, new = _weightiest(pairs)
     opening, name, function = f"Against {code(old['policy'])},", new["policy"], new["function"]
     if new["changed"]:
-        return said(opening, code(name), _effect(pairs), function=function, policy=name)
+        return said(opening, code(name), _effect(pairs), _notes(comparison), function=function, policy=name)
     who = f"{code(name)} changes nothing" if policy or len(comparison.policies) == 2 else "no policy changes anything"
-    return nothing(opening, f"{who} in {_scope(pairs)}.", instead=instead, function=function, policy=name)
+    return nothing(
+        opening, f"{who} in {_scope(pairs)}.", _notes(comparison), instead=instead, function=function, policy=name
+    )
 
 
 def policies(comparison: Comparison, *, instead: str | None = None) -> Reading:
@@ -120,7 +127,7 @@ def policies(comparison: Comparison, *, instead: str | None = None) -> Reading:
     if idle := [name for name in by_policy if name not in changing]:
         items.append(f"Nothing changes in {_scope(by_policy[idle[0]])} under {listed(map(code, idle))}.")
     baseline = code(next(iter(comparison.policies)))
-    return said(f"Against {baseline}:", bullets(items), function=most.function, policy=most.policy)
+    return said(f"Against {baseline}:", bullets(items), _notes(comparison), function=most.function, policy=most.policy)
 
 
 def latency(comparison: Comparison, policy: str | None = None, *, instead: str | None = None) -> Reading:

@@ -187,7 +187,7 @@ class _Explainer:
             if younger:
                 named = ", ".join(str(self._input_line(line)) for line in younger[:_MOST_LINES_LISTED])
                 more = ", ..." if len(younger) > _MOST_LINES_LISTED else ""
-                yield f"    younger on {row.counter}: lines {named}{more}"
+                yield f"    younger on {row.counter}: line{'s' * (len(younger) > 1)} {named}{more}"
             yield f"    path: {' -> '.join(blocks)}"
 
     def _last_decisions(self, explained: list[WaitRow]) -> list[DecisionRow]:

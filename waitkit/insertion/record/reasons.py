@@ -113,6 +113,8 @@ def of_existing(rule: str, counter: str, count: int, weakest: int, distance: int
         return f"{of_rule(rule)}; {younger}, so {counter}({weakest}) would do unless this is also a fence"
     if not weakest and distance:
         return f"{of_rule(rule)}; {younger}, but they may return out of order, so LLVM's rules ask for 0"
+    if weakest < distance:
+        return f"{of_rule(rule)}; {younger}, but {weakest} is the largest count that the field can wait for"
     return f"{of_rule(rule)}; {younger}, so no weaker count would do"
 
 

@@ -165,10 +165,13 @@ def _centre(scene: Scene, focus: Focus, allowed: set[int]) -> list[int]:
 
 def left_out(scene: Scene, shown: dict[int, list[Stretch]]) -> str:
     """What a reader would otherwise take for the whole, or nothing."""
-    waits = sum(bool(row.wait and row.line) for rows in scene.rows for row in rows)
-    seen = sum(bool(row.wait and row.line) for row in visible(shown).values())
+    rows = visible(shown)
+    waits = sum(bool(row.wait and row.line) for _, row in scene.walk())
+    seen = sum(bool(row.wait and row.line) for row in rows.values())
     parts = [f"{len(shown):,} of {len(scene.rows):,} blocks"] if len(shown) < len(scene.rows) else []
     parts += [f"{seen:,} of {waits:,} waits"] if seen < waits else []
+    drawn = sum(hazard.site in rows for hazard in scene.hazards)
+    parts += [f"{drawn:,} of {len(scene.hazards):,} findings"] if drawn < len(scene.hazards) else []
     return f"showing {' and '.join(parts)}" if parts else ""
 
 
