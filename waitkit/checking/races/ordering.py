@@ -30,6 +30,7 @@ from waitkit.checking.races.results import Changes
 from waitkit.checking.races.traffic import Deadline, Traffic
 
 MOST_EVENTS = 400_000  # the budget of one pass
+_MOST_CLASHES = 100_000  # their number grows with the square of the accesses that nothing orders
 _MOST_SKEW = 48  # how many barriers one wave may be ahead of another in the graph
 
 
@@ -188,6 +189,9 @@ class Ordering:
         if firsts & ~known:
             self._noted[second, team, first_team] = known | firsts
             self.clashes.update(Clash(second, first, team, first_team) for first in tokens_in(firsts & ~known))
+            if len(self.clashes) > _MOST_CLASHES:
+                site = self.addresses.accesses[second].site
+                raise Unfollowed(site, f"more than {_MOST_CLASHES:,} pairs of its accesses are unordered", True)
 
     def _deadline(self, signals: int, clashes: list[Clash]) -> Deadline:
         return Deadline(signals, sum(1 << self._numbers.setdefault(clash, len(self._numbers)) for clash in clashes))
