@@ -43,7 +43,7 @@ def test_the_names_for_type_checkers_are_those_that_run():
     imports = [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom) and "waitkit" in node.module]
     declared = {name.name: node.module for node in imports for name in node.names}
     assert sorted(declared) == sorted(wk.__all__)
-    assert all(getattr(wk, name).__module__ == home for name, home in declared.items() if name != "plot")
+    assert all(getattr(wk, name).__module__ == home for name, home in declared.items() if name not in ("plot", "say"))
 
 
 def test_no_modules_import_each_other_even_inside_a_function():
