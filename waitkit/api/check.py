@@ -365,10 +365,10 @@ def _checked(
     from waitkit.api.run import Run, insert
 
     if isinstance(run := source.run, Run):
-        if not run.rewrite.adds:
-            return report(program), program, run
-        given = run.source.select(source.function) if source.function else run.source
-        return report_on_output(program, given.with_workgroup(workgroup_size), run.policy.name), program, run
+        given = (run.source.select(source.function) if source.function else run.source).with_workgroup(workgroup_size)
+        if not run.rewrite.adds:  # Its own program may be a listing, whose lines are not the user's.
+            return report(given), given, None
+        return report_on_output(program, given, run.policy.name), program, run
     assert policy
     run = insert(program, policy)
     made = report_on_output(run.program, program, policy.name)

@@ -177,3 +177,13 @@ def test_a_click_from_a_page_that_is_out_of_date_does_no_harm(two):
         act(explorer, action, argument)
     assert explorer.workbench.chosen == before
     assert "error" not in panel(explorer, "message")
+
+
+def test_a_finding_in_macro_assembly_counts_in_the_users_file(tool):
+    tool("llvm-mc-22")
+    macro = ".macro idle\ns_nop 0\n.endm\n.rept 9\nidle\n.endr\n"
+    program = wk.loads(f"{macro}global_load_dword v0, v[8:9], off\nv_mov_b32 v1, v0\ns_endpgm\n", "gfx942")
+    explorer = wk.explore(program)
+    assert explanation(explorer).startswith("line 8, ")
+    assert "on line 7 may still write it" in explanation(explorer)
+    assert listed_waits(explorer)[explorer.workbench.chosen] == "8 ! vmcnt(0)"
