@@ -1,7 +1,7 @@
 """The bytes of LDS that one instruction touches in each wave, as integers with a bit for each byte."""
 
 from collections.abc import Iterator, Sequence
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import product
 from operator import or_
 from typing import NamedTuple
@@ -24,6 +24,11 @@ class Pattern:
         self.must = must
         self.union = reduce(or_, may)
         self._is_shared: dict[Waves, bool] = {}
+
+    @cached_property
+    def runs(self) -> list[list[range]]:
+        """`may`, as runs of bytes."""
+        return [list(runs(bits, 0)) for bits in self.may]
 
     def is_shared(self, waves: Waves) -> bool:
         """Whether two of these waves may touch one byte."""
@@ -48,7 +53,8 @@ class Footprint(NamedTuple):
     def runs(self, wave: int) -> tuple[range, ...]:
         if self.pattern.is_everything:
             return (range(LDS_LIMIT),) * self.pattern.may[wave]
-        return tuple(runs(self.pattern.may[wave], self.start))
+        start = self.start
+        return tuple([range(start + run.start, start + run.stop) for run in self.pattern.runs[wave]])
 
 
 class Overlap(NamedTuple):

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from waitkit.api.check import Check
 from waitkit.display import plot
@@ -85,7 +86,8 @@ class View(NamedTuple):
 
 def _plot(title: str, outcome: Outcome, format: str, dpi: int = _DPI) -> bytes:
     # Not through pyplot, which would also show the figure below the cell, and keep it.
-    figure = Figure(figsize=_SIZE, layout="constrained")
+    figure = Figure(figsize=_SIZE, dpi=dpi)
     _PLOTS[title].draw(outcome.cycles, ax=figure.add_subplot())
-    figure.savefig(content := io.BytesIO(), format=format, dpi=dpi)
+    ConstrainedLayoutEngine().execute(figure)  # A figure that owns the engine is drawn twice when it is saved.
+    figure.savefig(content := io.BytesIO(), format=format)
     return content.getvalue()
