@@ -1,5 +1,7 @@
 """A diff says "no change" and "faster" only where they are true."""
 
+import re
+
 import pytest
 
 import waitkit as wk
@@ -136,6 +138,12 @@ def test_unequal_work_gets_no_percentage(one, other):
 def test_a_report_on_unequal_work_says_why(tmp_path):
     wk.diff(code(loop(LOAD)), code(loop(2 * LOAD))).report(tmp_path / "review.html")
     assert "has 2 times the bytes loaded" in (tmp_path / "review.html").read_text()
+
+
+def test_the_graph_of_unequal_work_gets_no_percentage_either(tmp_path):
+    wk.diff(code(loop(LOAD)), code(loop(2 * LOAD))).report(tmp_path / "review.html")
+    (title,) = re.findall(r"<summary>([^<]*)</summary><wk-graph>", (tmp_path / "review.html").read_text())
+    assert "%" not in title and title.endswith("cycles, inconclusive")
 
 
 def test_an_unrolled_loop_is_compared_once_its_trips_make_the_work_equal():

@@ -10,6 +10,7 @@ from tests.display.explorer.lab import browser_page
 from waitkit.cli.main import main
 from waitkit.views.code.scene import Heading
 from waitkit.views.report import graphs
+from waitkit.views.report.document import title_of_sides
 
 NAME = "<img src=x onerror=alert(1)>|`*$a^$ @b"
 BODY = "global_load_dword v1, v0, s[0:1]\n{}v_add_f32 v3, v1, v1\ns_endpgm\n"
@@ -211,3 +212,8 @@ def test_a_block_does_not_count_meta_instructions():
     run = wk.insert(wk.sample("patch-189981"))
     counts = re.findall(r"(\d+) instructions?", wk.plot.listing(run)._repr_html_())
     assert sum(map(int, counts[1:])) == int(counts[0]) == run.functions.instructions[0]
+
+
+def test_a_title_leaves_out_the_folder_that_both_sides_share():
+    assert title_of_sides(["/cache/old/k.s", "/cache/older/k.s"]) == "old/k.s → older/k.s"
+    assert title_of_sides(["/cache/k.s", "k.s"]) == "/cache/k.s → k.s"

@@ -185,6 +185,12 @@ def test_a_verdict_after_a_policy_says_so_and_what_was_wrong():
     assert compared.verdicts[0].endswith("its output is safe")
     for result in (changed, compared):
         assert any("as given is unsafe, with an error on line 6" in note for note in result.notes)
+    for result in (
+        changed,
+        wk.compare(code(BAD), ["safe", "tight"]),
+        wk.compare(code(BAD), ["safe", "tight", "llvm-22"]),
+    ):
+        assert "Before the pass, 1 input is unsafe as given." in result._repr_html_()
 
 
 def test_a_policy_over_two_compilers_is_said_to_replace_their_pass(tool, corpus):

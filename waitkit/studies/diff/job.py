@@ -97,6 +97,9 @@ class Difference(NamedTuple):
                     _keep_sketch(found, compared[-1].found.functions[0], difference)
                 del old[old_name], new[new_name]
             found = Found([found, joined(compared)])
+            # Only now is it known which functions do unequal work, and so have no change in percent.
+            settled = {(row.mcpu, row.function): row for row in found.functions}
+            found.sketches = [(settled[row.mcpu, row.function], sketch) for row, sketch in found.sketches]
         _add_unmatched(found, pair.name, builds, list(old.values()), list(new.values()))
         return found
 

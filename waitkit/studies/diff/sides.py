@@ -40,6 +40,7 @@ ALU_HAZARD = "alu-hazard"  # the rule of a field of `s_wait_alu` that the pass d
 _ALU_REASON = "it guards a hazard of the ALUs, for which another pass or the author put it there"
 
 ONLY_ADDS = "in assembly the pass only adds waits, so a policy that waits less shows that only on MIR, IR or OpenCL"
+UNSAFE_AS_GIVEN = " as given is unsafe, "  # follows the file's name in a note
 
 _Item = TypeVar("_Item")
 _Key = TypeVar("_Key")
@@ -196,7 +197,7 @@ def errors_as_given(source: Program) -> list[str]:
         return []
     errors = given.checked.errors
     lines = and_more([str(error.line) for error in errors], 1)
-    return [f"{source.path} as given is unsafe, with an error on line {lines}; `waitkit check` says why"]
+    return [f"{source.path}{UNSAFE_AS_GIVEN}with an error on line {lines}; `waitkit check` says why"]
 
 
 def notes_on_lines(source: Program) -> list[str]:

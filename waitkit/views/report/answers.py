@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from waitkit.studies import totals
 from waitkit.studies.diff.changes import NEW_TEST
 from waitkit.studies.diff.results import Found, FunctionRow
-from waitkit.studies.diff.sides import ONLY_ADDS
+from waitkit.studies.diff.sides import ONLY_ADDS, UNSAFE_AS_GIVEN
 from waitkit.studies.measures import mean_percent
 from waitkit.support.text import counted
 from waitkit.views.code.words import clipped
@@ -64,18 +64,28 @@ def of_policies(changes: Mapping[str, Found], unread: int) -> list[Answer]:
         if (line := _joined(list(reading.new_verdicts(most=1))))
     }  # fmt: skip
     cycles = {name: _joined([[f"{own.net}."], *own.extremes(1)]) for name, own in changing.items()}
-    only_adds: list[Line] = [[f"Mind that {ONLY_ADDS}."]] * any(ONLY_ADDS in found.notes for found in changes.values())
     ranked = sorted((own.net_percent, name) for name, own in changing.items() if own.compared and not own.unsafe)
     best = f"Sums of modelled cycles: at best {percent(ranked[0][0])}" if ranked else "Nobody gains"
     return [
         Answer(
             _QUESTIONS[0],
             f"{len(changing):,} of {len(changes):,} policies change the code",
-            _by_policy(extents) + only_adds,
+            [*_by_policy(extents), *_only_adds(changes.values())],
         ),
-        Answer(_QUESTIONS[1], lead, _by_policy(verdicts), tone),
+        Answer(_QUESTIONS[1], lead, [*_by_policy(verdicts), *_unsafe_inputs(changes.values())], tone),
         Answer(_QUESTIONS[2], best, _by_policy(cycles)),
     ]
+
+
+def _only_adds(changes: Iterable[Found]) -> Iterator[Line]:
+    if any(ONLY_ADDS in found.notes for found in changes):
+        yield [f"Mind that {ONLY_ADDS}."]
+
+
+def _unsafe_inputs(changes: Iterable[Found]) -> Iterator[Line]:
+    """The pass mends assembly, so a safe output must not be taken for a safe file."""
+    if notes := {note for found in changes for note in found.notes if UNSAFE_AS_GIVEN in note}:
+        yield [f"Before the pass, {counted(len(notes), 'input')} {'is' if len(notes) == 1 else 'are'} unsafe as given."]
 
 
 def _by_policy(lines: Mapping[str, Sequence[str | Name]]) -> list[Line]:
@@ -137,8 +147,7 @@ class _Reading:
             yield [f"Other code, or its order, differs in {counted(other, 'function')}."]
         if moved := sum(row.waves_per_simd_before != row.waves_per_simd_after for row in self.affected):
             yield [f"Occupancy differs in {moved:,}."]
-        if ONLY_ADDS in found.notes:
-            yield [f"Mind that {ONLY_ADDS}."]
+        yield from _only_adds([found])
         if found.unmatched:
             yield [f"One side alone has {counted(len(found.unmatched), 'more function')}."]
 
@@ -174,6 +183,7 @@ class _Reading:
             yield ["Unsafe without this change too: ", *self._names(still, _MAX_NAMED), "."]
         if verdict := headlines.verdict_after(found, unread):
             yield [f"The new side is {verdict}."]
+        yield from _unsafe_inputs([found])
 
     @property
     def total(self) -> str:

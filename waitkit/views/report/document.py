@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import compress
@@ -200,11 +201,12 @@ def quoting(document: Document, text_of: Callable[[SourceLine], str]) -> Documen
 
 
 def title_of_sides(names: Sequence[str]) -> str:
-    """Return `k.mir (safe → tight)` for `k.mir (safe)` and `k.mir (tight)`, and else both names in full."""
+    """Return `k.mir (safe → tight)` for `k.mir (safe)` and `k.mir (tight)`, or else both names past a shared folder."""
     parts = [name.removesuffix(")").rpartition(" (") for name in names]
     if len(names) == 2 and parts[0][0] and parts[0][0] == parts[1][0]:
         return f"{parts[0][0]} ({parts[0][2]} → {parts[1][2]})"
-    return " → ".join(names)
+    shared = os.path.commonprefix([name.split("/")[:-1] for name in names])  # noqa: RUF071 (lists of components)
+    return " → ".join("/".join(name.split("/")[len(shared) :]) for name in names)
 
 
 def with_graphs(part: Section, sketches: Sequence[tuple[FunctionRow, Sketch]]) -> Section:

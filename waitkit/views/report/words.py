@@ -21,7 +21,8 @@ def number(value: float | None, sign: str = "") -> str:
 
 
 def cycles_change(row: FunctionRow) -> str:
-    return f"{percent(row.change_percent)} ({number(row.cycles_before)} to {number(row.cycles_after)} cycles)".lstrip()
+    cycles = f"{number(row.cycles_before)} to {number(row.cycles_after)} cycles"
+    return cycles if row.change_percent is None else f"{percent(row.change_percent)} ({cycles})"
 
 
 def with_short_registers(text: str) -> str:
