@@ -52,6 +52,12 @@ def test_tuning_shows_what_each_policy_changes_beside_its_gain():
     assert shown[1] == f"{tuning.tried.gain_percent[0]:.2f}%"
 
 
+def test_tuning_shows_each_result_once():
+    tuning = wk.tune("wbl2-release.good", options=["sink_consumers", "hoist_loads"])
+    assert len(tuning.tried) > 1
+    assert cells(tuning._repr_html_())[::7] == ["none"]
+
+
 def test_a_progress_bar_leaves_nothing_in_a_cell():
     code = """
 from waitkit.support import progress

@@ -72,7 +72,7 @@ def test_results_that_have_no_such_sentence_are_refused():
         wk.say.change(wk.compare("wbl2-release", ["safe"]))
 
 
-@pytest.mark.parametrize("say", [wk.say.change, wk.say.policies])
+@pytest.mark.parametrize("say", [wk.say.change, wk.say.policies, wk.say.latency])
 @pytest.mark.parametrize("policy", ["safe,barrier=never", "safe,force_zero=true"])
 def test_a_comparison_on_assembly_says_that_the_pass_mended_it_and_only_adds(say, policy):
     text = say(wk.compare("wbl2-release.bad", ["safe", policy])).text

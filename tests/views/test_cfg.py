@@ -163,3 +163,9 @@ def test_an_unknown_format_leaves_the_file_alone(tmp_path):
 def test_bad_arguments_name_their_cause(arguments, cause):
     with pytest.raises(wk.WaitkitError, match=cause):
         wk.plot.cfg(program(LOOP), **arguments)
+
+
+def test_a_graph_says_how_many_findings_it_folds():
+    hazard = "global_load_dword v0, v[8:9], off\n" + "s_nop 0\n" * 30 + "v_mov_b32 v1, v0\ns_waitcnt vmcnt(0)\n"
+    graph = wk.plot.cfg(wk.check(wk.loads(hazard * 20 + "s_endpgm\n", "gfx942")))
+    assert "showing 4 of 20 findings" in " ".join(texts(graph))

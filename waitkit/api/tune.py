@@ -65,8 +65,12 @@ class Tuning:
         return f"<Tuning: {best.policy} ({verdict}), {gain}; {tried}>"
 
     def _repr_html_(self) -> str:
-        changes = map(self._change_in_words, self._result.policies[:_ROWS_SHOWN])
-        attempts = list(zip(changes, self._result.attempts, strict=False))
+        """Most options change nothing in a given kernel, so only the first policy with each result is shown."""
+        firsts: dict[object, tuple[str, Attempt]] = {}
+        for policy, attempt in zip(self._result.policies, self._result.attempts, strict=True):
+            result = attempt.gain_percent, attempt.gain_low_percent, attempt.gain_high_percent, attempt.verdict
+            firsts.setdefault(result, (self._change_in_words(policy), attempt))
+        attempts = list(firsts.values())[:_ROWS_SHOWN]
         return fragment("tables.html", "tuning", repr(self)[1:-1], self._start.name, attempts)
 
     def _change_in_words(self, policy: Policy) -> str:

@@ -44,7 +44,7 @@ def _after_the_pass(checked: Check) -> str:
     if not report.policy:
         return ""
     if report.given and checked.program and checked.program.format == "asm":
-        return f"That is after the pass, which adds missing waits. As written it is **{report.given.checked.verdict}**."
+        return f"That is after the pass, which may add waits. As written it is **{report.given.checked.verdict}**."
     return "That is after the pass."
 
 

@@ -151,6 +151,7 @@ def latency(comparison: Comparison, policy: str | None = None, *, instead: str |
         f"{code(new['policy'])} changes one wave's lifetime in {pair.subject}",
         f"by {percent(min(changes))} to {percent(max(changes))}.",
         conclusion,
+        _notes(comparison),
         function=new["function"],
         policy=new["policy"],
     )
@@ -167,7 +168,7 @@ def gains(study: Ablation) -> Reading:
         f"Single kernels save from {own['least_percent']:z.2f}% to {own['most_percent']:z.2f}%.",
         "If no wait ever stalled, which no correct code achieves,",
         f"the mean would be {rows[BOUND, 'own']['gain_percent']:z.1f}%.",
-        f"An optimistic estimate of what moves within blocks can reach is {rows[REACH, 'own']['gain_percent']:z.1f}%.",
+        f"Moves within blocks alone could reach {rows[REACH, 'own']['gain_percent']:z.1f}%, by an optimistic estimate.",
         *(f"With one wave per SIMD, where no other wave hides a stall, `tight` saves {gain:z.2f}%." for gain in lone),
     )
 

@@ -87,7 +87,7 @@ def pairs(traced_pairs: pd.DataFrame) -> Reading:
         f"Of {counted(len(traced_pairs), 'pair')}, {len(rows)} differ in their waits alone.",
         f"Their cycles change by {changes('measured_ratio')} on the GPU, by {changes('modelled_ratio')} in the model,",
         f"and by {changes('anchored_ratio')} with an anchor.",
-        f"In **{false} of the {len(rows)}**, the model promises a gain of over {CLEAR_CHANGE:.0%} that does not come.",
+        f"In **{false} of the {len(rows)}**, the model promises over {CLEAR_CHANGE:.0%} more gain than the GPU gives.",
     )
 
 

@@ -107,7 +107,7 @@ if (!customElements.get("wk-graph")) {
       this.#svg = svg;
       this.#size = { width: svg.width.baseVal.value, height: svg.height.baseVal.value };
       const isFirst = this.scale === null;
-      const least = Number(this.getAttribute("least-scale") ?? 0.7);
+      const least = Number(this.getAttribute("least-scale") ?? 0.85);
       this.#resize(this.scale ?? clamped((this.viewport.offsetWidth - 16) / this.#size.width, least, 1));
       this.#mark(this.field.value);
       if (!isFirst) return;
@@ -221,7 +221,7 @@ if (!customElements.get("wk-graph")) {
       if (!count) return;
       this.#matches[this.#current]?.removeAttribute("style");
       this.#current = (index + count) % count;
-      this.#matches[this.#current].style.strokeWidth = 3;
+      this.#matches[this.#current].style.strokeWidth = 2;
       this.tally.value = `${this.#current + 1} of ${count}`;
       if (this.scale < 0.5) this.zoomTo(1);
       this.reveal(this.#matches[this.#current]);

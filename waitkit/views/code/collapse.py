@@ -163,11 +163,16 @@ def _centre(scene: Scene, focus: Focus, allowed: set[int]) -> list[int]:
     return [block for block, _ in _story(scene, site)] + path
 
 
+def _is_wait_in_code(row: Row) -> bool:
+    """Rows also stand for waits that are gone or missing and, in a report, for padding."""
+    return bool(row.instruction and row.instruction.wait)
+
+
 def left_out(scene: Scene, shown: dict[int, list[Stretch]]) -> str:
     """What a reader would otherwise take for the whole, or nothing."""
     rows = visible(shown)
-    waits = sum(bool(row.wait and row.line) for _, row in scene.walk())
-    seen = sum(bool(row.wait and row.line) for row in rows.values())
+    waits = sum(_is_wait_in_code(row) for _, row in scene.walk())
+    seen = sum(map(_is_wait_in_code, rows.values()))
     parts = [f"{len(shown):,} of {len(scene.rows):,} blocks"] if len(shown) < len(scene.rows) else []
     parts += [f"{seen:,} of {waits:,} waits"] if seen < waits else []
     drawn = sum(hazard.site in rows for hazard in scene.hazards)
