@@ -1,6 +1,6 @@
 """Finish compiling `tight`'s output with llc 22, check the assembly, and model its cycles beside those of `safe`.
 
-python -m tests.campaigns.tight_assembly CORPUS/llvm22 [--half tuning|held-out] [--mcpu NAME ...]
+python -m tests.campaigns.tight_assembly CORPUS/llvm22 [--half tuning|reporting] [--mcpu NAME ...]
 """
 
 import argparse
@@ -34,7 +34,7 @@ def _errors(program):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--half", choices=("tuning", "held-out"))
+    parser.add_argument("--half", choices=("tuning", "reporting"))
     parser.add_argument("--mcpu", nargs="*")
     args = parser.parse_args()
     ratios, totals = defaultdict(list), Counter()

@@ -49,7 +49,7 @@ def main():
     paths = sorted(args.folder.glob("*.before.mir"))
     unsafe = _unsafe_files(paths)
     print(f"{len(unsafe)} of {len(paths)} files have a worse verdict than under safe", *unsafe, sep="\n")
-    for half in () if args.check_only else ("tuning", "held-out"):
+    for half in () if args.check_only else ("tuning", "reporting"):
         _print_gains(half, [path for path in paths if half_of(path) == half and path.name.split(".")[1] in PROCESSORS])
     return bool(unsafe)
 

@@ -11,7 +11,7 @@ PROCESSORS = ("gfx942", "gfx950", "gfx1100")
 
 def half_of(path):
     """By the kernel's name, fixed before any tuning."""
-    return ("tuning", "held-out")[crc32(path.name.split(".")[0].encode()) % 2]
+    return ("tuning", "reporting")[crc32(path.name.split(".")[0].encode()) % 2]
 
 
 def finished(text, mcpu):
