@@ -59,12 +59,46 @@ def test_waves_that_store_to_one_place_must_be_proved_to_store_one_value(code, e
 
 
 @pytest.mark.parametrize(
+    ("code", "mcpu"),
+    [
+        ("v_mov_b32 v4, 0; v_mov_b32 v5, v0; s_mov_b32 m0, s2; v_movrels_b32 v3, v4", "gfx1010"),
+        ("v_mov_b32 v3, v0; s_mov_b32 s7, 0; buffer_load_dword v[3:4], v2, s[4:7], 0 offen tfe", "gfx1010"),
+        ("v_mov_b32 v3, src_pops_exiting_wave_id", "gfx1010"),
+        ("v_cvt_f32_u32 v3, src_pops_exiting_wave_id", "gfx1010"),
+        ("v_mov_b32 v3, src_flat_scratch_base_lo", "gfx1250"),
+    ],
+)
+def test_equal_operands_do_not_make_equal_data_if_an_instruction_has_other_sources(code, mcpu):
+    store = "ds_store_b32 v2, v3" if mcpu == "gfx1250" else f"{DONE} ds_write_b32 v2, v3"
+    assert outcome(f"v_mov_b32 v2, 0; {code}; {store}; s_endpgm", mcpu, workgroup_size=128) == "lds-data"
+
+
+# Some waves read and the others store, as the first lane of a VGPR decides.
+PARTED = "v_readfirstlane_b32 s4, {}; s_cmp_eq_u32 s4, 0; s_cbranch_scc1 .A; {}; s_endpgm; .A: {}"
+READ, WRITE = "ds_read_b32 v7, v8", "ds_write_b32 v5, v6"
+COPY = "global_load_lds_dword v[4:5], off"
+
+
+@pytest.mark.parametrize(
     ("code", "mcpu", "expected"),
     [
         # Whole kernels, as a disassembly shows them. The first lacks the wave's offset in m0.
         ("s_mov_b32 m0, 0; v_lshlrev_b32 v1, 2, v0; global_load_lds_dword v1, s[0:1]", "gfx942", "lds-workgroup"),
         ("ds_write_b32 v1, v0", "gfx1030", "lds-address"),  # v1 is the y id
+        ("ds_write_b32 v1, v7", "gfx1030", "lds-address"),  # even beside a register that nothing sets
         # Excerpts.
+        (f"{READ}; {DONE} {WRITE}", "gfx942", "safe"),
+        (f"{READ}; s_barrier; {DONE} {WRITE}", "gfx942", "lds-address"),
+        (f"{READ}; {COPY}", "gfx942", "lds-address"),
+        (f"ds_add_u32 v5, v6; {READ}", "gfx942", "lds-address"),
+        (PARTED.format("v0", READ, WRITE), "gfx942", "lds-address"),
+        (PARTED.format("v9", WRITE, READ), "gfx942", "lds-address"),
+        (
+            "s_mov_b32 m0, 0x4000; v_lshlrev_b32 v1, 2, v0; buffer_load_dword v1, s[8:11], 0 offen lds;"
+            "ds_write_b32 v1, v0; ds_read_b32 v2, v1 offset:256",
+            "gfx942",
+            "lds-workgroup",
+        ),
         ("ds_write_b32 v5, v6; ds_read_b32 v7, v8", "gfx942", "lds-address"),
         (f"ds_write_b32 v5, v6; {DONE} s_barrier; ds_read_b32 v7, v8", "gfx942", "safe"),
         ("ds_write_b32 v5, v6; s_barrier; ds_read_b32 v7, v8", "gfx942", "unsafe"),
@@ -117,6 +151,7 @@ def kernel(callee_name=None, lds_bytes=256):
         (callee("ds_add_u32 v1, v2"), "safe"),
         (callee("ds_write_b32 v0, v1") + kernel("f"), "lds-call"),
         (callee("ds_write_b32 v0, v1") + kernel(), "safe"),
+        (callee("s_mov_b64 s[6:7], src_shared_base; v_mov_b32 v1, s7") + kernel("f"), "lds-call"),
         (kernel("elsewhere"), "lds-call"),
         (kernel("elsewhere", lds_bytes=0), "safe"),
     ],

@@ -9,8 +9,7 @@ import random
 import re
 from itertools import combinations, product
 
-from waitkit.checking.races.proof import LdsProof
-from waitkit.formats.inputs import loads
+import waitkit as wk
 from waitkit.isa.waits import SPLIT_OPCODES, spell
 
 MOST_TRIPS = 6
@@ -114,8 +113,18 @@ class Kernel:
         return lines
 
     def judge(self, lines):
-        function = loads("\n".join(lines), self.mcpu).functions[0].replace(is_kernel=True)
-        return LdsProof(function, self.waves * self.wave_size).judge(), function.target
+        """The races and the gaps in LDS that `check` reports."""
+        result = wk.check(wk.loads("\n".join(lines), self.mcpu), workgroup_size=self.waves * self.wave_size)
+        checked = result.reports[0].checked
+        races = [error for error in checked.errors if error.rule == "lds-race"]
+        return races, [gap for gap in checked.gaps if gap.kind.startswith("lds-")]
+
+
+def with_printed_fixes(lines, races):
+    lines = list(lines)
+    for line, fix in sorted({(race.fix_line, race.fix) for race in races}, reverse=True):
+        lines[line - 1 : line - 1] = fix.splitlines()
+    return lines
 
 
 def with_fixes(lines, races, target):
@@ -175,9 +184,9 @@ def run_wave(lines, wave, trips, flag):
         elif name in ACCESSES:
             stream, kind, register = ACCESSES[name]
             queues[stream].append(kind and (line, stream, kind, held[register]))
-        for counter, count in re.findall(r"(vm|lgkm|ds|async)cnt[ (](\d+)", text) if "cnt" in text else ():
+        for counter, count in re.findall(r"(vm|lgkm|ds|async)cnt[ (](\w+)", text) if "cnt" in text else ():
             queue = queues["lds" if counter in ("lgkm", "ds") else "copy"]
-            del queue[: max(len(queue) - int(count), 0)]
+            del queue[: max(len(queue) - int(count, 0), 0)]
         for action in {"s_barrier": "sp", "s_barrier_signal": "s", "s_barrier_wait": "p"}.get(name, "-"):
             signalled, passed = signalled + (action == "s"), passed + (action == "p")
             step = tuple(filter(None, queues["lds"] + queues["copy"])), signalled, passed
@@ -223,9 +232,9 @@ def compare(seed):
     kernel = Kernel(seed)
     lines, results = kernel.lines, []
     for _ in range(2):
-        (races, gaps, _), target = kernel.judge(lines)
+        races, gaps = kernel.judge(lines)
         truth = racing_lines(lines, kernel.waves)
-        if any(frozenset((race.first.line, race.second.line)) not in truth for race in races):
+        if any(frozenset((race.producer_line, race.line)) not in truth for race in races):
             return [*results, "FALSE RACE"]
         if truth and not races and not gaps:
             return [*results, "MISSED RACE"]
@@ -235,8 +244,9 @@ def compare(seed):
         if not races:
             break
         if not all(race.fix for race in races):
-            return [f"race without a fix: {min(race.obstacle for race in races if not race.fix) or 'NO REASON'}"]
+            reason = min(race.message.partition("; ")[2] for race in races if not race.fix)
+            return [f"race without a fix: {reason or 'NO REASON'}"]
         if gaps:
             return ["race, and gaps that its fixes leave"]
-        lines = with_fixes(lines, races, target)
+        lines = with_printed_fixes(lines, races)
     return results

@@ -293,7 +293,7 @@ def test_compiler_output_is_proved_and_races_without_its_barriers(corpus, name):
     assert LdsProof(loads(re.sub(r"\ts_barrier.*", "", text)).functions[0]).judge().races
 
 
-@pytest.mark.parametrize("seed", [106161, 107702, 100243])
+@pytest.mark.parametrize("seed", [106161, 107702, 100243, 200109])
 def test_a_fix_also_mends_what_its_barrier_unsettles_between_wave_groups(seed):
     assert compare(seed) == ["race", "safe"]
 

@@ -70,6 +70,8 @@ def words(operand: Operand, count: int = 1) -> list[Formula]:
         return [_unknown("unmodelled", operand.text, per_lane=True)] * count
     if operands.is_aperture(operand):
         return [ZERO, APERTURE][-count:]
+    if operands.differs_by_wave(operand):
+        return [_unknown("unmodelled", operand.text, per_lane=False) for _ in range(count)]
     value = operands.number(operand) if count == 1 else operand.value
     if value is None:
         return [Formula(Opaque("symbol", operand.text + " high" * index)) for index in range(count)]
@@ -152,7 +154,8 @@ def _without_semantics(instruction: Instruction, register: Register, is_modelled
         return Formula(Opaque("lds", name, False, True, "lane"), tuple(words(operands.lds_address(instruction))))
     if family == "ds" or family in VECTOR_MEMORY or family == "smem":
         return _unknown("lds" if family in ("ds", "flat") else "memory", name, is_vector)
-    is_function = family == "valu" or (family == "salu" and instruction.sources and "MOVREL" not in name)
+    is_hidden = _HIDDEN_SOURCES.search(name) or any(map(operands.differs_by_wave, instruction.operands))
+    is_function = not is_hidden and (family == "valu" or (family == "salu" and instruction.sources))
     if not is_function or operands.crosses_lanes(instruction) or "call" in traits or "BARRIER" in name:
         return _unknown("unmodelled", name, is_vector)
     used = 0
@@ -198,7 +201,9 @@ def _with_sources(unknown: Formula, instruction: Instruction, register: Register
     if family in VECTOR_MEMORY:
         reach, sources = "wave" if "_TR" in name else "lane", load_address(instruction)
     elif _MOVES_LANES.match(name) or (family == "valu" and not _HIDDEN_SOURCES.search(name)):
-        is_hidden = instruction.fields.get("gds") or any("direct" in operand.text for operand in instruction.operands)
+        is_hidden = instruction.fields.get("gds") or any(
+            "direct" in operand.text or operands.differs_by_wave(operand) for operand in instruction.operands
+        )
         used = 0 if is_hidden else instruction.sources | instruction.reads & _UNNAMED
         sources = [read(source) for source in _each_register(used & ~registers.NULL)]
     else:

@@ -65,7 +65,7 @@ def may_keep_old(instruction: Instruction, target: Target) -> bool:
     name, family, _, _ = instruction.opcode
     modifiers = instruction.modifiers
     if family != "valu":
-        return "16" in name
+        return "16" in name or "tfe" in instruction.text.lower()  # such a load may write only its status
     if crosses_lanes(instruction):
         return True
     if "sdwa" in modifiers and _SDWA_PARTS[modifiers.get("dst_sel", 0)] != WHOLE:
@@ -85,6 +85,11 @@ def number(operand: Operand) -> int | None:
 
 def is_aperture(operand: Operand) -> bool:
     return "shared_base" in operand.text
+
+
+def differs_by_wave(operand: Operand) -> bool:
+    """Whether a source that is no register reads the wave's own state."""
+    return "exiting_wave_id" in operand.text or "flat_scratch_base" in operand.text
 
 
 def operations(instruction: Instruction) -> list[Operation]:

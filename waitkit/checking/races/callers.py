@@ -6,7 +6,7 @@ from functools import lru_cache
 from waitkit.analysis.call_graph import callees_of
 from waitkit.analysis.walks import reachable
 from waitkit.checking.lds_verdict import LdsDoubt
-from waitkit.checking.races.accesses import Use, lds_uses
+from waitkit.checking.races.accesses import Use, exposes_lds, lds_uses
 from waitkit.program.model import Function, Program
 
 _OF_A_CALLEE = "races in the LDS accesses of a function that is no kernel, which depend on its caller"
@@ -56,7 +56,8 @@ def doubts_in_callees(kernel: Function, program: Program) -> Iterator[LdsDoubt]:
         return
     calls = _calls(program)
     callees = calls.reached_from([kernel])
-    if users := sorted(callee.name for callee in callees if lds_uses(callee)):
+    # One callee may make a flat address in LDS that another, or the kernel, stores through.
+    if users := sorted(callee.name for callee in callees if lds_uses(callee) or exposes_lds(callee)):
         yield LdsDoubt("lds-call", min(lines), f"the LDS accesses and barriers of the callee {users[0]}")
     elif kernel.resources.lds_bytes and any(map(calls.leaves_the_file, (kernel, *callees))):
         yield LdsDoubt("lds-call", min(lines), "what a callee outside this file does with the kernel's LDS")

@@ -5,6 +5,7 @@ by code that is not there. A whole kernel is never an excerpt, not even as a dis
 """
 
 from waitkit.analysis.values.workgroups import packs_ids
+from waitkit.checking.races.accesses import lds_uses
 from waitkit.isa import registers
 from waitkit.isa.registers import Units
 from waitkit.program.model import Function
@@ -28,7 +29,8 @@ def unset_registers(function: Function) -> Units:
 
 
 def is_for_one_wave(function: Function, colliding: tuple[int, ...]) -> bool:
-    """Whether an excerpt has no barrier, and a second wave would overwrite each of the first one's copies."""
+    """Whether an excerpt has no barrier and stores only by copies, each of which a second wave would overwrite."""
     has_barrier = any(opcode.name.startswith("S_BARRIER") for opcode in function.opcodes)
     copies = {line for _, line, instruction in function.walk() if "writes-lds" in instruction.opcode.traits}
-    return not has_barrier and bool(copies) and copies == set(colliding) and bool(unset_registers(function))
+    stores = {function.blocks[b].lines[p] for (b, p), use in lds_uses(function).items() if use.kind != "read"}
+    return not has_barrier and bool(copies) and copies == stores == set(colliding) and bool(unset_registers(function))

@@ -57,7 +57,7 @@ def fix_for(racing: Ordering, clash: Clash, witness: Witness) -> Fix:
             only = () if edit[1].barriers and len(racing.addresses.teams) > 1 else only
             ordering = Ordering(racing.addresses, racing.events, combined(ordering.changes, *edit), only)
             # A new barrier often takes a further edit, and following two accesses is much less work than following all.
-            following = any_path(ordering, mended) if edit[1].barriers else None
+            following = any_path(ordering, mended) if edit[1].barriers and _remains(ordering, mended) else None
             if following is None:
                 left = ordering.solve() - allowed
                 work += ordering.work
@@ -73,6 +73,11 @@ def fix_for(racing: Ordering, clash: Clash, witness: Witness) -> Fix:
     except Unfollowed as stop:
         obstacle = _PAST_THE_BUDGET if stop.is_budget else _BREAKS_THE_PAIRING
     return Fix(racing, [], work, obstacle)
+
+
+def _remains(ordering: Ordering, clash: Clash) -> bool:
+    """A pass joins states. The search for a path does not, so where there is none it may run out of budget."""
+    return clash in Ordering(ordering.addresses, ordering.events, ordering.changes, (clash.first, clash.second)).solve()
 
 
 def _edit(ordering: Ordering, witness: Witness) -> tuple[Site, Change] | str:

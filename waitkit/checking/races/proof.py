@@ -195,7 +195,8 @@ class LdsProof:
         for effort in (QUICK, THOROUGH):
             # A gap that shows while waves stay together at unknown branches spares the work of parting them.
             judgement, addresses, _ = attempt = self._attempt(effort._replace(divides=False), events, changes)
-            if addresses and not addresses.paths.is_complete and (judgement.races or not judgement.gaps):
+            is_unproved = any(gap.kind != "excerpt" for gap in judgement.gaps)
+            if addresses and not addresses.paths.is_complete and (judgement.races or not is_unproved):
                 judgement, addresses, _ = attempt = self._attempt(effort, events, changes)
             attempts.append(attempt)
             if all(gap.kind in ("workgroup", "synchronisation", "budget", "excerpt") for gap in judgement.gaps):

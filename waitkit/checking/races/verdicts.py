@@ -9,6 +9,7 @@ from functools import cached_property
 
 from waitkit.analysis.values.control import Unfollowed
 from waitkit.analysis.values.domain import Origin, Site
+from waitkit.analysis.values.workgroups import packs_ids
 from waitkit.checking.lds_verdict import LdsGapKind
 from waitkit.checking.races.addresses import Access, Addresses
 from waitkit.checking.races.events import Events
@@ -132,6 +133,20 @@ class Judge:
         origin = self._doubt(clash)[1]
         return origin.reason == "argument" and bool(_NOT_SET_BY_A_LAUNCH.fullmatch(origin.name)) and self._is_excerpt
 
+    def _is_left_to_the_kernel(self, clash: Clash) -> bool:
+        """Whether nothing in an excerpt suggests that two accesses at addresses which it does not set share bytes.
+
+        A store that another access follows is the commonest race, so no excerpt is spared it. Nor is it spared a read
+        that is in flight at a barrier or under a copy of its own wave, or waves that go different ways.
+        """
+        first, second = (self._addresses.accesses[token] for token in (clash.first, clash.second))
+        if not self._is_unset(clash) or clash.first_team != clash.second_team:
+            return False
+        if self._doubt(clash)[1].name in ("v1", "v2") and not packs_ids(self._events.target):
+            return False  # these may be the y and z ids
+        is_finished_read = first.kind == "read" and not self._as_written.is_open_at_a_barrier(clash.first)
+        return is_finished_read or first.site == second.site
+
     @cached_property
     def _is_excerpt(self) -> bool:
         return self._addresses.paths.machine.workgroup.is_guessed and bool(unset_registers(self._events.function))
@@ -216,8 +231,7 @@ class Judge:
         first, second = (self._addresses.accesses[token] for token in (clash.first, clash.second))
         line, other, cause_line = self._line(second.site), self._line(first.site), None
         if kind == "address":
-            # A store that another access follows with no barrier is the commonest race, so no excerpt is spared it.
-            if self._is_unset(clash) and (first.kind != "write" or first.site == second.site):
+            if self._is_left_to_the_kernel(clash):
                 self._gaps.setdefault(("excerpt", 0), Gap("excerpt", line, _OF_AN_EXCERPT))
                 return
             unsure, origin = self._doubt(clash)
