@@ -18,6 +18,7 @@ DONE = "s_waitcnt vmcnt(0) lgkmcnt(0);"
 STORE = f"{DONE} ds_write_b32 v1, v3;"
 AGAIN = "s_add_u32 s4, s4, 1; s_cmp_lt_u32 s4, s2; s_cbranch_scc1 .L;"
 SUM = "v_mov_b32 v3, 0; .L: global_load_dword v4, {}, s[0:1]; s_waitcnt vmcnt(0); v_add_f32 v3, v3, v4;"
+OWN_TRIPS = "v_readfirstlane_b32 s5, v0; s_add_u32 s2, s2, s5;"
 BUFFER = f"s_mov_b32 s11, {{}}; buffer_load_dword v3, v1, s[8:11], 0 offen; {STORE}"
 
 
@@ -46,6 +47,12 @@ BUFFER = f"s_mov_b32 s11, {{}}; buffer_load_dword v3, v1, s[8:11], 0 offen; {STO
             f"v_add_f32 v3, v3, v3; .A: {STORE}",
             "lds-data",
         ),
+        # Each wave leaves the loop on a trip of its own.
+        (f"{OWN_TRIPS} .L: {AGAIN} v_mov_b32 v3, s4; {STORE}", "lds-data"),
+        (f"{OWN_TRIPS} v_mov_b32 v3, s3; .L: v_add_f32 v3, v3, v3; {AGAIN} {STORE}", "lds-data"),
+        (f".L: {AGAIN} v_mov_b32 v3, s4; {STORE}", "safe"),
+        (f"s_load_dword s6, s[0:1], 0; {DONE} v_mov_b32 v3, s6; {STORE}", "safe"),
+        (f"s_load_dword s6, s[0:1], 0 glc; {DONE} v_mov_b32 v3, s6; {STORE}", "lds-data"),
         # A wave that is a trip ahead stores another count.
         (f".L: v_mov_b32 v3, s4; {STORE} {AGAIN}", "lds-data"),
         (f".L: v_mov_b32 v3, s4; {STORE} {DONE} s_barrier; {AGAIN}", "safe"),
@@ -71,6 +78,21 @@ def test_waves_that_store_to_one_place_must_be_proved_to_store_one_value(code, e
 def test_equal_operands_do_not_make_equal_data_if_an_instruction_has_other_sources(code, mcpu):
     store = "ds_store_b32 v2, v3" if mcpu == "gfx1250" else f"{DONE} ds_write_b32 v2, v3"
     assert outcome(f"v_mov_b32 v2, 0; {code}; {store}; s_endpgm", mcpu, workgroup_size=128) == "lds-data"
+
+
+def test_copies_from_one_known_address_differ_if_they_are_shifted():
+    code = (
+        "v_lshrrev_b32 v1, 6, v0; s_nop 4; v_readfirstlane_b32 s4, v1; s_lshl_b32 m0, s4, 2; v_mov_b32 v4, 0;"
+        "v_mov_b32 v5, 1; global_load_lds_dwordx4 v[4:5], off; s_endpgm"
+    )
+    assert outcome(code, "gfx950", workgroup_size=128) == "lds-data"
+
+
+@pytest.mark.parametrize(("coherence", "expected"), [("", "safe"), ("glc", "unsafe")])
+def test_two_tests_of_a_coherent_scalar_load_need_not_agree(coherence, expected):
+    skip = f"s_load_dword s2, s[0:1], 0 {coherence}; s_waitcnt lgkmcnt(0); s_cmp_eq_u32 s2, 0; s_cbranch_scc1"
+    code = f"{skip} .A; global_load_dword v3, v0, s[0:1]; .A: {skip} .B; {DONE} .B: v_mov_b32 v4, v3; s_endpgm"
+    assert outcome(code) == expected
 
 
 # Some waves read and the others store, as the first lane of a VGPR decides.

@@ -145,7 +145,7 @@ def _without_semantics(instruction: Instruction, register: Register, is_modelled
     is_vector = register >= FIRST_VGPR
     if reads_aperture(instruction) and not is_modelled:
         return Formula(Opaque("aperture", instruction.text))
-    if family == "smem" and "store" not in traits and "LOAD" in name and "SCRATCH" not in name:
+    if family == "smem" and "store" not in traits and "LOAD" in name and not _may_differ(instruction):
         _, scalars, (offset,) = operands.memory(instruction)
         place = offset + 4 * (register - registers_in(instruction.results)[0])
         address = tuple(read(source) for operand in scalars for source in registers_in(operand.units))
@@ -172,16 +172,18 @@ def _without_semantics(instruction: Instruction, register: Register, is_modelled
     return Formula(opaque, tuple(map(read, _each_register(used & ~registers.EXEC | kept))))
 
 
-def load_address(load: Instruction) -> list[Formula]:
-    """The words that decide what a lane loads from memory, or none if lanes may get different data from equal words.
-
-    They may from the stack, and from memory that the code expects another agent to change.
-    """
-    _, family, traits, _ = load.opcode
+def _may_differ(load: Instruction) -> bool:
+    """Whether two loads of one address may get different data: from the stack, or as another agent changes it."""
     is_volatile = any(access.volatile or access.atomic for access in load.accesses)
+    return is_volatile or "SCRATCH" in load.opcode.name or not load.modifiers.keys().isdisjoint(_COHERENT)
+
+
+def load_address(load: Instruction) -> list[Formula]:
+    """The words that decide what a lane loads from memory, or none if lanes may get different data from equal words."""
+    _, family, traits, _ = load.opcode
     if family not in ("global", "buffer") or any(trait.startswith("atomic") for trait in traits):
         return []
-    if is_volatile or not load.modifiers.keys().isdisjoint(_COHERENT) or "ADDTID" in load.opcode.name:
+    if _may_differ(load) or "ADDTID" in load.opcode.name:
         return []
     address = [read(register) for register in _each_register(load.sources & ~registers.NULL)]
     if family == "buffer":

@@ -39,6 +39,7 @@ class _Piece(NamedTuple):
     unknown: int
     agreeing: int  # the class of lanes that hold the same value
     switch: int  # the class of lanes that are on together with this one, or -1 if it is surely on
+    displacement: int  # of a copy, how far the piece lies past the address that `bits` is a part of
 
 
 # By place, each wave's pieces. A copy has one place for each part of its source's address.
@@ -53,6 +54,7 @@ def replicas_of(sites: Iterable[Site], paths: Paths, uses: dict[Site, Use]) -> d
     if not data:
         return found
     probes = {site: (uses[site].probes[0], *formulas) for site, formulas in data.items()}
+    together = {(Site(node.block, seen.position), node.waves) for node in paths.nodes for seen in node.observations}
     slice_ = Slice(paths.slice.control, probes, follows_data=True)
     try:
         paths = Paths(slice_, paths.machine.workgroup, paths.effort._replace(divides=True))
@@ -70,6 +72,9 @@ def replicas_of(sites: Iterable[Site], paths: Paths, uses: dict[Site, Use]) -> d
     for site, passes in observed.items():
         is_copy = "lds-dma" in stores[site].opcode.traits
         found[site] = _compared(passes, _Store(uses[site], is_copy, paths.machine.values, agreement, verdicts), paths)
+        # If a branch matters only to the data, the graph of addresses keeps together the waves that it parts.
+        if found[site] == "in step" and any((site, node.waves) not in together for node, _ in passes):
+            found[site] = "unknown"
     return found
 
 
@@ -164,7 +169,8 @@ class _Store(NamedTuple):
             columns = listed(word.bits), listed(word.unknown), listed(self.agreement.classes(word)), listed(switches)
             for base, wave, bits, unknown, agreeing, switch in zip(bases, waves, *columns, strict=True):
                 if (place := base + start & ONES) < LDS_LIMIT or place > ONES - LDS_LIMIT:
-                    piece = _Piece((id(word), byte), bits >> shift & mask, unknown >> shift & mask, agreeing, switch)
+                    known = bits >> shift & mask, unknown >> shift & mask
+                    piece = _Piece((id(word), byte), *known, agreeing, switch, byte if self.is_copy else 0)
                     yield (place, part), wave, piece
 
 
@@ -202,7 +208,7 @@ def _agree(by_wave: dict[int, set[_Piece]]) -> bool:
 
 
 def _identity(piece: _Piece) -> object:
-    return (piece.source, piece.agreeing) if piece.unknown else piece.bits
+    return (piece.source, piece.agreeing) if piece.unknown else (piece.bits, piece.displacement)
 
 
 def _differ(by_wave: dict[int, set[_Piece]]) -> bool:
