@@ -130,6 +130,6 @@ def test_flat_accesses_are_a_gap_only_where_lds_would_need_another_wait():
 def test_each_stage_counts_its_own_marks(tmp_path, marks, verdict):
     dma = "GLOBAL_LOAD_ASYNC_TO_LDS_B32 $vgpr1, $vgpr2_vgpr3, 0, 0, implicit $exec"
     program = kernel(tmp_path, "gfx1250", dma, *marks)
-    assert verify(program).verdict == verdict
-    assert wk.check(wk.insert(program, "safe")).safe
+    assert wk.check(program, workgroup_size=32).verdict == verdict
+    assert wk.check(wk.insert(program, "safe"), workgroup_size=32).safe
     assert wk.check(wk.load(FAULTS / "async_stages.mir", mcpu="gfx1250")).safe

@@ -109,7 +109,7 @@ COPY = "global_load_lds_dword v[4:5], off"
         ("ds_write_b32 v1, v0", "gfx1030", "lds-address"),  # v1 is the y id
         ("ds_write_b32 v1, v7", "gfx1030", "lds-address"),  # even beside a register that nothing sets
         # Excerpts.
-        (f"{READ}; {DONE} {WRITE}", "gfx942", "safe"),
+        (f"{READ}; {DONE} {WRITE}", "gfx942", "lds-address"),
         (f"{READ}; s_barrier; {DONE} {WRITE}", "gfx942", "lds-address"),
         (f"{READ}; {COPY}", "gfx942", "lds-address"),
         (f"ds_add_u32 v5, v6; {READ}", "gfx942", "lds-address"),
@@ -122,7 +122,7 @@ COPY = "global_load_lds_dword v[4:5], off"
             "lds-workgroup",
         ),
         ("ds_write_b32 v5, v6; ds_read_b32 v7, v8", "gfx942", "lds-address"),
-        (f"ds_write_b32 v5, v6; {DONE} s_barrier; ds_read_b32 v7, v8", "gfx942", "safe"),
+        (f"ds_write_b32 v5, v6; {DONE} s_barrier; ds_read_b32 v7, v8", "gfx942", "lds-address"),
         ("ds_write_b32 v5, v6; s_barrier; ds_read_b32 v7, v8", "gfx942", "unsafe"),
     ],
 )
@@ -130,12 +130,16 @@ def test_code_with_no_descriptor(code, mcpu, expected):
     assert outcome(f"{code}; s_endpgm", mcpu) == expected
 
 
-@pytest.mark.parametrize(
-    ("name", "expected"), [("loop-carried-lds-fence", "not proved"), ("lds-dma-then-read", "unsafe")]
-)
-def test_with_a_workgroup_size_an_excerpt_is_spared_nothing(name, expected):
-    assert wk.check(DATA / f"hazards/{name}.good.s").safe
-    assert wk.check(DATA / f"hazards/{name}.good.s", workgroup_size=128).verdict == expected
+def test_with_a_workgroup_size_an_excerpt_is_not_taken_for_one_wave():
+    path = DATA / "hazards/lds-dma-then-read.good.s"
+    assert wk.check(path).safe
+    assert wk.check(path, workgroup_size=128).verdict == "unsafe"
+
+
+def test_one_barrier_in_a_loop_does_not_part_its_read_from_its_store():
+    path = DATA / "hazards/loop-carried-lds-fence.good.s"
+    assert wk.check(path).verdict == "not proved"
+    assert wk.check(path, workgroup_size=64).safe
 
 
 def test_a_store_of_the_trip_before_is_an_error_at_the_barrier():
@@ -143,8 +147,8 @@ def test_a_store_of_the_trip_before_is_an_error_at_the_barrier():
     findings = wk.check(program).findings
     (row,) = findings.itertuples()
     assert (row.severity, row.line, row.producer_line, row.fix) == ("error", 9, 13, "s_waitcnt lgkmcnt(0)")
-    assert wk.check(with_fixes(program, findings)).safe
-    assert wk.check(wk.insert(program)).safe
+    assert wk.check(with_fixes(program, findings)).findings.empty
+    assert wk.check(wk.insert(program)).findings.empty
 
 
 def function(name, body):

@@ -47,8 +47,10 @@ def test_llvm_22_is_caught_on_just_the_hazards_that_it_has(hazards):
     for stem, row in hazards:
         if row["llc22_bug"] != "no .mir":
             program = wk.load(f"{stem}.mir", row["gfx"])
-            assert wk.check(program, policy="llvm-22").safe != row["llc22_bug"].startswith("PRESENT"), stem
-            assert wk.check(program, policy="safe").safe, stem
+            size = 64 if stem.name == "loop-carried-lds-fence" else None  # with more waves, its addresses may clash
+            llvm_22, safe = (wk.check(program, policy=name, workgroup_size=size) for name in ("llvm-22", "safe"))
+            assert llvm_22.safe != row["llc22_bug"].startswith("PRESENT"), stem
+            assert safe.safe, stem
 
 
 @pytest.mark.parametrize(

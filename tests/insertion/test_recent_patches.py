@@ -127,7 +127,7 @@ def test_the_checker_finds_no_error_in_staged_marks(first, left, right, loop):
 def test_wide_matrix_instructions_behind_a_result_stay_in_flight(lines, count):
     run = _run(_EXPERT, lines, "safe+218326")
     assert _counts(run, "va_vdst") == [("va_vdst", count)]
-    assert wk.check(run).safe
+    assert wk.check(run, workgroup_size=32).safe
 
 
 _ALU = st.lists(

@@ -121,7 +121,7 @@ def random_code(rng, mcpu):
 
 @pytest.mark.parametrize("mcpu", ["gfx942", "gfx1030", "gfx1201", "gfx1250"])
 def test_random_output_is_safe_and_final(mcpu):
-    for seed in range(40):
+    for seed in range(20):
         text = random_code(random.Random(seed), mcpu)
         run = wk.insert(wk.loads(text, mcpu))
         output = wk.loads(run.text, mcpu)

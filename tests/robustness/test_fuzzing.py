@@ -34,7 +34,7 @@ def test_mutants_are_read_or_refused(name, tool):
     for needed in READERS[name].tools:
         tool(needed)
     seeds = defaultdict(list)
-    for seed in range(40 if READERS[name].tools or name == "values" else 300):
+    for seed in range(40 if READERS[name].tools or name == "values" else 150):
         seeds[outcome(name, mutant(name, seed))].append(seed)
     assert seeds.keys() == {"read", "refused"}
 

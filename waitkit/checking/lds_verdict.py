@@ -8,7 +8,6 @@ from waitkit.checking.findings import Finding
 LdsGapKind = Literal[
     "address",  # an address or a mask is unknown
     "data",  # waves store to one place, and their values are not proved equal
-    "excerpt",  # the addresses come from code that is not there; this one leaves the verdict alone
     "path",  # two accesses clash on a path that may never run
     "workgroup",  # they clash in a workgroup of a size that nothing declares
     "synchronisation",  # the code orders its waves by a means that the proof does not follow

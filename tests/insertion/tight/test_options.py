@@ -17,8 +17,9 @@ def assert_edits(text, **options):
     run = run_on(text, **options)
     assert case(text).actual(lambda setup, mir: run.text) == case(text).expected
     checked = wk.check(run)
-    # The declaration is for code whose LDS addresses are unknown.
-    assert checked.safe or (options.get("disjoint_lds_dma") and checked.findings.empty)
+    # Most cases never set their LDS addresses, so only one wave can be proved, and the declaration is for such code.
+    is_safe = checked.safe or wk.check(run, workgroup_size=64).safe
+    assert checked.findings.empty and (is_safe or options.get("disjoint_lds_dma"))
     return run
 
 

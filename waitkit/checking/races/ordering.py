@@ -64,7 +64,6 @@ class Ordering:
         self._condensed: dict[int, list[Event]] = {}
         self._numbers: dict[Clash, int] = {}  # of the clashes that have had a deadline
         self._missed = 0  # those of them that are among `clashes`
-        self._open_at_signals = 0
 
     def start(self) -> State:
         return [Traffic(self.events.streams) for _ in self._teams]
@@ -93,10 +92,6 @@ class Ordering:
 
     def forget_clashes(self) -> None:
         self.clashes, self._noted, self._missed = set(), {}, 0
-
-    def is_open_at_a_barrier(self, token: Token) -> bool:
-        """Whether a wave may signal a barrier before it has retired an access."""
-        return bool(self._by_phase(self._open_at_signals, 1 << token))
 
     def events_of(self, block: int) -> list[Event]:
         if block not in self._of_block:
@@ -222,7 +217,6 @@ class Ordering:
             traffic.passed += 1
         else:
             traffic.signalled += 1
-            self._open_at_signals = reduce(or_, traffic.open.values(), self._open_at_signals)
             missed = reduce(
                 or_, (due for (_, left), queue in traffic.deadlines.items() if left == 1 for due in queue), 0
             )

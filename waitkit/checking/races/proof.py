@@ -195,11 +195,10 @@ class LdsProof:
         for effort in (QUICK, THOROUGH):
             # A gap that shows while waves stay together at unknown branches spares the work of parting them.
             judgement, addresses, _ = attempt = self._attempt(effort._replace(divides=False), events, changes)
-            is_unproved = any(gap.kind != "excerpt" for gap in judgement.gaps)
-            if addresses and not addresses.paths.is_complete and (judgement.races or not is_unproved):
+            if addresses and not addresses.paths.is_complete and (judgement.races or not judgement.gaps):
                 judgement, addresses, _ = attempt = self._attempt(effort, events, changes)
             attempts.append(attempt)
-            if all(gap.kind in ("workgroup", "synchronisation", "budget", "excerpt") for gap in judgement.gaps):
+            if all(gap.kind in ("workgroup", "synchronisation", "budget") for gap in judgement.gaps):
                 break
             is_address = any(gap.kind == "address" for gap in judgement.gaps)
             if addresses and len(addresses.paths.nodes) > _MOST_NODES_TO_REFINE[is_address and not self._period]:

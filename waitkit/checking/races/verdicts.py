@@ -9,7 +9,6 @@ from functools import cached_property
 
 from waitkit.analysis.values.control import Unfollowed
 from waitkit.analysis.values.domain import Origin, Site
-from waitkit.analysis.values.workgroups import packs_ids
 from waitkit.checking.lds_verdict import LdsGapKind
 from waitkit.checking.races.addresses import Access, Addresses
 from waitkit.checking.races.events import Events
@@ -28,9 +27,6 @@ _MOST_FAILED_SEARCHES = 6
 _MOST_GAPS = 20
 
 _NOT_SET_BY_A_LAUNCH = re.compile(r"m0|v[1-9]\d*")
-_OF_AN_EXCERPT = (
-    "how the waves of the whole kernel share LDS: this excerpt takes addresses from registers that it never sets"
-)
 _NO_INPUTS = "on a path for which no inputs were found"
 _CAUSES = {
     "argument": "depends on {name} at the kernel's entry",
@@ -133,20 +129,6 @@ class Judge:
         origin = self._doubt(clash)[1]
         return origin.reason == "argument" and bool(_NOT_SET_BY_A_LAUNCH.fullmatch(origin.name)) and self._is_excerpt
 
-    def _is_left_to_the_kernel(self, clash: Clash) -> bool:
-        """Whether nothing in an excerpt suggests that two accesses at addresses which it does not set share bytes.
-
-        A store that another access follows is the commonest race, so no excerpt is spared it. Nor is it spared a read
-        that is in flight at a barrier or under a copy of its own wave, or waves that go different ways.
-        """
-        first, second = (self._addresses.accesses[token] for token in (clash.first, clash.second))
-        if not self._is_unset(clash) or clash.first_team != clash.second_team:
-            return False
-        if self._doubt(clash)[1].name in ("v1", "v2") and not packs_ids(self._events.target):
-            return False  # these may be the y and z ids
-        is_finished_read = first.kind == "read" and not self._as_written.is_open_at_a_barrier(clash.first)
-        return is_finished_read or first.site == second.site
-
     @cached_property
     def _is_excerpt(self) -> bool:
         return self._addresses.paths.machine.workgroup.is_guessed and bool(unset_registers(self._events.function))
@@ -231,9 +213,6 @@ class Judge:
         first, second = (self._addresses.accesses[token] for token in (clash.first, clash.second))
         line, other, cause_line = self._line(second.site), self._line(first.site), None
         if kind == "address":
-            if self._is_left_to_the_kernel(clash):
-                self._gaps.setdefault(("excerpt", 0), Gap("excerpt", line, _OF_AN_EXCERPT))
-                return
             unsure, origin = self._doubt(clash)
             cause_line = self._line(origin.site) if origin.site else None
             what = "set of lanes" if unsure.footprint.has_known_address else "address"
