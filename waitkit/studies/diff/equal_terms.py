@@ -70,7 +70,7 @@ class _Trips(NamedTuple):
 def _unrolled(before: Estimate, after: Estimate) -> tuple[tuple[str, float], ...]:
     """Return the loops with assumed trips whose new body does a multiple or a part of the old one's work."""
     old_trips, new_trips = _trips(before), _trips(after)
-    if len(old_trips) != len(new_trips) or not _store_alike(before, after):
+    if not old_trips or len(old_trips) != len(new_trips) or not _store_alike(before, after):
         return ()
     found = []
     for old, new, *loops in zip(old_trips, new_trips, loops_in_order(before), loops_in_order(after), strict=True):

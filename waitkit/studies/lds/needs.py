@@ -1,7 +1,8 @@
 """What a wait or a barrier does for LDS, and whether it may do more."""
 
+from collections import defaultdict
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from waitkit.analysis.inlining import inlined
@@ -12,6 +13,7 @@ from waitkit.insertion.assembly.beyond_lds import WaitPurpose, barrier_beyond_ld
 from waitkit.insertion.pipeline import Rewrite
 from waitkit.insertion.policy.policy import policy
 from waitkit.isa.counters import Counter
+from waitkit.program.instruction import Instruction
 from waitkit.program.model import Function, Program
 
 _HALVES = ("S_BARRIER_SIGNAL", "S_BARRIER_WAIT")
@@ -44,25 +46,31 @@ class LdsNeeds:
     def __init__(self, program: Program) -> None:
         self._program = program
         self._infos = Rewrite(program, policy(), adds=False).infos
+        self._proof_of = cache(proof_of)
 
     @cached_property
-    def _functions(self) -> list[Function]:
-        return list(inlined(self._program))
+    def _sites(self) -> dict[int, dict[Function, list[Site]]]:
+        """Where the wait or barrier of each line stands. One in a subroutine has a site for each call."""
+        sites: dict[int, dict[Function, list[Site]]] = defaultdict(lambda: defaultdict(list))
+        for function in inlined(self._program):
+            for index, block in enumerate(function.blocks):
+                for position, instruction in enumerate(block.instructions):
+                    if instruction.wait or _is_barrier(instruction):
+                        sites[block.lines[position]][function].append(Site(index, position))
+        return sites
 
     def at(self, line: int) -> list[Need]:
         """Return the answers for a line of the program's own text.
 
         There is one for each count that may retire an LDS access, or one for a barrier, in each kernel that runs it.
         """
-        return [need for function in self._functions for need in self._in_function(function, line)]
+        return [need for found in self._sites.get(line, {}).items() for need in self._in_function(*found)]
 
-    def _in_function(self, function: Function, line: int) -> Iterator[Need]:
-        blocks = function.blocks
-        sites = [Site(index, block.lines.index(line)) for index, block in enumerate(blocks) if line in block.lines]
-        if not sites or not proof_of(function).uses:
+    def _in_function(self, function: Function, sites: list[Site]) -> Iterator[Need]:
+        if not self._proof_of(function).uses:
             return
-        instruction = blocks[sites[0].block].instructions[sites[0].position]
-        if instruction.opcode.name == "S_BARRIER" or instruction.opcode.name.startswith(_HALVES):
+        instruction = function.blocks[sites[0].block].instructions[sites[0].position]
+        if _is_barrier(instruction):
             yield self._of_barrier(function, sites)
         for counter in instruction.wait or {}:
             purposes = [WaitPurpose(function, site, counter, self._infos(function)) for site in sites]
@@ -70,7 +78,7 @@ class LdsNeeds:
                 yield self._of_count(function, sites, counter, max(purpose.beyond_lds() for purpose in purposes))
 
     def _of_count(self, function: Function, sites: list[Site], counter: Counter, beyond_lds: int) -> Need:
-        proof, limit = proof_of(function), function.target.limits[counter]
+        proof, limit = self._proof_of(function), function.target.limits[counter]
         counts = function.blocks[sites[0].block].instructions[sites[0].position].wait or {}
         count = counts[counter]
 
@@ -88,13 +96,17 @@ class LdsNeeds:
         return Need(function, counter, count, True, weakest < limit, weakest, race, beyond_lds)
 
     def _of_barrier(self, function: Function, sites: list[Site]) -> Need:
-        proof = proof_of(function)
+        proof = self._proof_of(function)
         halves = [half for site in sites for half in _with_other_half(function, site)]
         beyond_lds = max(barrier_beyond_lds(function, half) for half in halves)
         if not proof.is_proved(function):
             return Need(function, None, 0, False, True, 0, None, beyond_lds)
         without = proof.judge(function, dict.fromkeys(halves, Change(removes=True)))
         return Need(function, None, 0, True, not without.is_proved, 0, _first(without), beyond_lds)
+
+
+def _is_barrier(instruction: Instruction) -> bool:
+    return instruction.opcode.name == "S_BARRIER" or instruction.opcode.name.startswith(_HALVES)
 
 
 def _first(judgement: Judgement) -> Race | None:
