@@ -44,13 +44,14 @@ def main():
     for label, mir, mcpu in _inputs(args, tally):
         for policy in args.policy:
             try:
-                errors, miscompiled = errors_when_finished(mir, mcpu, policy)
+                errors, miscompiled, own_races = errors_when_finished(mir, mcpu, policy)
             except RefusedError as error:
                 print(f"{label}: llc refuses the output of {policy}: {str(error).strip()[:300]!r}", flush=True)
                 tally[f"{policy}: files that llc refused"] += 1
                 has_failed = True
                 continue
             tally[f"{policy}: functions with a missing wait"] += len({error.function for error in errors})
+            tally[f"{policy}: functions that race as written"] += len({error.function for error in own_races})
             for error in miscompiled:
                 print(f"{label}, {policy}: llc changed the registers on line {error.producer_line}", flush=True)
                 tally[f"{policy}: errors that llc's later passes made"] += 1

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import waitkit as wk
+from waitkit.checking.verify import verify
 
 REPORTS = Path(__file__).parents[1] / "data" / "reports"
 MFMA = "v_mfma_f32_32x32x8_f16 v[0:15], v[16:17], v[18:19], v[0:15]"
@@ -67,6 +68,14 @@ SHUFFLE = "$vgpr4 = V_MOV_B32_dpp undef $vgpr4, $vgpr2, 273, 15, 15, 0, implicit
 )
 def test_mir_owes_only_the_padding_that_llc_will_not_add(body, expected):
     assert found(mir(*body), "gfx900") == expected
+
+
+@pytest.mark.parametrize("after", [[], ["S_NOP 0"] * 8])
+def test_padding_that_llc_will_add_does_not_hide_which_instruction_is_the_producer(after):
+    padded = [WRITE.replace("vgpr2", "vgpr7"), SHUFFLE.replace("vgpr2", "vgpr7")] * 4
+    body = [*padded, "S_NOP 7", WRITE, f'INLINEASM &"{DPP}", 1, 9, $vgpr2', *after]
+    (finding,) = verify(wk.loads(mir(*body), "gfx900")).errors
+    assert (finding.producer_line, finding.producer_kind, finding.distance) == (14, "valu", 1)
 
 
 def with_call(before, callee, after, name="f"):

@@ -28,6 +28,7 @@ def spilling_mir(seed, count, mcpu):
 class Errors(NamedTuple):
     missing_waits: list
     miscompiled: list  # llc 22 can misplace an s_set_vgpr_msb, and a load then has other registers: no wait mends that
+    own_races: list  # in kernels that race under every policy
 
 
 def _vector_operands(instruction):
@@ -38,11 +39,18 @@ def errors_when_finished(mir, mcpu, policy):
     """The errors on counters. Raises RefusedError if llc does not take the output."""
     run = wk.insert(read_mir(mir, "input.mir", mcpu, None), policy)
     assembly = finished(run.text, mcpu)
-    found = Errors([], [])
+    found = Errors([], [], [])
     for error in verify(assembly).errors:
-        if error.counter is not None:
+        if error.rule == "lds-race" and error.function in _racing_as_written(run):
+            found.own_races.append(error)
+        elif error.counter is not None:
             (found.miscompiled if _is_miscompiled(error, run.program, assembly) else found.missing_waits).append(error)
     return found
+
+
+def _racing_as_written(run):
+    findings = wk.check(run).findings
+    return set(findings.function[findings.message.str.contains("the input allows this race")])
 
 
 def _is_miscompiled(error, mir, assembly):

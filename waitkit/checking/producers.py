@@ -25,6 +25,8 @@ def with_producers(findings: list[Finding], function: Function) -> list[Finding]
         return by_line().get(line) if line else None
 
     def completed(finding: Finding) -> Finding:
+        if finding.producer_kind:
+            return finding
         producer, consumer = site(finding.producer_line, finding.producer_at), site(finding.line, finding.consumer_at)
         if producer is None or consumer is None:
             return finding

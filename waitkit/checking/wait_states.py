@@ -11,6 +11,7 @@ from waitkit.checking import rules
 from waitkit.checking.context import FunctionContext
 from waitkit.checking.findings import Finding, finding_between
 from waitkit.checking.inline_assembly import DECLARATION, with_inline_text
+from waitkit.checking.producers import with_producers
 from waitkit.checking.unchecked import Unchecked
 from waitkit.isa import registers
 from waitkit.isa.hazards.rows import llvm_report
@@ -121,6 +122,9 @@ def _finding(function: Function, piece: Padding, is_assembly: bool, places: int 
         rule, function, cause.producer, cause.consumer, is_assembly=is_assembly, fix=fix, register=register
     )
     entered = (function.blocks[index].line for index in cause.path[1:])
+    if not is_assembly:
+        # MIR is searched with llc's padding added, so its positions hold in `function` alone.
+        finding = with_producers([finding], function)[0]._replace(consumer_at=None, producer_at=None)
     return finding._replace(
         needed=cause.needed if cause.hazard.is_distance else None,
         missing_states=cause.needed - cause.present if cause.hazard.is_distance else 0,
