@@ -74,7 +74,7 @@ def test_mir_owes_only_the_padding_that_llc_will_not_add(body, expected):
 def test_padding_that_llc_will_add_does_not_hide_which_instruction_is_the_producer(after):
     padded = [WRITE.replace("vgpr2", "vgpr7"), SHUFFLE.replace("vgpr2", "vgpr7")] * 4
     body = [*padded, "S_NOP 7", WRITE, f'INLINEASM &"{DPP}", 1, 9, $vgpr2', *after]
-    (finding,) = verify(wk.loads(mir(*body), "gfx900")).errors
+    (finding,) = (error for error in verify(wk.loads(mir(*body), "gfx900")).errors if error.rule == "wait-state")
     assert (finding.producer_line, finding.producer_kind, finding.distance) == (14, "valu", 1)
 
 

@@ -30,6 +30,11 @@ class Pattern:
         """`may`, as runs of bytes."""
         return [list(runs(bits, 0)) for bits in self.may]
 
+    @cached_property
+    def spans(self) -> list[tuple[int, int]]:
+        """The first byte of `may` in each wave, and the one after its last."""
+        return [((bits & -bits).bit_length() - 1, bits.bit_length()) for bits in self.may]
+
     def is_shared(self, waves: Waves) -> bool:
         """Whether two of these waves may touch one byte."""
         if waves not in self._is_shared:
@@ -226,9 +231,10 @@ def _overlaps(first: Pattern, second: Pattern, distance: int) -> Iterator[Overla
         return
     if not first.union & aligned(second.union):
         return
-    for second_wave, theirs in enumerate(map(aligned, second.may)):
-        for first_wave, ours in enumerate(first.may):
-            if ours & theirs:
+    for second_wave, (start, stop) in enumerate(second.spans):
+        theirs = aligned(second.may[second_wave])
+        for first_wave, (our_start, our_stop) in enumerate(first.spans):
+            if our_start < stop + distance and start + distance < our_stop and first.may[first_wave] & theirs:
                 is_exact = first.must is first.may and second.must is second.may
                 is_sure = is_exact or bool(first.must[first_wave] & aligned(second.must[second_wave]))
                 yield Overlap(first_wave, second_wave, is_sure)
