@@ -14,6 +14,11 @@ _SAMPLE = "IMAGE_SAMPLE_V1_V1_gfx11 v30, s[48:55], s[40:43], 1, 0, 0, 0, 0, 0, 0
 _UNLISTED_XDL = "v[8:15] = V_SWMMAC_F32_16X16X32_F16_w32_twoaddr 8, v[4:7], 8, v[16:23], v[8:15], v24, 0, 0, 0"
 _VECTOR_AFTER_SCALAR = "gfx1250\ns_load s1\nbranch %bb.2\nbb.1:\nglobal_store v1\nbb.2:\n"
 _SCALAR_AFTER_VECTOR = "gfx1250\nglobal_load v1\nbranch %bb.2\nbb.1:\ns_load s1\nbb.2:\n"
+_PREFETCH_AFTER_LOADS = f"""gfx1250 {_EXPERT}
+global_load v1
+v9 = GLOBAL_LOAD_DWORD v[4:5], 0, 0, implicit $exec
+GLOBAL_PREFETCH_B8 v[2:3], 0, 0, implicit $exec
+v5 = V_MOV_B32_e32 v1, implicit $exec"""
 
 # What `safe` makes of each, and the counter and count of the decision that carries the gap's rule.
 _CASES = {
@@ -31,6 +36,7 @@ _CASES = {
     ),
     Gap.XCNT_MIXED: (f"{_VECTOR_AFTER_SCALAR}global_load v5\nwrite v1", ("inserted", "xcnt", 1)),
     Gap.XCNT_FORCE_ZERO: ('gfx1250 "amdgpu-waitcnt-forcezero"\nglobal_store v0\nwrite v0', ("inserted", "xcnt", 0)),
+    Gap.PREFETCH_VSRC: (_PREFETCH_AFTER_LOADS, ("inserted", "vm_vsrc", 1)),
     Gap.FLAT_OVERWRITE: ("gfx942 +tgsplit\nflat_load v0\nglobal_load v0", ("inserted", "vmcnt", 0)),
     Gap.FLAT_COUNT: (
         "gfx900\nflat_load v0\nload v1\nS_WAITCNT vmcnt(1) lgkmcnt(0)\nS_NOP 0\nread v0",
@@ -133,6 +139,12 @@ def test_a_gap_is_named_where_it_changes_the_output(gap):
 def test_one_kind_of_access_ends_no_replay_of_the_other_kind_on_another_path(text):
     verdicts = [wk.check(wk.insert(_program(text), policy)).verdict for policy in ("llvm-22", "safe", "tight")]
     assert verdicts == ["unsafe", "safe", "safe"]
+
+
+def test_a_prefetch_does_not_pass_for_a_younger_load():
+    policies = ("llvm-22", "llvm-24git", "safe", "tight")
+    findings = [wk.check(wk.insert(_program(_PREFETCH_AFTER_LOADS), policy)).findings for policy in policies]
+    assert [list(found.counter) for found in findings] == [["vm_vsrc"], ["vm_vsrc"], [], []]
 
 
 def test_two_gaps_of_one_function_keep_their_own_rules_and_other_waits_keep_theirs():

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from waitkit.insertion.waitcnt import event_types
 from waitkit.insertion.waitcnt.brackets import WaitcntBrackets
 from waitkit.insertion.waitcnt.event_types import Slots
+from waitkit.insertion.waitcnt.llvm_gaps import Gap
 from waitkit.insertion.waitcnt.query import Demand
 from waitkit.isa.counters import ASYNC, BVH, DS, KM, LOAD, SAMPLE, STORE, VM_VSRC, Counter, Counts, X
 
@@ -80,6 +81,8 @@ def _implies_vm_vsrc(counts: Counts, vm_vsrc: int, brackets: WaitcntBrackets) ->
     An access that has returned has read its sources. That says nothing of the accesses on other counters, which LLVM's
     `simplifyVmVsrc` overlooks without `strict_vm_vsrc`.
     """
+    if Gap.PREFETCH_VSRC in brackets.config.closed_gaps and _counts_a_prefetch(vm_vsrc, brackets):
+        return False
     options = brackets.config.options
     counters = [LOAD, STORE, SAMPLE, BVH, DS]
     if options.async_blocks_vm_vsrc:
@@ -93,4 +96,12 @@ def _implies_vm_vsrc(counts: Counts, vm_vsrc: int, brackets: WaitcntBrackets) ->
         and not (counts[counter] and brackets.counter_out_of_order(counter))
         for counter in counters
         if counter in counts
+    )
+
+
+def _counts_a_prefetch(vm_vsrc: int, brackets: WaitcntBrackets) -> bool:
+    """Whether an access that no other counter sees may be among the youngest `vm_vsrc`, which stay in flight."""
+    return any(
+        brackets.determine_wait(VM_VSRC, event.score) < vm_vsrc
+        for event, _ in brackets.producers(VM_VSRC, event_types.UNCOUNTED)
     )

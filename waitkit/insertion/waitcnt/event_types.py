@@ -59,13 +59,13 @@ Slots = int
 
 _REGISTER_BITS = registers.VECTOR.bit_length()
 REGISTERS = (1 << _REGISTER_BITS) - 1
-LAST_SHARED, LAST_FLAT, LAST_GDS, LAST_WRITEBACK, ALL_LDS, LAST_WIDE_XDL = (
-    1 << (_REGISTER_BITS + index) for index in range(6)
+LAST_SHARED, LAST_FLAT, LAST_GDS, LAST_WRITEBACK, ALL_LDS, LAST_WIDE_XDL, UNCOUNTED = (
+    1 << (_REGISTER_BITS + index) for index in range(7)
 )
 
 # A VALU instruction's sources share va_vdst with its results but guard only against writes, so they stand apart.
 # So do, on xcnt, the sources that an access's encoding names.
-SOURCE_SHIFT = _REGISTER_BITS + 6
+SOURCE_SHIFT = _REGISTER_BITS + 7
 
 
 def lds_slot(number: int) -> Slots:

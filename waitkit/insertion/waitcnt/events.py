@@ -205,9 +205,9 @@ def _expert_events(instruction: Instruction, config: PassConfig) -> list[Event]:
     if opcode.family == "ds":
         return [_event(event_types.DS_READ, sources, config)]
     if opcode.family in VECTOR_MEMORY:
-        return [
-            _event(event_types.FLAT_READ if opcode.family in FLAT_FAMILIES else event_types.VMEM_READ, sources, config)
-        ]
+        event_type = event_types.FLAT_READ if opcode.family in FLAT_FAMILIES else event_types.VMEM_READ
+        is_counted = "async" in opcode.traits or _vector_events(instruction, config)
+        return [_event(event_type, sources, config, 0 if is_counted else event_types.UNCOUNTED)]
     return []
 
 

@@ -65,6 +65,12 @@ class Gap(Enum):
         "force-zero does not drain xcnt, so a wait on it must stay",
         _has_split_counters,
     )
+    # simplifyVmVsrc
+    PREFETCH_VSRC = (
+        "prefetch-vm-vsrc",
+        "a prefetch counts on vm_vsrc alone, so a count on another counter cannot stand in for it",
+        _has_split_counters,
+    )
     # hasOtherPendingVmemTypes
     FLAT_OVERWRITE = (
         "flat-waw",
