@@ -23,7 +23,8 @@ from waitkit.support.errors import WaitkitError
 
 _WAIT = re.compile(r"^\ts_wait(?:cnt|_\w+cnt).*\n", re.MULTILINE)
 # A disassembly does not state the workgroup's size, so a race between waves is only a gap or a warning there.
-_OF_LDS = {"lds-race", "barrier", "lds-dma"}
+# Its warning `barrier` then stands in the place of `barrier-back-off`, which asks for the same wait.
+_OF_LDS = {"lds-race", "barrier", "barrier-back-off", "lds-dma"}
 
 
 def assembled(text, target):

@@ -2,6 +2,7 @@
 
 from tests.oracle.generate import Module, random_module
 from tests.oracle.reduce import reduced
+from waitkit.checking.rules import RACE_OF_THE_INPUT
 from waitkit.checking.verify import verify
 from waitkit.formats.mir.reader import read_mir
 from waitkit.insertion.pipeline import rewrite
@@ -14,6 +15,12 @@ FUNCTIONS = 20
 def errors_after(preset, module):
     output = rewrite(read_mir(module.text, "random.mir", None, None), policy(preset)).program
     return verify(output).errors, output
+
+
+def is_of_the_input(error):
+    """No wait mends inline assembly that is too close to a neighbour, and no policy owes a wait that nothing asks."""
+    is_inline = error.rule == "wait-state" and "of inline assembly" in error.message
+    return is_inline or error.message.endswith(RACE_OF_THE_INPUT)
 
 
 def module_for(seed):

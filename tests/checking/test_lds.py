@@ -122,6 +122,36 @@ body: |
     assert message.endswith("the input allows this race, whatever the policy")
 
 
+ASYNC_COPY = """name: k
+machineFunctionInfo:
+  isEntryFunction: true
+body: |
+  bb.0:
+    $vgpr1 = V_LSHLREV_B32_e32 2, $vgpr0, implicit $exec
+    GLOBAL_LOAD_ASYNC_TO_LDS_B32_SADDR $vgpr1, $sgpr0_sgpr1, $vgpr1, 0, 0, implicit $exec
+    {}
+    $vgpr3 = DS_READ_B32_gfx9 $vgpr1, 0, 0, implicit $exec
+    S_ENDPGM 0
+"""
+
+
+def async_races(between, policy):
+    run = wk.insert(wk.loads(ASYNC_COPY.format(between), "gfx1250"), policy)
+    return list(wk.check(run, workgroup_size=64).findings.query("rule == 'lds-race'").message)
+
+
+def test_an_async_copy_that_nothing_waits_for_is_a_race_of_the_input_even_in_one_wave():
+    (message,) = async_races("S_NOP 0", "safe")
+    assert message.endswith("the input allows this race, whatever the policy")
+
+
+def test_the_input_is_not_blamed_for_a_mark_that_the_policy_leaves_unmet():
+    marked = "ASYNCMARK\n    WAIT_ASYNCMARK 0"
+    assert async_races(marked, "safe") == []
+    (message,) = async_races(marked, wk.policy("safe", async_counter=False))
+    assert "the input allows" not in message
+
+
 def test_a_gate_judges_the_races_of_an_unsafe_function_once(tmp_path, monkeypatch):
     judged, judge = [], proof.LdsProof.judge
     monkeypatch.setattr(proof.LdsProof, "judge", lambda *arguments: judged.append(arguments) or judge(*arguments))

@@ -21,7 +21,7 @@ from waitkit.checking.unchecked import (
     unproved_lds,
     unread_code,
 )
-from waitkit.checking.violations import unmet_demands
+from waitkit.checking.violations import lds_races, unmet_demands
 from waitkit.checking.vskip import skipped_accesses
 from waitkit.checking.wait_states import check_across_calls, check_wait_states
 from waitkit.program.model import Function, Program
@@ -43,7 +43,7 @@ FUNCTION_CHECKS: list[Callable[[FunctionContext], Iterable[Outcome]]] = [
     unmet_demands,
     check_spacing,
     check_wait_states,
-    lambda context: context.lds.races,
+    lds_races,
     unchecked_in,
     unproved_lds,
     skipped_accesses,

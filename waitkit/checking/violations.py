@@ -35,6 +35,15 @@ def unmet_demands(context: FunctionContext) -> Iterator[Finding]:
         yield finding
 
 
+def lds_races(context: FunctionContext) -> Iterator[Finding]:
+    """Yield the races. Their proof knows no async marks, so where a policy leaves one unmet the input is not blamed."""
+    races = context.lds.races
+    is_unmet = bool(races) and any(found.demand.rule is rules.ASYNC_MARK for found in context.proof.violations)
+    for race in races:
+        template = race.sentence.template.removesuffix(rules.RACE_OF_THE_INPUT if is_unmet else "")
+        yield race._replace(sentence=race.sentence._replace(template=template))
+
+
 def _registers_at_fault(violation: Violation) -> int:
     """Return how many of the instruction's registers are in flight on the counter. A register has two bits."""
     bits = 0

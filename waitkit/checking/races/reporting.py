@@ -7,6 +7,7 @@ from waitkit.analysis.values.domain import Site
 from waitkit.checking import rules
 from waitkit.checking.findings import Finding, finding_between, wait_instruction
 from waitkit.checking.lds_verdict import LdsDoubt, LdsVerdict
+from waitkit.checking.operand_queries import is_async
 from waitkit.checking.races.cache import proof_of
 from waitkit.checking.races.callers import doubts_in_callees, doubts_of_a_callee
 from waitkit.checking.races.excerpts import is_for_one_wave
@@ -56,8 +57,7 @@ def _blamed(proof: LdsProof, function: Function, races: tuple[Race, ...], progra
     for fence in function.fences:
         counts = fence.counts | ({LOAD: 0} if fence.lds_dma else {})
         fenced = combined(fenced, Site(fence.block, fence.position), Change(counts))
-    # No fence is needed between a DMA and an access of its own wave: that wait is the job of the pass.
-    allowed = [race for race in proof.judge(function, fenced).races if race.first.wave != race.second.wave]
+    allowed = [race for race in proof.judge(function, fenced).races if not _is_left_to_the_pass(race, function)]
     mended: Changes = {}
     for edit in (edit for race in allowed for edit in race.fix):
         mended = combined(mended, edit.site, Change(edit.waits, edit.barriers))
@@ -67,6 +67,12 @@ def _blamed(proof: LdsProof, function: Function, races: tuple[Race, ...], progra
         *((race, rules.RACE_OF_THE_INPUT) for race in allowed),
         *((race, rules.RACE_OF_THE_POLICY) for race in made if (race.first.site, race.second.site) not in known),
     ]
+
+
+def _is_left_to_the_pass(race: Race, function: Function) -> bool:
+    """A DMA needs no fence before an access of its own wave, unless it is async, which the author waits for."""
+    block, position = race.first.site
+    return race.first.wave == race.second.wave and not is_async(function.blocks[block].instructions[position])
 
 
 def _findings(race: Race, blame: str, function: Function, program: Program) -> Iterator[Finding]:
@@ -79,7 +85,8 @@ def _findings(race: Race, blame: str, function: Function, program: Program) -> I
                 rules.UNPUBLISHED_WRITE, function, first.site, edit.site, is_assembly=is_assembly, fix=""
             )
             if not _is_fenced(edit, function):
-                yield _with_fix(at_barrier, edit, function)
+                sentence = at_barrier.sentence._replace(template=at_barrier.sentence.template + blame)
+                yield _with_fix(at_barrier._replace(sentence=sentence), edit, function)
         return
     finding = finding_between(rules.LDS_RACE, function, first.site, second.site, is_assembly=is_assembly, fix="")
     template = finding.sentence.template.format(

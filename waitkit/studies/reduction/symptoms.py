@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 from waitkit.checking.findings import Finding
-from waitkit.checking.rules import LDS_RACE, RACE_OF_THE_POLICY
+from waitkit.checking.rules import LDS_RACE, RACE_OF_THE_INPUT, RACE_OF_THE_POLICY
 from waitkit.checking.verify import verify
 from waitkit.program.model import Program
 from waitkit.studies.placement import differences, placement
@@ -27,8 +27,11 @@ Observer = Callable[[Program, Identity], list[Symptom]]
 
 def is_beyond_the_pass(error: Finding | None) -> bool:
     """Whether an error is a race of the kernel's own, which is any that no policy made."""
-    return (
-        error is not None and error.rule == LDS_RACE.name and not error.sentence.template.endswith(RACE_OF_THE_POLICY)
+    if error is None:
+        return False
+    template = error.sentence.template
+    return template.endswith(RACE_OF_THE_INPUT) or (
+        error.rule == LDS_RACE.name and not template.endswith(RACE_OF_THE_POLICY)
     )
 
 
