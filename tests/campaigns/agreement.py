@@ -46,7 +46,11 @@ def disassembled(image, target):
 
 
 def findings(program):
-    """Each with the text's own numbering taken out. An alignment's `s_nop` are in the object alone, so none counts."""
+    """Each with the text's own numbering taken out.
+
+    An alignment's `s_nop` are in the object alone, so none counts,
+    and neither does the note on a clause, which they end.
+    """
     program = program.listing or program
     ranks = {}
     for function in program.functions:
@@ -55,6 +59,7 @@ def findings(program):
     return Counter(
         (found.function, ranks.get(found.line), found.severity, found.rule, found.counter, found.register, found.needed)
         for found in verify(program).findings
+        if not (found.severity == "note" and "replayed-clause" in found.message)
     )
 
 
