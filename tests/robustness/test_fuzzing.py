@@ -22,6 +22,7 @@ FOUND = {
     "many definitions": ("mir", MIR.replace("  attributes", "define " * LONG + "\n  attributes")),
     "a long word": ("assembly", "S_CBRANCH_SCC1 " + "!" * LONG),
     "many brackets": ("assembly", "v_mov_b32 v0, " + ")" * LONG + "x"),
+    "many counts before a slip": ("assembly", "s_waitcnt " + "vmcnt(0) " * 60 + "!"),
     "only a wait": ("patch", HUNK + "-; GFX9-NEXT: s_waitcnt vmcnt(0)"),
     "many open patterns": ("patch", f"{HUNK}-; A-LABEL: {'{{' * LONG}\n-; A-NEXT: s_nop {'[[' * LONG}"),
     "a long number in a wait": ("patch", f"{HUNK}-; GFX9-NEXT: s_waitcnt vmcnt({'9' * 5000})"),

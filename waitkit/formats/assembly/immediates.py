@@ -74,7 +74,7 @@ def number(text: str) -> int:
 def _fields(text: str, separators: str = "&,") -> list[tuple[str, str]]:
     """Return `vmcnt(0) & lgkmcnt(1)` as pairs of a name and a value. A plain number has none."""
     pairs = _FIELD.findall(text)
-    if pairs and not re.fullmatch(rf"\(\)(?:\s*[{separators}]?\s*\(\))*", _FIELD.sub("()", text).strip()):
+    if pairs and not re.fullmatch(rf"\(\)(?:\s*+[{separators}]?\s*+\(\))*+", _FIELD.sub("()", text).strip()):
         raise _needs_assembler(text)
     return pairs
 
