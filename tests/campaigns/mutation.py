@@ -12,14 +12,14 @@ from tqdm import tqdm
 
 from tests.checking.mutation import UNEXPLAINED, mutants
 from waitkit.api.run import run_of
-from waitkit.formats.inputs import load
+from waitkit.formats.inputs import resolve_one
 
 
 def main(*folders):
     paths = [path for folder in folders for path in sorted(Path(folder).iterdir()) if ".after." not in path.name]
     rules = defaultdict(Counter)
     for path in tqdm(paths, delay=2, disable=None):
-        for wait, change, outcome in mutants(run_of(load(path, path.name.split(".")[1]))):
+        for wait, change, outcome in mutants(run_of(resolve_one(path, path.name.split(".")[1]))):
             rules[outcome][wait.rule] += 1
             if outcome == UNEXPLAINED:
                 print(f"{path}:{wait.line}: {wait.counter}({wait.count}) {change} goes unnoticed; {wait.reason}")

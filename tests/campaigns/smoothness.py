@@ -26,6 +26,11 @@ def at_one_offset(each):
     return simulate(each.visits, conditions, starts=[100.0 * group for group in range(groups)]).cycles
 
 
+def _independent(first, second):
+    """The model follows addresses, so a swap must not change what the code computes."""
+    return not (first.writes & (second.reads | second.writes) or first.reads & second.writes)
+
+
 def swapped(program, rng):
     (function,) = program.functions
     places = [
@@ -35,6 +40,7 @@ def swapped(program, rng):
         if first.opcode.family == "valu"
         and "matrix" not in first.opcode.traits
         and (second.wait is not None or "load" in second.opcode.traits)
+        and _independent(first, second)
     ]
     if not places:
         return None

@@ -11,6 +11,7 @@ import waitkit as wk
 from tests.oracle.llc import run
 
 _PADDING = re.compile(r"(?m)^\s*(?:s_nop|v_nop|s_waitcnt_depctr|s_wait_alu(?!.*(?:va_vdst|vm_vsrc)))\b.*\n")
+_PADDED_ADDRESS = re.compile(r"s_getpc_b64.*\n\s*s_wait_alu")
 
 
 def _hazards(program):
@@ -22,6 +23,9 @@ def main(paths):
     totals = Counter()
     for path in paths:
         program = wk.load(path)
+        if _PADDED_ADDRESS.search(program.text):
+            totals["left out, as an offset counts the padding's bytes"] += 1
+            continue
         bare = wk.loads(_PADDING.sub("", program.text))
         # llvm-mc 22 cannot read all that a newer LLVM writes, and such a listing spells its target in another way.
         triple = re.search(r'\.amdgcn_target "(amdgcn-.*?)--', program.text)
