@@ -50,10 +50,10 @@ def commits(old, new, baseline):
 
 
 def _exposed(program):
-    """For each line and counter, the registers that it may meet in flight if no finding is fixed."""
+    """For each line and counter, the registers in flight there on a path that runs, if no finding is fixed."""
     found = {}
     for function in program.functions:
-        proof = FunctionContext(program, function, Effects(), assumes_fixes=False).proof
+        proof = FunctionContext(program, function, Effects(), assumes_fixes=False).narrowed
         for violation in proof.violations:
             if violation.demand.rule.severity == "error":
                 key = line_at(proof.function.blocks[violation.node[0]], violation.position), violation.queue.counter
@@ -96,7 +96,9 @@ def exchange(programs, trials, folder, seed=0):
         for (line, wait), (_, following) in pairwise(code):
             if wait.wait:
                 alike[wait.text, following.opcode.name].append(line)
-        lines = chance.choice([lines for lines in alike.values() if len(lines) > 1])
+        if not (repeated := [lines for lines in alike.values() if len(lines) > 1]):
+            continue
+        lines = chance.choice(repeated)
         old, new = (_without(program, line) for line in chance.sample(lines, 2))
         known = _exposed(old)
         if any(bits & ~known.get(key, 0) for key, bits in _exposed(new).items()):
