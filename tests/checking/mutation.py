@@ -66,7 +66,15 @@ class _Subject:
             extra[queue.role.removeprefix("alu-")] |= bits & ~before[queue]
         rest = self.function.blocks[block].instructions[position:]
         following = next((instruction for instruction in rest if not is_filler(instruction)), None)
-        return self._cause(row, counter, following, extra["result"], extra["source"])
+        cause = self._cause(row, counter, following, extra["result"], extra["source"])
+        if cause == UNEXPLAINED and self._errs_on_some_path(mutant) and not self._errs_on_some_path(self.function):
+            return "only a path that cannot run needs it"
+        return cause
+
+    def _errs_on_some_path(self, function):
+        proof = Proof(Steps(function, self.steps.survey, self.effects), [0], not function.is_kernel)
+        rules = (violation.demand.rule for violation in proof.violations)
+        return any(rule.name.startswith("register-") for rule in rules)
 
     def _cause(self, row, counter, following, results, sources):
         """`results` and `sources` stay held without the wait, and did not with it."""
