@@ -80,7 +80,7 @@ class _Subject:
         """`results` and `sources` stay held without the wait, and did not with it."""
         producer, consumer = self.by_line.get(row.producer_line), self.by_line.get(row.consumer_line)
         if producer and "lds-dma" in producer.opcode.traits and self.steps.regions.pipelined:
-            return "guards a pipelined LDS buffer, which is listed as not checked"
+            return "waits for DMA into a pipelined LDS buffer, and no race is reported without it"
         if not results | sources:
             return "retires nothing that holds a register or shared memory: other waits, stalls or drains already did"
         if row.rule not in _REGISTER_RULES:
@@ -101,7 +101,7 @@ class _Subject:
 
 
 def mutants(run):
-    """Functions that have an error to begin with are left out."""
+    """Functions that are not `safe` to begin with are left out."""
     program, effects = run.program, Effects()
     rows = {(row.line, row.counter): row for row in wait_rows(run.rewrite)}
     for function in program.functions:
