@@ -6,7 +6,6 @@ may not be published: traces, upstream's patches and LLVM's opcode table. Of the
 
 import os
 import shutil
-import tarfile
 from pathlib import Path
 
 import pytest
@@ -37,8 +36,7 @@ def corpus(tmp_path_factory):
 
     def unpacked(name):
         if not (root / name).exists():
-            with tarfile.open(CORPUS / f"{name}.tar.xz") as archive:
-                archive.extractall(root, filter="data")
+            shutil.unpack_archive(CORPUS / f"{name}.tar.xz", root)
         return root / name
 
     return unpacked

@@ -87,7 +87,8 @@ def test_a_subroutine_may_leave_by_the_calling_convention():
     expect("gfx942", f"k:\ns_call_b64 s[4:5], .Lsub\n{LOAD}\n{USE}{ERROR}\ns_endpgm\n{routine}")
 
 
-def test_a_call_that_counts_words_survives_new_waits():
+def test_a_call_that_counts_words_survives_new_waits(tool):
+    tool("llvm-mc-22")
     code = f"k:\ns_call_b64 s[4:5], 4\n{LOAD}\n{USE}\ns_endpgm\nsub:\ns_setpc_b64 s[4:5]\n"
     text = wk.insert(wk.loads(code, "gfx942"), "safe").text
     assert "s_call_b64 s[4:5], .Lcalled" in text

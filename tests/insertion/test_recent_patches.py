@@ -1,7 +1,7 @@
 """The patches that are later than LLVM 24git b010a18d, and the preset that has some of them."""
 
 import re
-import tarfile
+import shutil
 from pathlib import Path
 
 import pytest
@@ -38,8 +38,7 @@ def _diamond(left, right):
 def pairs(tmp_path_factory):
     """Some of the pairs that `tests.campaigns.triton_preset` writes."""
     folder = tmp_path_factory.mktemp("pairs")
-    with tarfile.open(Path(__file__).parents[1] / "data/triton_pairs.tar.xz") as archive:
-        archive.extractall(folder, filter="data")
+    shutil.unpack_archive(Path(__file__).parents[1] / "data/triton_pairs.tar.xz", folder)
     return folder
 
 

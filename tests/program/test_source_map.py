@@ -42,7 +42,8 @@ def test_after_any_edits_a_line_leads_to_the_input_line_that_it_copies(data):
     assert [source_map.input_line(line) for line in range(len(text))] == text
 
 
-def test_explain_and_a_run_count_the_lines_of_macros_alike(tmp_path, capsys):
+def test_explain_and_a_run_count_the_lines_of_macros_alike(tmp_path, capsys, tool):
+    tool("llvm-mc-22")
     path = tmp_path / "k.s"
     path.write_text(MACROS)
     waits = as_written(wk.load(path, "gfx942")).waits

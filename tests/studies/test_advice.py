@@ -272,7 +272,8 @@ def test_an_edit_holds_for_the_declared_workgroup_whatever_size_is_modelled():
     assert "delete `s_barrier`; proved only for workgroups of 64 work-items" in undeclared.advice.action.tolist()
 
 
-def test_an_edit_of_one_expansion_says_so():
+def test_an_edit_of_one_expansion_says_so(tool):
+    tool("llvm-mc-22")
     macro = ".macro fetch reg\nglobal_load_dword \\reg, v0, s[4:5]\ns_waitcnt vmcnt(0)\n.endm\n"
     code = macro + "fetch v1\n" + WORK + "fetch v2\nglobal_store_dword v1, v2, s[8:9]\ns_endpgm\n"
     advice = wk.advise(wk.loads(code, "gfx942"), waves_per_simd=1)

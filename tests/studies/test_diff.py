@@ -319,7 +319,8 @@ def test_unchanged_functions_get_the_rows_that_aligning_them_gives(monkeypatch, 
     assert tables() == expected
 
 
-def test_equal_text_with_another_value_of_a_symbol_is_a_change():
+def test_equal_text_with_another_value_of_a_symbol_is_a_change(tool):
+    tool("llvm-mc-22")
     text = ".set N, {}\nk:\ns_mov_b32 s0, N\n.Lloop:\n"
     text += "s_add_u32 s0, s0, -1\ns_cmp_lg_u32 s0, 0\ns_cbranch_scc1 .Lloop\ns_endpgm\n"
     (row,) = wk.diff(*(wk.loads(text.format(trips), "gfx942") for trips in (4, 400))).functions.itertuples()

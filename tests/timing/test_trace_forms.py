@@ -3,7 +3,7 @@
 import csv
 import json
 import random
-import tarfile
+import shutil
 from pathlib import Path
 
 import pytest
@@ -251,7 +251,6 @@ def test_every_published_trace_loads(shared, tmp_path):
     assert wk.cycles(more / "forms" / "eight-columns.gfx950.json", "gfx950").estimates[0].traced_waves == 12
     with pytest.raises(WaitkitError, match="from rocprofv2"):
         wk.load(more / "forms" / "rocprofv2.gfx942.json", "gfx942")
-    with tarfile.open(more / "forms" / "softmax-folder.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
+    shutil.unpack_archive(more / "forms" / "softmax-folder.tar.xz", tmp_path)
     program = wk.load(tmp_path)
     assert (program.mcpu, program.capture.waves_per_simd, program.capture.compute_units) == ("gfx950", 7.53, 4)

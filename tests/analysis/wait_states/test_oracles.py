@@ -20,7 +20,8 @@ NAMES = [f"{dialect.mcpu}-wave{dialect.wave_size}" for dialect in against_llc.DI
 
 
 @pytest.mark.parametrize("dialect", against_llc.DIALECTS, ids=NAMES)
-def test_the_same_padding_as_llc(dialect):
+def test_the_same_padding_as_llc(dialect, tool):
+    tool("llc-22")
     outcomes = list(against_llc.outcomes(dialect, seed=0, count=30))
     assert [outcome for outcome in outcomes if outcome.verdict not in ("same", *DIFFERENCES)] == []
     assert sum(outcome.verdict == "same" for outcome in outcomes) >= 24

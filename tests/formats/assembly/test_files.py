@@ -238,7 +238,8 @@ def test_a_branch_to_a_symbol_that_the_disassembly_does_not_show():
     assert successors(read(text + "<shown>:\ns_endpgm // 00009008: BF810000\n").functions[0]) == [[2, 1], [2], []]
 
 
-def test_an_undecoded_word():
+def test_an_undecoded_word(tool):
+    tool("llvm-mc-22")
     text = "\t.long 0xdeadbeef // 000000001000: DEADBEEF\n\ts_endpgm // 000000001004: BF810000\n"
     with pytest.raises(WaitkitError, match=r"k\.s:1: the disassembler could not decode"):
         read(text)
