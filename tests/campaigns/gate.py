@@ -87,17 +87,22 @@ def _without(program, line):
     return wk.loads(text, program.mcpu).replace(path=program.path)
 
 
+def _repeated_waits(program):
+    """The lines of each wait that stands more than once before the same opcode."""
+    alike = defaultdict(list)
+    code = [(line, instruction) for own in program.functions for _, line, instruction in own.walk()]
+    for (line, wait), (_, following) in pairwise(code):
+        if wait.wait:
+            alike[wait.text, following.opcode.name].append(line)
+    return [lines for lines in alike.values() if len(lines) > 1]
+
+
 def exchange(programs, trials, folder, seed=0):
     """Write a baseline without one wait, and check the code that has that wait and lacks another like it."""
     chance, tally, baseline = random.Random(seed), Counter(), Path(folder, "exchange.json")
+    candidates = [(program, repeated) for program in programs if (repeated := _repeated_waits(program))]
     while tally["exchanged"] < trials:
-        program, alike = chance.choice(programs), defaultdict(list)
-        code = [(line, instruction) for own in program.functions for _, line, instruction in own.walk()]
-        for (line, wait), (_, following) in pairwise(code):
-            if wait.wait:
-                alike[wait.text, following.opcode.name].append(line)
-        if not (repeated := [lines for lines in alike.values() if len(lines) > 1]):
-            continue
+        program, repeated = chance.choice(candidates)
         lines = chance.choice(repeated)
         old, new = (_without(program, line) for line in chance.sample(lines, 2))
         known = _exposed(old)

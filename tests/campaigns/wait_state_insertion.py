@@ -9,9 +9,9 @@ from collections import Counter
 
 import waitkit as wk
 from tests.oracle.llc import run
+from waitkit.insertion.assembly.spans import address_sequences
 
 _PADDING = re.compile(r"(?m)^\s*(?:s_nop|v_nop|s_waitcnt_depctr|s_wait_alu(?!.*(?:va_vdst|vm_vsrc)))\b.*\n")
-_PADDED_ADDRESS = re.compile(r"s_getpc_b64.*\n\s*s_wait_alu")
 
 
 def _hazards(program):
@@ -19,11 +19,16 @@ def _hazards(program):
     return sum(finding.rule == "wait-state" and finding.severity != "note" for finding in findings)
 
 
+def _pads_an_address(program):
+    lines = (line for function in program.functions for span in address_sequences(function) for line in span)
+    return any(_PADDING.match(program.lines[line - 1] + "\n") for line in lines)
+
+
 def main(paths):
     totals = Counter()
     for path in paths:
         program = wk.load(path)
-        if _PADDED_ADDRESS.search(program.text):
+        if _pads_an_address(program):
             totals["left out, as an offset counts the padding's bytes"] += 1
             continue
         bare = wk.loads(_PADDING.sub("", program.text))

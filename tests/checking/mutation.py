@@ -43,10 +43,12 @@ class _Subject:
         blocks[block] = blocks[block].replace(instructions=instructions)
         return function.replace(blocks=blocks, flow=function.flow)
 
+    def _proof(self, function):
+        return Proof(Steps(function, self.steps.survey, self.effects), [0], not function.is_kernel)
+
     def held_after(self, function, block, position):
         """What each queue holds when the instruction after the run of waits at a position issues."""
-        steps = Steps(function, self.steps.survey, self.effects)
-        proof = Proof(steps, [0], not function.is_kernel)
+        proof = self._proof(function)
         code = function.blocks[block].instructions
         end = next((n for n in range(position, len(code)) if code[n].wait is None), len(code))
         held = defaultdict(int)
@@ -72,9 +74,7 @@ class _Subject:
         return cause
 
     def _errs_on_some_path(self, function):
-        proof = Proof(Steps(function, self.steps.survey, self.effects), [0], not function.is_kernel)
-        rules = (violation.demand.rule for violation in proof.violations)
-        return any(rule.name.startswith("register-") for rule in rules)
+        return any(violation.demand.rule.name.startswith("register-") for violation in self._proof(function).violations)
 
     def _cause(self, row, counter, following, results, sources):
         """`results` and `sources` stay held without the wait, and did not with it."""
