@@ -43,7 +43,7 @@ def test_content_decides(text, kind, saved):
         (b"\xef\xbb\xbf \r\n", "empty"),
         (b"Dear reader,\nthis is prose.\n", "not MIR, AMDGPU assembly"),
         (bytes(range(256)), "binary file"),
-        (gzip.compress(b"s_endpgm"), "unpack it"),
+        (gzip.compress(b"s_endpgm", mtime=0), "unpack it"),
         ("s_endpgm".encode("utf-16"), "UTF-16"),
         (b"__global__ void k() {}", "hipcc"),
         (b"\x7fELF\x02\x01", "cut short"),
