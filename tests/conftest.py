@@ -6,6 +6,7 @@ may not be published: traces, upstream's patches and LLVM's opcode table. Of the
 
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,14 @@ _NO_SHARED = "needs the reference material in ../shared"
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=25)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def no_figures_left():
+    """pyplot keeps its figures for the whole process, where a later test would find them."""
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,6 @@ import shlex
 import shutil
 
 import pytest
-from matplotlib import pyplot
 
 import waitkit as wk
 from tests.notebooks.in_process import cells
@@ -16,8 +15,6 @@ from waitkit.cli.main import main
 @pytest.fixture(autouse=True)
 def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    yield
-    pyplot.close("all")
 
 
 def told(notebook, start):

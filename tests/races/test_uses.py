@@ -4,7 +4,6 @@ import re
 
 import matplotlib
 import pytest
-from matplotlib import pyplot
 
 import waitkit as wk
 from waitkit.api.run import as_written
@@ -169,7 +168,6 @@ def test_the_plot_goes_round_a_loop_that_a_branch_may_skip():
     matplotlib.use("agg")
     ax = wk.plot.lds(wk.sample("sgemm"))
     assert [text.get_text() for text in ax.get_legend().get_texts()] == ["write", "read", "barrier"]
-    pyplot.close("all")
 
 
 def test_the_plot_marks_both_accesses_of_a_race_on_their_bytes():
@@ -182,7 +180,6 @@ def test_the_plot_marks_both_accesses_of_a_race_on_their_bytes():
     assert len(mended.get_legend().get_texts()) == 3
     with pytest.raises(wk.WaitkitError, match="waves must be some of"):
         wk.plot.lds(kernel(FILL, BARRIER, READ), waves=[2])
-    pyplot.close("all")
 
 
 def test_a_subroutine_gets_the_wait_that_its_caller_needs():
